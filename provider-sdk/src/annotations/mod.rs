@@ -1,0 +1,146 @@
+//! Annotations, declared once. Parsing, messages, did-you-mean and the reference pages all come
+//! from the declaration.
+//!
+//! ```
+//! use provider_sdk::annotations::{Annotation, Reader, Syntax};
+//!
+//! const SCHEME: Annotation =
+//!     Annotation::new("example.com/scheme", Syntax::OneOf(&["tcp", "http"]), "How to listen.");
+//!
+//! let typed = [(SCHEME.key.to_owned(), "htp".to_owned())].into();
+//! let mut reader = Reader::new(&typed);
+//! assert_eq!(reader.choice(&SCHEME), None);
+//! assert_eq!(
+//!     reader.into_problems()[0].to_string(),
+//!     r#"example.com/scheme: "htp" is not valid; use tcp or http"#
+//! );
+//! ```
+
+mod reader;
+mod spelling;
+
+use std::fmt;
+
+pub use reader::Reader;
+pub use spelling::unknown_keys;
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Annotation {
+    pub key: &'static str,
+    pub syntax: Syntax,
+    pub help: &'static str,
+    /// What holds without it, in words.
+    pub default: Option<&'static str>,
+    /// It cannot change once the resource exists.
+    pub fixed: bool,
+    /// An empty value counts as none, instead of being refused.
+    pub may_be_empty: bool,
+    /// The vendor's CCM reads any other spelling as the default. Live resources depend on that,
+    /// so we do too, with a warning.
+    pub forgiving: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Syntax {
+    Flag,
+    /// A whole number from the first bound to the second.
+    Integer(u32, u32),
+    OneOf(&'static [&'static str]),
+    Ports,
+    /// Text, described by these words. The provider checks it.
+    Text(&'static str),
+}
+
+impl Annotation {
+    pub const fn new(key: &'static str, syntax: Syntax, help: &'static str) -> Self {
+        Self {
+            key,
+            syntax,
+            help,
+            default: None,
+            fixed: false,
+            may_be_empty: false,
+            forgiving: false,
+        }
+    }
+
+    pub const fn default(mut self, default: &'static str) -> Self {
+        self.default = Some(default);
+        self
+    }
+
+    pub const fn fixed(mut self) -> Self {
+        self.fixed = true;
+        self
+    }
+
+    pub const fn may_be_empty(mut self) -> Self {
+        self.may_be_empty = true;
+        self
+    }
+
+    pub const fn forgiving(mut self) -> Self {
+        self.forgiving = true;
+        self
+    }
+}
+
+impl fmt::Display for Syntax {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flag => f.write_str("true or false"),
+            Self::Integer(min, max) => write!(f, "a whole number from {min} to {max}"),
+            Self::OneOf([others @ .., last]) if !others.is_empty() => {
+                write!(f, "{} or {last}", others.join(", "))
+            }
+            Self::OneOf(only) => f.write_str(&only.concat()),
+            Self::Ports => f.write_str("port numbers, with commas between them"),
+            Self::Text(words) => f.write_str(words),
+        }
+    }
+}
+
+/// Booleans as Go spells them, which is what upstream and the vendors accept.
+pub fn parse_go_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+pub const APPLIED: Annotation = Annotation::new(
+    "hawser/applied",
+    Syntax::Text("written by lb-controller"),
+    "Which load balancer the Service holds, and which version of the Service was last applied. \
+     Removing it counts as an edit.",
+);
+
+pub const ALLOW_REPLACE: Annotation = Annotation::new(
+    "hawser/allow-replace",
+    Syntax::Flag,
+    "Consent to delete the load balancer and make a new one, with a new address, when a setting \
+     that is fixed at creation is edited.",
+)
+.default("false");
+
+pub const FIREWALL_MANAGED: Annotation = Annotation::new(
+    "hawser/firewall-managed",
+    Syntax::Flag,
+    "With false, firewall-controller opens no port for this Service.",
+)
+.default("true");
+
+pub const SOURCE_RANGES: Annotation = Annotation::new(
+    "service.beta.kubernetes.io/load-balancer-source-ranges",
+    Syntax::Text("CIDRs, with commas between them"),
+    "Kubernetes' older form of `spec.loadBalancerSourceRanges`.",
+)
+.default("everyone")
+.may_be_empty();
+
+/// The Service annotations that mean the same on every cloud.
+pub const ON_EVERY_CLOUD: &[Annotation] =
+    &[SOURCE_RANGES, ALLOW_REPLACE, FIREWALL_MANAGED, APPLIED];

@@ -1,0 +1,101 @@
+use std::collections::BTreeMap;
+
+use strsim::damerau_levenshtein as distance;
+
+use super::{Annotation, ON_EVERY_CLOUD};
+use crate::Problem;
+
+/// How many slips of the finger a key may be from the one that was meant.
+const SLIPS: usize = 3;
+
+/// Warns of each key that looks meant for us and is not in `table`: one that starts with one of
+/// `prefixes` or `hawser/`, or is a few letters from a known key.
+pub fn unknown_keys(
+    typed: &BTreeMap<String, String>,
+    table: &[Annotation],
+    prefixes: &[&str],
+) -> Vec<Problem> {
+    let known: Vec<_> = table.iter().chain(ON_EVERY_CLOUD).map(|entry| entry.key).collect();
+    let unknown = typed.keys().filter(|key| !known.contains(&key.as_str()));
+    unknown
+        .filter_map(|key| {
+            let lower = key.to_ascii_lowercase();
+            let prefixed = prefixes.iter().chain(&["hawser/"]).any(|p| lower.starts_with(p));
+            let message = match likely_key(&lower, &known, prefixed) {
+                Some(likely) => format!("unknown key, so it has no effect; did you mean {likely}?"),
+                None if prefixed => "unknown key, so it has no effect".to_owned(),
+                None => return None,
+            };
+            Some(Problem::warning(key, message).with_reason("UnknownAnnotation"))
+        })
+        .collect()
+}
+
+fn likely_key<'k>(typed: &str, known: &[&'k str], prefixed: bool) -> Option<&'k str> {
+    let name = name_part(typed);
+    let slips = |key: &&'k str| {
+        let known_name = name_part(key);
+        // A short name such as "applied" under another domain is somebody else's key.
+        let by_name = prefixed || (name.len() > 16 && distance_within(name, known_name) == Some(0));
+        let whole = distance_within(typed, key).filter(|slips| prefixed || *slips < SLIPS);
+        whole.or_else(|| by_name.then(|| distance_within(name, known_name)).flatten())
+    };
+    let nearest = known.iter().filter_map(|key| Some((slips(key)?, *key))).min();
+    // A key with its unit or last word left off, such as "-idle-timeout".
+    let completion = || known.iter().copied().find(|key| prefixed && key.starts_with(typed));
+    nearest.map(|(_, key)| key).or_else(completion)
+}
+
+fn name_part(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or(key)
+}
+
+fn distance_within(a: &str, b: &str) -> Option<usize> {
+    (a.len().abs_diff(b.len()) <= SLIPS).then(|| distance(a, b)).filter(|slips| *slips <= SLIPS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::annotations::Syntax;
+
+    const PROTOCOL: &str = "service.beta.kubernetes.io/do-loadbalancer-protocol";
+    const TIMEOUT: &str = "service.beta.kubernetes.io/do-loadbalancer-idle-timeout-seconds";
+
+    fn warning(key: &str) -> Option<String> {
+        let table = [PROTOCOL, TIMEOUT].map(|key| Annotation::new(key, Syntax::Flag, ""));
+        let typed = [(key.to_owned(), String::new())].into();
+        unknown_keys(&typed, &table, &["service.beta.kubernetes.io/do-"]).pop().map(|p| p.message)
+    }
+
+    #[test]
+    fn suggests_the_likely_key() {
+        for (typed, meant) in [
+            ("service.beta.kubernetes.io/do-loadbalancer-protocl", PROTOCOL),
+            ("service.beta.kubernetes.io/do-load-balancer-Protocol", PROTOCOL),
+            ("service.beta.kuberentes.io/do-loadbalancer-protocol", PROTOCOL),
+            ("service.kubernetes.io/do-loadbalancer-protocol", PROTOCOL),
+            ("service.beta.kubernetes.io/do-loadbalancer-idle-timeout", TIMEOUT),
+            ("hawser/alow-replace", "hawser/allow-replace"),
+        ] {
+            assert!(warning(typed).unwrap().ends_with(&format!("mean {meant}?")), "{typed}");
+        }
+    }
+
+    #[test]
+    fn warns_without_a_guess_when_nothing_is_near() {
+        let message = warning("service.beta.kubernetes.io/do-loadbalancer-colour").unwrap();
+        assert_eq!(message, "unknown key, so it has no effect");
+    }
+
+    #[test]
+    fn leaves_other_tools_keys_alone() {
+        for key in [
+            PROTOCOL,
+            "example.com/applied",
+            "service.beta.kubernetes.io/aws-loadbalancer-protocol",
+        ] {
+            assert_eq!(warning(key), None, "{key}");
+        }
+    }
+}

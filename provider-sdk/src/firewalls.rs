@@ -1,0 +1,109 @@
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Instant,
+};
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+
+use crate::{AnyAction, CloudError, Facts, Plan, Problem, ServiceView};
+
+/// A problem, and the Service that has it.
+pub type ServiceProblem = (Arc<ServiceView>, Problem);
+
+/// The firewall in front of the Nodes.
+#[async_trait]
+pub trait Firewalls: Send + Sync + 'static {
+    /// It is hashed, so that a change of Services that leaves it equal costs no call.
+    type Desired: Hash + Send + Sync;
+    type Observed: Send + Sync;
+    type Action: Send + Sync;
+
+    /// Why no firewall is managed, if the operator has configured none.
+    fn idle_reason(&self) -> Option<String>;
+
+    /// Reads the Services, which come in a stable order. A bad one must not hold up the others.
+    fn desire(&self, services: &[Arc<ServiceView>]) -> (Self::Desired, Vec<ServiceProblem>);
+
+    /// Reads that began at or after `as_of` are fresh enough.
+    async fn observe(
+        &self,
+        desired: &Self::Desired,
+        as_of: Instant,
+    ) -> Result<Self::Observed, CloudError>;
+
+    fn diff(&self, desired: &Self::Desired, observed: &Self::Observed) -> Plan<Self::Action>;
+
+    async fn apply(&self, action: Self::Action) -> Result<(), CloudError>;
+}
+
+/// Any provider's [`Firewalls`].
+#[derive(Clone)]
+pub struct AnyFirewalls(Arc<dyn Erased>);
+
+type Planning = BoxFuture<'static, Result<Plan<AnyAction>, CloudError>>;
+
+pub struct DesiredFirewall {
+    digest: u64,
+    plan: Box<dyn FnOnce(Instant) -> Planning + Send>,
+}
+
+impl AnyFirewalls {
+    pub fn new(firewalls: impl Firewalls) -> Self {
+        Self(Arc::new(firewalls))
+    }
+
+    pub fn idle_reason(&self) -> Option<String> {
+        self.0.why_idle()
+    }
+
+    pub fn desire(&self, services: &[Arc<ServiceView>]) -> (DesiredFirewall, Vec<ServiceProblem>) {
+        self.0.clone().desired_for(services)
+    }
+}
+
+impl DesiredFirewall {
+    /// Equal for equal wishes, within one process.
+    pub fn digest(&self) -> u64 {
+        self.digest
+    }
+
+    /// Observes and diffs.
+    pub async fn plan(self, as_of: Instant) -> Result<Plan<AnyAction>, CloudError> {
+        (self.plan)(as_of).await
+    }
+}
+
+trait Erased: Send + Sync {
+    fn why_idle(&self) -> Option<String>;
+    fn desired_for(
+        self: Arc<Self>,
+        services: &[Arc<ServiceView>],
+    ) -> (DesiredFirewall, Vec<ServiceProblem>);
+}
+
+impl<F: Firewalls> Erased for F {
+    fn why_idle(&self) -> Option<String> {
+        self.idle_reason()
+    }
+
+    fn desired_for(
+        self: Arc<Self>,
+        services: &[Arc<ServiceView>],
+    ) -> (DesiredFirewall, Vec<ServiceProblem>) {
+        let (desired, problems) = self.desire(services);
+        let mut hasher = DefaultHasher::new();
+        desired.hash(&mut hasher);
+        let plan = move |as_of| -> Planning {
+            Box::pin(async move {
+                let observed = self.observe(&desired, as_of).await?;
+                Ok(self.diff(&desired, &observed).bind(move |action| {
+                    let firewalls = self.clone();
+                    async move { firewalls.apply(action).await.map(|()| Facts::default()) }
+                }))
+            })
+        };
+        (DesiredFirewall { digest: hasher.finish(), plan: Box::new(plan) }, problems)
+    }
+}

@@ -1,0 +1,57 @@
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
+
+use async_trait::async_trait;
+
+use crate::{CloudError, NodeAddress, NodeView};
+
+/// The machines behind Nodes.
+#[async_trait]
+pub trait Instances: Send + Sync {
+    /// Whether a provider ID is this cloud's. Other providers' Nodes are left alone.
+    fn owns(&self, provider_id: &str) -> bool;
+
+    /// One answer per Node, in order, from as few calls as the cloud allows. A Node without a
+    /// provider ID is matched by its name. No answer may be older than `as_of`, except that a
+    /// joining Node may be served from a read of a few seconds before, if that found it.
+    async fn lookup(
+        &self,
+        nodes: &[Arc<NodeView>],
+        as_of: Instant,
+    ) -> Vec<Result<Lookup, CloudError>>;
+
+    /// For each Node, whether the cloud, asked by ID, says that its instance does not exist.
+    async fn confirm_gone(
+        &self,
+        nodes: &[Arc<NodeView>],
+        as_of: Instant,
+    ) -> Vec<Result<bool, CloudError>>;
+
+    /// Whether the account shows the instance of any of these Nodes. If it shows none, the
+    /// credentials are probably for another account, and its absences mean nothing.
+    async fn shows_any(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Lookup {
+    Found(Instance),
+    /// The instance that the provider ID names was not seen. A stopped one is never missing.
+    Missing,
+    /// The Node cannot be tied to any instance, for this reason.
+    Unmatched(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Instance {
+    pub provider_id: String,
+    pub instance_type: Option<String>,
+    pub region: Option<String>,
+    pub zone: Option<String>,
+    /// The vendor's own Node labels.
+    pub labels: BTreeMap<String, String>,
+    pub addresses: Vec<NodeAddress>,
+    pub shut_down: bool,
+    /// Why this instance cannot serve as a Node, if it cannot.
+    pub unusable: Option<String>,
+}

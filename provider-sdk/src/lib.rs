@@ -1,0 +1,51 @@
+//! What a cloud must implement for Hawser, and the tools to implement it.
+//!
+//! A [`Provider`] offers some of the capabilities [`Instances`], [`LoadBalancers`] and
+//! [`Firewalls`]. Resources go through four steps: `desire` and `diff` are pure, `observe` reads
+//! the cloud, and `apply` carries out one step of the [`Plan`].
+//!
+//! ```
+//! use provider_sdk::{Change, Concern, Plan, Step};
+//!
+//! let mut plan = Plan::new();
+//! let added = plan.push(Step::new(Concern::Backends, "add backends", ()));
+//! plan.push(
+//!     Step::new(Concern::Settings, "update web", ())
+//!         .changing([Change::new("idle timeout", 60, 300)])
+//!         .after(added),
+//! );
+//! assert_eq!(plan.to_string(), "add backends; update web (idle timeout: 60 -> 300)");
+//! ```
+
+pub mod annotations;
+mod error;
+mod facts;
+mod fence;
+mod firewalls;
+mod instances;
+mod load_balancers;
+mod node;
+mod plan;
+mod priority;
+mod problem;
+mod provider;
+mod record;
+mod service;
+
+pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
+pub use facts::Facts;
+pub use fence::Fence;
+pub use firewalls::{AnyFirewalls, DesiredFirewall, Firewalls, ServiceProblem};
+pub use instances::{Instance, Instances, Lookup};
+pub use load_balancers::{
+    AnyLoadBalancers, Claim, DesiredBalancer, Diff, LoadBalancers, ObservedBalancer, Owner, State,
+};
+pub use node::{AddressKind, NodeAddress, NodeView};
+pub use plan::{AnyAction, Change, Concern, Outcome, Plan, Step, StepId};
+pub use priority::Priority;
+pub use problem::{Problem, Severity};
+pub use provider::{CheckError, Provider, ProviderConfig, Role};
+pub use record::Record;
+pub use service::{
+    Ingress, IpMode, Protocol, READY_CONDITION, ServiceKind, ServicePort, ServiceView,
+};

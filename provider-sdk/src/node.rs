@@ -1,0 +1,139 @@
+use std::{collections::BTreeMap, net::IpAddr};
+
+use k8s_openapi::api::core::v1::{Node, Taint};
+
+use crate::annotations::parse_go_bool;
+
+const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+const PROVIDED_IP_ANNOTATION: &str = "alpha.kubernetes.io/provided-node-ip";
+
+/// The parts of a Node that controllers and providers read. Heartbeats and image lists are left
+/// out, so they cost no memory and wake nobody.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct NodeView {
+    pub name: String,
+    pub uid: String,
+    pub provider_id: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub addresses: Vec<NodeAddress>,
+    /// The kubelet's `--node-ip`, as it was typed.
+    pub provided_ip: Option<String>,
+    pub ready: bool,
+    pub deleting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeAddress {
+    pub kind: AddressKind,
+    pub address: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AddressKind {
+    Hostname,
+    InternalIp,
+    ExternalIp,
+    InternalDns,
+    ExternalDns,
+}
+
+impl AddressKind {
+    const ALL: [Self; 5] =
+        [Self::Hostname, Self::InternalIp, Self::ExternalIp, Self::InternalDns, Self::ExternalDns];
+
+    /// Kubernetes' spelling.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Hostname => "Hostname",
+            Self::InternalIp => "InternalIP",
+            Self::ExternalIp => "ExternalIP",
+            Self::InternalDns => "InternalDNS",
+            Self::ExternalDns => "ExternalDNS",
+        }
+    }
+}
+
+impl NodeAddress {
+    pub fn new(kind: AddressKind, address: impl Into<String>) -> Self {
+        Self { kind, address: address.into() }
+    }
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.address.parse().ok()
+    }
+}
+
+impl NodeView {
+    /// The kubelet sets this taint, and node-controller removes it.
+    pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+
+    pub fn is_initialized(&self) -> bool {
+        !self.has_taint(Self::UNINITIALIZED_TAINT)
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    pub fn ips(&self, kind: AddressKind) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().filter(move |a| a.kind == kind).filter_map(NodeAddress::ip)
+    }
+
+    /// Upstream's rule. NotReady and cordoned Nodes stay in: health checks handle them.
+    pub fn may_be_backend(&self) -> bool {
+        let excluded =
+            self.labels.get(EXCLUDE_LABEL).is_some_and(|value| parse_go_bool(value) != Some(false));
+        !(excluded || self.deleting || self.has_taint(AUTOSCALER_TAINT))
+    }
+}
+
+impl From<&Node> for NodeView {
+    fn from(node: &Node) -> Self {
+        let (meta, spec, status) = (&node.metadata, node.spec.as_ref(), node.status.as_ref());
+        let addresses = status.and_then(|s| s.addresses.as_ref()).into_iter().flatten();
+        let mut conditions = status.and_then(|s| s.conditions.as_ref()).into_iter().flatten();
+        Self {
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            provider_id: spec.and_then(|s| s.provider_id.clone()).filter(|id| !id.is_empty()),
+            labels: meta.labels.clone().unwrap_or_default(),
+            taints: spec.and_then(|s| s.taints.clone()).unwrap_or_default(),
+            addresses: addresses
+                .filter_map(|entry| {
+                    let kind = AddressKind::ALL.into_iter().find(|k| k.as_str() == entry.type_)?;
+                    Some(NodeAddress::new(kind, &entry.address))
+                })
+                .collect(),
+            provided_ip: meta
+                .annotations
+                .as_ref()
+                .and_then(|all| all.get(PROVIDED_IP_ANNOTATION).cloned()),
+            ready: conditions.any(|c| c.type_ == "Ready" && c.status == "True"),
+            deleting: meta.deletion_timestamp.is_some(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_false_exclusion_label_keeps_the_node_in() {
+        for (value, stays) in [("false", true), ("0", true), ("", false), ("no", false)] {
+            let labels = [(EXCLUDE_LABEL.to_owned(), value.to_owned())].into();
+            let node = NodeView { labels, ..NodeView::default() };
+            assert_eq!(node.may_be_backend(), stays, "{value:?}");
+        }
+    }
+
+    #[test]
+    fn a_node_being_deleted_is_no_backend() {
+        assert!(NodeView::default().may_be_backend());
+        assert!(!NodeView { deleting: true, ..NodeView::default() }.may_be_backend());
+    }
+}

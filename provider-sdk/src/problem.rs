@@ -1,0 +1,49 @@
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Severity {
+    /// The settings are applied, but probably not as their author meant.
+    Warning,
+    /// The settings are not applied, and the last good ones keep serving.
+    Error,
+}
+
+/// Something wrong with an object, told to the user who wrote it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Problem {
+    pub severity: Severity,
+    /// The annotation or field at fault.
+    pub key: String,
+    /// What is wrong and what would be right.
+    pub message: String,
+    /// The reason of the Event or condition that reports it.
+    pub reason: &'static str,
+}
+
+impl Problem {
+    pub fn error(key: impl Into<String>, message: impl Into<String>) -> Self {
+        let (key, message) = (key.into(), message.into());
+        Self { severity: Severity::Error, key, message, reason: "InvalidSettings" }
+    }
+
+    pub fn warning(key: impl Into<String>, message: impl Into<String>) -> Self {
+        let (key, message) = (key.into(), message.into());
+        Self { severity: Severity::Warning, key, message, reason: "IgnoredSetting" }
+    }
+
+    pub fn with_reason(mut self, reason: &'static str) -> Self {
+        self.reason = reason;
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.key, self.message)
+    }
+}

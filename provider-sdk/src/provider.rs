@@ -1,0 +1,82 @@
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use crate::{AnyFirewalls, AnyLoadBalancers, CloudError, ConfigError, Fence, Instances};
+
+/// A cloud. It offers the capabilities that it has, and never talks to Kubernetes.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Tries the credentials, and the part of the configuration that only the cloud can judge.
+    async fn check(&self) -> Result<(), CheckError>;
+
+    /// How much longer a sweep should wait to stay within this controller's part of the quota.
+    fn sweep_delay(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn instances(&self) -> Option<Arc<dyn Instances>> {
+        None
+    }
+
+    fn load_balancers(&self) -> Option<AnyLoadBalancers> {
+        None
+    }
+
+    fn firewalls(&self) -> Option<AnyFirewalls> {
+        None
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CheckError {
+    /// Waiting will not help, so the process exits.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The process says so and keeps trying.
+    #[error(transparent)]
+    Cloud(#[from] CloudError),
+}
+
+/// What a process does with the cloud, which decides its share of the account's rate limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    Nodes,
+    LoadBalancers,
+    Firewall,
+    Other,
+}
+
+/// What a provider is built from. It holds credentials, so it has no `Debug`.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ProviderConfig {
+    pub role: Role,
+    pub fence: Fence,
+    pub cloud_config: Option<PathBuf>,
+    pub cluster_name: Option<String>,
+    variables: BTreeMap<String, String>,
+}
+
+impl ProviderConfig {
+    /// `variables` is the process's environment, or a test's stand-in for it.
+    pub fn new(
+        role: Role,
+        fence: Fence,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
+        let variables = variables.into_iter().collect();
+        Self { role, fence, cloud_config: None, cluster_name: None, variables }
+    }
+
+    /// A variable without the spaces around it. An empty one counts as unset.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.raw_variable(name).map(str::trim).filter(|value| !value.is_empty())
+    }
+
+    /// A variable exactly as it was set, for where the vendor's CCM is as literal.
+    pub fn raw_variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+}

@@ -1,0 +1,75 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{ServiceView, annotations::APPLIED};
+
+/// What lb-controller remembers about a Service, stored as JSON in `hawser/applied`.
+///
+/// Every later release must read this, so fields are only ever added, with defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// The Service that this was written for. A copy of the manifest has another UID and so
+    /// inherits nothing.
+    pub uid: String,
+    /// The cloud's ID of the load balancer that the Service holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The Service's [fingerprint](ServiceView::fingerprint) when it was last applied in full, or
+    /// first seen. A different one now means that a user edited it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    /// The load balancer was built by another controller, and its settings wait for an edit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
+    /// Kubernetes wipes the class when the type changes, which is just when clean-up needs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+}
+
+impl Record {
+    /// A record of nothing yet.
+    pub fn new(service: &ServiceView) -> Self {
+        Self { uid: service.uid.clone(), class: service.class.clone(), ..Self::default() }
+    }
+
+    /// The Service's own record, if it has a readable one.
+    pub fn of(service: &ServiceView) -> Option<Self> {
+        let record: Self = serde_json::from_str(service.annotations.get(APPLIED.key)?).ok()?;
+        (record.uid == service.uid).then_some(record)
+    }
+
+    /// The value of the annotation.
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STORED: &str = r#"{"uid":"u1","id":"lb1","fingerprint":"f1","held":true,"class":"c"}"#;
+
+    fn service(uid: &str, record: &str) -> ServiceView {
+        let annotations = [(APPLIED.key.to_owned(), record.to_owned())].into();
+        ServiceView { uid: uid.into(), annotations, ..ServiceView::default() }
+    }
+
+    #[test]
+    fn reads_and_writes_the_released_format() {
+        let record = Record::of(&service("u1", STORED)).unwrap();
+        assert_eq!((record.id.as_deref(), record.held), (Some("lb1"), true));
+        assert_eq!(record.encode(), STORED);
+    }
+
+    #[test]
+    fn tolerates_fields_of_later_releases() {
+        assert!(Record::of(&service("u1", r#"{"uid":"u1","more":1}"#)).is_some());
+    }
+
+    #[test]
+    fn ignores_a_copied_or_damaged_record() {
+        assert_eq!(Record::of(&service("u2", STORED)), None);
+        assert_eq!(Record::of(&service("u1", "{")), None);
+    }
+}

@@ -1,0 +1,233 @@
+use std::{collections::BTreeMap, fmt, net::IpAddr};
+
+use k8s_openapi::{
+    api::core::v1::{self as core, Service},
+    apimachinery::pkg::{apis::meta::v1::Condition, util::intstr::IntOrString},
+};
+use serde_json::json;
+
+use crate::annotations::APPLIED;
+
+/// The type of the condition that lb-controller keeps on a Service.
+pub const READY_CONDITION: &str = "LoadBalancerReady";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The parts of a Service that controllers and providers read.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ServiceView {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    /// Seconds since the epoch.
+    pub created: i64,
+    pub deleting: bool,
+    pub finalizers: Vec<String>,
+    pub annotations: BTreeMap<String, String>,
+    pub kind: ServiceKind,
+    pub class: Option<String>,
+    pub ports: Vec<ServicePort>,
+    /// `externalTrafficPolicy: Local`.
+    pub local_traffic: bool,
+    pub health_check_node_port: Option<u16>,
+    pub source_ranges: Vec<String>,
+    pub load_balancer_ip: Option<String>,
+    /// `status.loadBalancer.ingress`.
+    pub ingress: Vec<Ingress>,
+    /// The [`READY_CONDITION`], if it was ever written.
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ServiceKind {
+    NodePort,
+    LoadBalancer,
+    /// ClusterIP or ExternalName: nothing that a cloud takes part in.
+    #[default]
+    Internal,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ServicePort {
+    pub name: Option<String>,
+    pub protocol: Protocol,
+    pub port: u16,
+    pub node_port: Option<u16>,
+    pub target_port: Option<IntOrString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    Sctp,
+}
+
+/// One entry of a Service's load-balancer status.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ingress {
+    Ip(IpAddr, IpMode),
+    Hostname(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IpMode {
+    /// kube-proxy may short-cut traffic from the cluster to this address.
+    Vip,
+    /// The load balancer adds something, such as TLS, so traffic must really pass through it.
+    Proxy,
+}
+
+impl ServiceView {
+    /// `namespace/name`.
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The name that upstream gives a Service's load balancer. It derives from the UID, so it
+    /// proves ownership.
+    pub fn default_balancer_name(&self) -> String {
+        std::iter::once('a').chain(self.uid.chars().filter(|c| *c != '-')).take(32).collect()
+    }
+
+    pub fn has_address(&self, ip: IpAddr) -> bool {
+        self.ingress.iter().any(|entry| matches!(entry, Ingress::Ip(own, _) if *own == ip))
+    }
+
+    /// A digest of what a user can edit. It is stored, so what goes into it must never change.
+    pub fn fingerprint(&self) -> String {
+        let annotations: Vec<_> =
+            self.annotations.iter().filter(|(key, _)| *key != APPLIED.key).collect();
+        let ports: Vec<_> = self
+            .ports
+            .iter()
+            .map(|p| json!([p.name, p.protocol.to_string(), p.port, p.node_port, p.target_port]))
+            .collect();
+        let edited = json!([
+            annotations,
+            ports,
+            self.local_traffic,
+            self.health_check_node_port,
+            self.source_ranges,
+            self.load_balancer_ip,
+        ]);
+        let digest = ring::digest::digest(&ring::digest::SHA256, edited.to_string().as_bytes());
+        hex::encode(digest).chars().take(16).collect()
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tcp => "tcp",
+            Self::Udp => "udp",
+            Self::Sctp => "sctp",
+        })
+    }
+}
+
+impl fmt::Display for Ingress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ip(ip, _) => ip.fmt(f),
+            Self::Hostname(name) => name.fmt(f),
+        }
+    }
+}
+
+impl From<&Service> for ServiceView {
+    fn from(service: &Service) -> Self {
+        let meta = &service.metadata;
+        let spec = service.spec.clone().unwrap_or_default();
+        let status = service.status.clone().unwrap_or_default();
+        let mut annotations = meta.annotations.clone().unwrap_or_default();
+        // It repeats the whole manifest.
+        annotations.remove(LAST_APPLIED);
+        let ingress = status.load_balancer.and_then(|lb| lb.ingress).unwrap_or_default();
+        Self {
+            namespace: meta.namespace.clone().unwrap_or_default(),
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            created: meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
+            deleting: meta.deletion_timestamp.is_some(),
+            finalizers: meta.finalizers.clone().unwrap_or_default(),
+            annotations,
+            kind: match spec.type_.as_deref() {
+                Some("LoadBalancer") => ServiceKind::LoadBalancer,
+                Some("NodePort") => ServiceKind::NodePort,
+                _ => ServiceKind::Internal,
+            },
+            class: spec.load_balancer_class,
+            ports: spec.ports.into_iter().flatten().filter_map(service_port).collect(),
+            local_traffic: spec.external_traffic_policy.as_deref() == Some("Local"),
+            health_check_node_port: spec.health_check_node_port.and_then(port_number),
+            source_ranges: spec.load_balancer_source_ranges.unwrap_or_default(),
+            load_balancer_ip: spec.load_balancer_ip.filter(|ip| !ip.is_empty()),
+            ingress: ingress.into_iter().filter_map(ingress_entry).collect(),
+            condition: status.conditions.into_iter().flatten().find(|c| c.type_ == READY_CONDITION),
+        }
+    }
+}
+
+fn port_number(number: i32) -> Option<u16> {
+    u16::try_from(number).ok().filter(|port| *port != 0)
+}
+
+fn service_port(port: core::ServicePort) -> Option<ServicePort> {
+    Some(ServicePort {
+        name: port.name,
+        protocol: match port.protocol.as_deref() {
+            Some("UDP") => Protocol::Udp,
+            Some("SCTP") => Protocol::Sctp,
+            _ => Protocol::Tcp,
+        },
+        port: port_number(port.port)?,
+        node_port: port.node_port.and_then(port_number),
+        target_port: port.target_port,
+    })
+}
+
+fn ingress_entry(entry: core::LoadBalancerIngress) -> Option<Ingress> {
+    let mode = if entry.ip_mode.as_deref() == Some("Proxy") { IpMode::Proxy } else { IpMode::Vip };
+    match entry.ip.and_then(|ip| ip.parse().ok()) {
+        Some(ip) => Some(Ingress::Ip(ip, mode)),
+        None => entry.hostname.map(Ingress::Hostname),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn web() -> ServiceView {
+        let service = json!({
+            "metadata": {"uid": "0c9e7a44-51b2-4f6d-8a37-d4e1b6c2f905", "annotations": {"a": "b"}},
+            "spec": {"type": "LoadBalancer", "ports": [{"port": 80, "nodePort": 30080}]},
+        });
+        ServiceView::from(&serde_json::from_value::<Service>(service).unwrap())
+    }
+
+    #[test]
+    fn names_the_load_balancer_as_upstream_does() {
+        assert_eq!(web().default_balancer_name(), "a0c9e7a4451b24f6d8a37d4e1b6c2f90");
+    }
+
+    #[test]
+    fn the_stored_fingerprint_keeps_its_value() {
+        // SHA-256 of [[["a","b"]],[[null,"tcp",80,30080,null]],false,null,[],null]
+        assert_eq!(web().fingerprint(), "188cdc1a85419029");
+    }
+
+    #[test]
+    fn our_own_writes_are_not_edits() {
+        let mut service = web();
+        service.annotations.insert(APPLIED.key.into(), "{}".into());
+        service.ingress.push(Ingress::Hostname("example.com".into()));
+        service.finalizers.push("any".into());
+        assert_eq!(service.fingerprint(), web().fingerprint());
+        service.annotations.insert("team".into(), "shop".into());
+        assert_ne!(service.fingerprint(), web().fingerprint());
+    }
+}
