@@ -1,0 +1,217 @@
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use opentelemetry::KeyValue;
+use parking_lot::Mutex;
+use provider_sdk::{CloudError, ErrorKind, Priority};
+use tokio::time::Instant;
+
+use crate::trace::METRICS;
+
+const MINUTE: Duration = Duration::from_secs(60);
+/// A longer wait is not worth a worker: the call fails as throttled and its object is requeued.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const PAUSE_WITHOUT_ADVICE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// Background work may fill this much of a minute, so a user's change always finds room.
+const BACKGROUND_OF_MINUTE: f64 = 0.75;
+/// Over time, sweeps may spend this much of the controller's hourly share.
+const SWEEPS_OF_HOUR: f64 = 0.25;
+/// Sweeps may run this far ahead of that, so that one burst of repairs delays none.
+const SWEEP_CREDIT: Duration = Duration::from_secs(300);
+
+/// The account's rate limit, and one controller's share of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub per_minute: u32,
+    pub per_hour: u32,
+    /// From 0 to 1. The controllers share no memory, so each keeps to its own part.
+    pub share: f64,
+    /// The operator's own pace in calls a second, which replaces the share of a minute.
+    pub fixed_pace: Option<f64>,
+}
+
+/// What the cloud last said of the account's hourly limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quota {
+    pub limit: u32,
+    pub remaining: u32,
+}
+
+/// Keeps one controller within its share of the rate limit, and puts users before sweeps.
+#[derive(Clone)]
+pub struct Budget(Arc<Mutex<Ledger>>);
+
+struct Ledger {
+    limits: Limits,
+    quota: Quota,
+    /// When each call of the last minute was sent.
+    recent: VecDeque<Instant>,
+    paused_until: Instant,
+    /// When the background calls made so far will have been paid for.
+    sweeps_paid_at: Instant,
+}
+
+impl Budget {
+    pub fn new(limits: Limits) -> Self {
+        let now = Instant::now();
+        let quota = Quota { limit: limits.per_hour, remaining: limits.per_hour };
+        let recent = VecDeque::new();
+        let ledger = Ledger { limits, quota, recent, paused_until: now, sweeps_paid_at: now };
+        Self(Arc::new(Mutex::new(ledger)))
+    }
+
+    /// How long the next sweep must wait for the earlier ones to be paid for.
+    pub fn sweep_delay(&self) -> Duration {
+        let ledger = self.0.lock();
+        let now = Instant::now();
+        let debt = ledger.sweeps_paid_at.saturating_duration_since(now + SWEEP_CREDIT);
+        debt.max(ledger.paused_until.saturating_duration_since(now))
+    }
+
+    pub(crate) async fn acquire(&self) -> Result<(), CloudError> {
+        let priority = Priority::current();
+        let give_up = Instant::now() + LONGEST_WAIT;
+        let mut counted = false;
+        loop {
+            let now = Instant::now();
+            let Err(free_at) = self.0.lock().take(priority, now) else { return Ok(()) };
+            if !std::mem::replace(&mut counted, true) {
+                METRICS.throttled.add(1, &[KeyValue::new("by", "budget")]);
+            }
+            if free_at > give_up {
+                let error = CloudError::new(ErrorKind::Throttled, "waiting for the rate limit");
+                return Err(error.with_retry_after(Some(free_at - now)));
+            }
+            tokio::time::sleep_until(free_at).await;
+        }
+    }
+
+    pub(crate) fn note_quota(&self, quota: Quota) {
+        METRICS.quota_remaining.record(quota.remaining.into(), &[]);
+        if quota.limit > 0 {
+            self.0.lock().quota = quota;
+        }
+    }
+
+    /// Stops all calls after the cloud refused one, and returns for how long.
+    pub(crate) fn pause(&self, advice: Option<Duration>) -> Duration {
+        METRICS.throttled.add(1, &[KeyValue::new("by", "cloud")]);
+        let pause = advice.unwrap_or(PAUSE_WITHOUT_ADVICE).min(LONGEST_PAUSE);
+        let mut ledger = self.0.lock();
+        ledger.paused_until = ledger.paused_until.max(Instant::now() + pause);
+        pause
+    }
+}
+
+impl Ledger {
+    /// Books a call, or says when there will be room for one.
+    fn take(&mut self, priority: Priority, now: Instant) -> Result<(), Instant> {
+        if now < self.paused_until {
+            return Err(self.paused_until);
+        }
+        while self.recent.front().is_some_and(|sent| *sent + MINUTE <= now) {
+            self.recent.pop_front();
+        }
+        let (room, window) = self.allowance(priority);
+        let oldest_that_counts = self.recent.len().checked_sub(room);
+        if let Some(sent) = oldest_that_counts.and_then(|index| self.recent.get(index))
+            && *sent + window > now
+        {
+            return Err(*sent + window);
+        }
+        self.recent.push_back(now);
+        if priority == Priority::Background {
+            let paid_at = self.sweeps_paid_at.max(now) + self.price_of_background_call();
+            self.sweeps_paid_at = paid_at.min(now + LONGEST_PAUSE);
+        }
+        Ok(())
+    }
+
+    /// How many calls may be sent in how long.
+    fn allowance(&self, priority: Priority) -> (usize, Duration) {
+        if let Some(pace) = self.limits.fixed_pace {
+            let burst = pace.ceil().max(1.0);
+            let window = Duration::try_from_secs_f64(burst / pace).unwrap_or(MINUTE);
+            return (burst as usize, window.min(MINUTE));
+        }
+        // An account whose hourly limit was raised has a higher one for the minute too.
+        let raised = f64::from(self.quota.limit) / f64::from(self.limits.per_hour);
+        let part = if priority == Priority::Background { BACKGROUND_OF_MINUTE } else { 1.0 };
+        let calls = f64::from(self.limits.per_minute) * raised * self.limits.share * part;
+        ((calls.round() as usize).max(1), MINUTE)
+    }
+
+    /// The price rises once half the account's quota is gone, whoever spent it.
+    fn price_of_background_call(&self) -> Duration {
+        let limit = f64::from(self.quota.limit);
+        let plenty = (2.0 * f64::from(self.quota.remaining) / limit).clamp(0.02, 1.0);
+        let calls_per_hour = limit * self.limits.share * SWEEPS_OF_HOUR * plenty;
+        Duration::try_from_secs_f64(3600.0 / calls_per_hour).unwrap_or(LONGEST_PAUSE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: Limits = Limits { per_minute: 40, per_hour: 2880, share: 0.5, fixed_pace: None };
+
+    async fn calls_until_refused(budget: &Budget, priority: Priority) -> usize {
+        let mut calls = 0;
+        while priority.scope(budget.acquire()).await.is_ok() {
+            calls += 1;
+        }
+        calls
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn sweeps_leave_room_for_users() {
+        let budget = Budget::new(LIMITS);
+        assert_eq!(calls_until_refused(&budget, Priority::Background).await, 15);
+        assert_eq!(calls_until_refused(&budget, Priority::Foreground).await, 5);
+        assert_eq!(budget.acquire().await.unwrap_err().retry_after(), Some(MINUTE));
+        tokio::time::advance(MINUTE).await;
+        assert_eq!(calls_until_refused(&budget, Priority::Foreground).await, 20);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_raised_limit_is_used() {
+        let budget = Budget::new(LIMITS);
+        budget.note_quota(Quota { limit: 5760, remaining: 5760 });
+        assert_eq!(calls_until_refused(&budget, Priority::Foreground).await, 40);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn sweeps_slow_down_as_the_quota_falls() {
+        for (remaining, delay) in [(2880, 0), (1440, 0), (180, 500), (144, 700)] {
+            let budget = Budget::new(LIMITS);
+            budget.note_quota(Quota { limit: 2880, remaining });
+            budget.acquire().await.unwrap();
+            for _ in 0..10 {
+                Priority::Background.scope(budget.acquire()).await.unwrap();
+            }
+            assert_eq!(budget.sweep_delay(), Duration::from_secs(delay), "{remaining}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn waits_out_a_short_pause_and_hands_back_a_long_one() {
+        let (budget, began) = (Budget::new(LIMITS), Instant::now());
+        budget.pause(Some(Duration::from_secs(3)));
+        budget.acquire().await.unwrap();
+        assert_eq!(began.elapsed(), Duration::from_secs(3));
+        budget.pause(Some(Duration::from_secs(40)));
+        let error = budget.acquire().await.unwrap_err();
+        assert_eq!(error.retry_after(), Some(Duration::from_secs(40)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn keeps_the_operators_pace() {
+        let budget = Budget::new(Limits { fixed_pace: Some(0.5), ..LIMITS });
+        let began = Instant::now();
+        for _ in 0..4 {
+            budget.acquire().await.unwrap();
+        }
+        assert_eq!(began.elapsed(), Duration::from_secs(6));
+    }
+}

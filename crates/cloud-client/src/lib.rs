@@ -1,0 +1,125 @@
+//! The one HTTP stack that every cloud call goes through:
+//! trace, retry, budget, fence, sign, timeout, HTTP.
+//!
+//! A provider supplies a [`Dialect`], which signs requests and reads errors, and a [`Budget`].
+//! URLs and headers can hold credentials, so nothing here logs them.
+
+mod budget;
+mod call;
+mod inventory;
+mod retry;
+mod secret_file;
+mod trace;
+mod transport;
+
+use std::{sync::Arc, time::Duration};
+
+pub use budget::{Budget, Limits, Quota};
+pub use call::{Call, Dialect, Effect, Reply};
+pub use inventory::{Inventory, Source};
+use provider_sdk::{CloudError, ErrorKind, Fence};
+pub use secret_file::SecretFile;
+use tower::{
+    Layer, Service, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn,
+    util::BoxCloneSyncService,
+};
+pub use transport::Transport;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The rest of the stack, as one layer sees it.
+type Next = BoxCloneSyncService<Call, Reply, CloudError>;
+
+#[derive(Clone)]
+pub struct Client(Next);
+
+impl Client {
+    pub fn new(
+        transport: Transport,
+        dialect: Arc<dyn Dialect>,
+        budget: Budget,
+        fence: Fence,
+    ) -> Self {
+        let stack = ServiceBuilder::new()
+            .layer(around((), trace::in_span))
+            .layer(around((), retry::retry))
+            .layer(around((budget, dialect.clone()), spend))
+            .layer(around(fence, keep_behind_fence))
+            .layer(around(dialect, sign))
+            .layer(around(CALL_TIMEOUT, time_out))
+            .service(Next::new(service_fn(move |call| transport.clone().send(call))));
+        Self(stack)
+    }
+
+    /// Returns the reply if it is a success, and otherwise the error that the dialect read in it.
+    pub async fn call(&self, call: Call) -> Result<Reply, CloudError> {
+        let action = call.action;
+        self.0.clone().oneshot(call).await.map_err(|error| error.with_action(action))
+    }
+}
+
+/// Makes a layer of an async function that is handed the rest of the stack.
+fn around<S, F, Fut>(state: S, stage: F) -> impl Layer<Next, Service = Next>
+where
+    S: Clone + Send + Sync + 'static,
+    F: Fn(S, Call, Next) -> Fut + Copy + Send + Sync + 'static,
+    Fut: Future<Output = Result<Reply, CloudError>> + Send + 'static,
+{
+    layer_fn(move |next: Next| {
+        let state = state.clone();
+        Next::new(service_fn(move |call| stage(state.clone(), call, next.clone())))
+    })
+}
+
+/// Waits for room in the budget, makes one attempt, and tells the budget what the cloud said.
+async fn spend(
+    (budget, dialect): (Budget, Arc<dyn Dialect>),
+    call: Call,
+    next: Next,
+) -> Result<Reply, CloudError> {
+    budget.acquire().await?;
+    let (attempt, effect) = (trace::Attempt::begin(&call), call.effect);
+    let result = next.oneshot(call).await.and_then(|reply| {
+        if let Some(quota) = dialect.quota(&reply) {
+            budget.note_quota(quota);
+        }
+        match dialect.error(&reply) {
+            None => Ok(reply),
+            // A gateway can answer 5xx for a write that went through.
+            Some(error) if error.kind() == ErrorKind::Transient => {
+                Err(error.with_kind(effect.when_unanswered()))
+            }
+            Some(error) => Err(error),
+        }
+    });
+    attempt.end(&result);
+    result.map_err(|error| match error.kind() {
+        ErrorKind::Throttled => {
+            let pause = budget.pause(error.retry_after());
+            error.with_retry_after(Some(pause))
+        }
+        _ => error,
+    })
+}
+
+async fn keep_behind_fence(fence: Fence, call: Call, next: Next) -> Result<Reply, CloudError> {
+    if call.effect != Effect::Read && !fence.allows_writes() {
+        return Err(CloudError::new(ErrorKind::Fenced, "this replica does not hold the Lease"));
+    }
+    next.oneshot(call).await
+}
+
+async fn sign(dialect: Arc<dyn Dialect>, mut call: Call, next: Next) -> Result<Reply, CloudError> {
+    dialect.sign(&mut call.request)?;
+    next.oneshot(call).await
+}
+
+async fn time_out(limit: Duration, call: Call, mut next: Next) -> Result<Reply, CloudError> {
+    let kind = call.effect.when_unanswered();
+    tokio::time::timeout(limit, next.ready().await?.call(call)).await.unwrap_or_else(|_| {
+        Err(CloudError::new(kind, format!("the cloud did not answer in {} s", limit.as_secs())))
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,90 @@
+//! The whole stack against a scripted server on loopback.
+
+use std::collections::VecDeque;
+
+use axum::{Router, extract::State};
+use bytes::Bytes;
+use http::{Request, StatusCode};
+use parking_lot::Mutex;
+
+use super::*;
+
+struct ByStatus;
+
+impl Dialect for ByStatus {
+    fn sign(&self, _: &mut Request<Bytes>) -> Result<(), CloudError> {
+        Ok(())
+    }
+
+    fn error(&self, reply: &Reply) -> Option<CloudError> {
+        let kind = match reply.status().as_u16() {
+            200 => return None,
+            422 => ErrorKind::Invalid,
+            429 => ErrorKind::Throttled,
+            _ => ErrorKind::Transient,
+        };
+        Some(CloudError::new(kind, "scripted").with_retry_after(Some(Duration::ZERO)))
+    }
+
+    fn quota(&self, _: &Reply) -> Option<Quota> {
+        None
+    }
+}
+
+/// Makes one call to a server that answers with `statuses` in turn and closes the fence after
+/// `fence_lasts` requests. Returns the result and the number of requests that arrived.
+async fn run(
+    effect: Effect,
+    statuses: &[u16],
+    fence_lasts: usize,
+) -> (Result<(), ErrorKind>, usize) {
+    let fence = Fence::closed();
+    if fence_lasts > 0 {
+        fence.open();
+    }
+    let script = Arc::new(Mutex::new((VecDeque::from(statuses.to_vec()), 0)));
+    let state = (script.clone(), fence.clone());
+    type Script = Arc<Mutex<(VecDeque<u16>, usize)>>;
+    let answer = move |State((script, fence)): State<(Script, Fence)>| async move {
+        let mut script = script.lock();
+        script.1 += 1;
+        if script.1 == fence_lasts {
+            fence.close();
+        }
+        StatusCode::from_u16(script.0.pop_front().unwrap()).unwrap()
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let app = Router::new().fallback(answer).with_state(state);
+    tokio::spawn(async { axum::serve(listener, app).await });
+
+    let budget =
+        Budget::new(Limits { per_minute: 99, per_hour: 999, share: 1.0, fixed_pace: None });
+    let client = Client::new(Transport::default(), Arc::new(ByStatus), budget, fence);
+    let request = Request::post(url).body(Bytes::new()).unwrap();
+    let result = client.call(Call { action: "Test", effect, request }).await;
+    let requests = script.lock().1;
+    (result.map(drop).map_err(|error| error.kind()), requests)
+}
+
+#[tokio::test]
+async fn retries_only_what_is_safe_to_repeat() {
+    use {Effect::*, ErrorKind::*};
+    for (effect, statuses, result) in [
+        (Read, &[500, 503, 200][..], Ok(())),
+        (Read, &[500, 500, 500], Err(Transient)),
+        (Repeatable, &[502, 200], Ok(())),
+        (Repeatable, &[422], Err(Invalid)),
+        (Create, &[502], Err(OutcomeUnknown)),
+        (Create, &[429, 200], Ok(())),
+    ] {
+        assert_eq!(run(effect, statuses, 99).await, (result, statuses.len()), "{effect:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_fence_stops_each_attempt_to_write_and_no_read() {
+    assert_eq!(run(Effect::Create, &[200], 0).await, (Err(ErrorKind::Fenced), 0));
+    assert_eq!(run(Effect::Repeatable, &[500, 200], 1).await, (Err(ErrorKind::Fenced), 1));
+    assert_eq!(run(Effect::Read, &[200], 0).await, (Ok(()), 1));
+}

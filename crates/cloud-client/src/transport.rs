@@ -1,0 +1,125 @@
+use std::{
+    net::IpAddr,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderValue, Uri, header::USER_AGENT};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::{
+        legacy::{
+            Client,
+            connect::{HttpConnector, proxy::Tunnel},
+        },
+        proxy::matcher::Matcher,
+    },
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+};
+use provider_sdk::{CloudError, ErrorKind};
+use tokio::net::TcpStream;
+use tower::{BoxError, Service, ServiceExt};
+
+use crate::{Call, Reply};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Below the idle limit of common gateways: a write on a dead connection has an unknown outcome.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const LARGEST_REPLY: usize = 64 << 20;
+const AGENT: &str = concat!("hawser/", env!("CARGO_PKG_VERSION"));
+
+/// Plain HTTP and TLS, with the system's CA roots and `HTTPS_PROXY`. It follows no redirect, so
+/// credentials never reach another host.
+#[derive(Clone)]
+pub struct Transport(Client<HttpsConnector<Dialer>, Full<Bytes>>);
+
+impl Default for Transport {
+    fn default() -> Self {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        #[expect(
+            deprecated,
+            reason = "ring is our one TLS backend, and this picks it by its feature"
+        )]
+        let tls =
+            rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let mut direct = HttpConnector::new();
+        direct.enforce_http(false);
+        direct.set_nodelay(true);
+        direct.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(Dialer { direct, proxies: Arc::new(Matcher::from_env()) });
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build(connector);
+        Self(client)
+    }
+}
+
+impl Transport {
+    /// One bare request, with no deadline, retry or budget. Any status counts as a reply.
+    pub async fn send(self, call: Call) -> Result<Reply, CloudError> {
+        let unanswered = call.effect.when_unanswered();
+        let mut request = call.request.map(Full::new);
+        request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
+        let response = self.0.request(request).await.map_err(|error| {
+            let (kind, message) = match error.is_connect() {
+                true => (ErrorKind::Transient, "the cloud cannot be reached"),
+                false => (unanswered, "the connection ended without a reply"),
+            };
+            CloudError::new(kind, message).with_source(error)
+        })?;
+        let (head, body) = response.into_parts();
+        let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(|error| {
+            CloudError::new(unanswered, "the reply could not be read").with_source(error)
+        })?;
+        Ok(Reply::from_parts(head, body.to_bytes()))
+    }
+}
+
+#[derive(Clone)]
+struct Dialer {
+    direct: HttpConnector,
+    proxies: Arc<Matcher>,
+}
+
+impl Service<Uri> for Dialer {
+    type Response = TokioIo<TcpStream>;
+    type Error = BoxError;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, BoxError>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let direct = self.direct.clone();
+        let proxy = self.proxies.intercept(&uri).filter(|_| !is_local(&uri));
+        Box::pin(async move {
+            let Some(proxy) = proxy else { return Ok(direct.oneshot(uri).await?) };
+            let mut tunnel = Tunnel::new(proxy.uri().clone(), direct);
+            if let Some(credentials) = proxy.basic_auth() {
+                tunnel = tunnel.with_auth(credentials.clone());
+            }
+            Ok(tunnel.oneshot(uri).await?)
+        })
+    }
+}
+
+/// Loopback and the metadata service mean something else on a proxy's machine.
+fn is_local(uri: &Uri) -> bool {
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    match host.parse() {
+        Ok(IpAddr::V4(ip)) => ip.is_loopback() || ip.is_link_local(),
+        Ok(IpAddr::V6(ip)) => ip.is_loopback(),
+        Err(_) => host == "localhost",
+    }
+}
