@@ -1,0 +1,108 @@
+//! The two ways to the API server.
+
+use std::{path::PathBuf, time::Duration};
+
+use http::{Method, Request, Uri};
+use kube::{
+    Client, Config,
+    client::{Body, ClientBuilder},
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use provider_sdk::{ConfigError, Fence, error_chain};
+use tower::{BoxError, filter::FilterLayer, timeout::TimeoutLayer};
+
+use crate::{
+    cache::WATCH_SECONDS,
+    flags::{CommonFlags, given, given_path},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(crate) struct Clients {
+    /// For a controller's own calls. Its writes are fenced.
+    pub(crate) fenced: Client,
+    /// For watches, which are silent for long, and for the Lease, which moves the fence.
+    pub(crate) unfenced: Client,
+}
+
+pub(crate) async fn connect(flags: &CommonFlags, fence: Fence) -> Result<Clients, ConfigError> {
+    let mut config = configuration(flags).await?;
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    config.write_timeout = Some(CALL_TIMEOUT);
+    // The library's own retries would run inside the fence, and could write after it has shut.
+    config.default_retry = false;
+    let builder = |silence| {
+        let mut config = config.clone();
+        config.read_timeout = Some(silence);
+        ClientBuilder::try_from(config).map_err(|error| {
+            ConfigError::new(format!("the kubeconfig cannot be used: {}", error_chain(&error)))
+        })
+    };
+    let behind_fence = move |request: Request<Body>| -> Result<_, BoxError> {
+        if request.method() == Method::GET || fence.allows_writes() {
+            Ok(request)
+        } else {
+            Err("this replica does not hold the Lease".into())
+        }
+    };
+    let deadline = TimeoutLayer::new(CALL_TIMEOUT);
+    let watch_silence = Duration::from_secs(WATCH_SECONDS.into()) + CALL_TIMEOUT;
+    Ok(Clients {
+        fenced: builder(CALL_TIMEOUT)?
+            .with_layer(&FilterLayer::new(behind_fence))
+            .with_layer(&deadline)
+            .build(),
+        unfenced: builder(watch_silence)?.with_layer(&deadline).build(),
+    })
+}
+
+async fn configuration(flags: &CommonFlags) -> Result<Config, ConfigError> {
+    let master = given(&flags.master).map(parse_master).transpose()?;
+    let from_variable = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let files = match given_path(&flags.kubeconfig) {
+        Some(file) => vec![file],
+        None => std::env::split_paths(&from_variable).filter(|p| p != &PathBuf::new()).collect(),
+    };
+    let mut config = if files.is_empty() {
+        match (Config::incluster().or_else(|_| Config::incluster_dns()), &master) {
+            (Ok(config), _) => config,
+            (Err(_), Some(master)) => Config::new(master.clone()),
+            (Err(_), None) => {
+                return Err(ConfigError::new(
+                    "this is not a pod with a service account, so pass --kubeconfig or set KUBECONFIG",
+                ));
+            }
+        }
+    } else {
+        from_files(&files).await?
+    };
+    if let Some(master) = master {
+        config.cluster_url = master;
+    }
+    Ok(config)
+}
+
+async fn from_files(files: &[PathBuf]) -> Result<Config, ConfigError> {
+    let names = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
+    let unusable = |error: kube::config::KubeconfigError| {
+        let cause = match error {
+            // A parser's message can quote the file, and so a credential.
+            kube::config::KubeconfigError::Parse(_) => "it is not a kubeconfig in YAML".to_owned(),
+            other => error_chain(&other),
+        };
+        ConfigError::new(format!("the kubeconfig {names} cannot be used: {cause}"))
+    };
+    let mut merged = Kubeconfig::default();
+    for file in files {
+        merged =
+            Kubeconfig::read_from(file).and_then(|next| merged.merge(next)).map_err(unusable)?;
+    }
+    Config::from_custom_kubeconfig(merged, &KubeConfigOptions::default()).await.map_err(unusable)
+}
+
+fn parse_master(text: &str) -> Result<Uri, ConfigError> {
+    let url = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
+    let uri = url.parse::<Uri>().ok().filter(|u| matches!(u.scheme_str(), Some("http" | "https")));
+    uri.ok_or_else(|| ConfigError::new("--master must be a URL such as https://10.0.0.1:6443"))
+}

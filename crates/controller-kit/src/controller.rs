@@ -1,0 +1,81 @@
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use provider_sdk::{ConfigError, Provider, ProviderConfig, Role};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Cache, Recorder, Subject, Trim};
+
+/// Maps the value of `--cloud-provider` to a provider.
+pub type Connect = fn(&str, &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError>;
+
+/// One control loop, which becomes one binary with one Lease.
+#[async_trait]
+pub trait Controller: Sized + Send + Sync + 'static {
+    /// Its own flags, beside the ones that every binary takes.
+    type Flags: clap::Args;
+    const IDENTITY: Identity;
+
+    /// Checks the flags and starts the caches. It runs on standbys too, and must not write.
+    fn new(flags: Self::Flags, context: Context) -> Result<Self, ConfigError>;
+
+    /// Returns once the caches are full.
+    async fn synced(&self);
+
+    /// Works until `term` is cancelled, then finishes the writes under way and returns. It is
+    /// dropped when the Lease is lost and called again when it is won back, so it must leave no
+    /// task behind.
+    async fn lead(self: Arc<Self>, term: CancellationToken);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Identity {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) admin_port: u16,
+    pub(crate) role: Role,
+}
+
+impl Identity {
+    /// `name` is the binary's. `admin_port` must differ per controller: they share a host network.
+    pub const fn new(name: &'static str, about: &'static str, admin_port: u16, role: Role) -> Self {
+        Self { name, about, admin_port, role }
+    }
+}
+
+/// What the kit hands a controller.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Context {
+    /// Every call has a deadline, and writes are refused unless this replica leads.
+    pub client: kube::Client,
+    pub provider: Arc<dyn Provider>,
+    pub events: Recorder,
+    /// Where Events go that concern no single object.
+    pub lease: Subject,
+    pub(crate) provider_name: String,
+    pub(crate) watch_client: kube::Client,
+}
+
+impl Context {
+    /// Starts a cache of all objects of one kind.
+    pub fn cache<T: Trim>(&self) -> Cache<T> {
+        Cache::start(self.watch_client.clone())
+    }
+
+    /// The error for a cloud that lacks what this controller needs, such as "load balancers".
+    pub fn lacks(&self, capability: &str) -> ConfigError {
+        let provider = &self.provider_name;
+        ConfigError::new(format!("{provider} has no {capability}; do not deploy this controller"))
+    }
+
+    /// Waits for `period`, and for as much longer as the cloud's quota demands.
+    pub async fn next_sweep(&self, period: Duration) {
+        tokio::time::sleep(period).await;
+        let delay = self.provider.sweep_delay();
+        if !delay.is_zero() {
+            tracing::debug!(?delay, "stretching the sweep to fit the budget");
+            tokio::time::sleep(delay).await;
+        }
+    }
+}

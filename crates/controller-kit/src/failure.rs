@@ -1,0 +1,77 @@
+use std::time::Duration;
+
+use provider_sdk::{CloudError, ErrorKind, error_chain};
+
+use crate::Next;
+
+const BUSY_RETRY: Duration = Duration::from_secs(2);
+
+/// Why a reconcile could not finish.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    #[error(transparent)]
+    Cloud(#[from] CloudError),
+    #[error("the Kubernetes API call failed")]
+    Kubernetes(#[source] Box<kube::Error>),
+    /// The object changed or went while we worked. Its next version gets its own turn.
+    #[error("the object changed meanwhile")]
+    Stale,
+    #[error("the cloud still differs after every step was taken several times")]
+    Unsettled,
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match &error {
+            kube::Error::Api(status) if status.is_conflict() || status.is_not_found() => {
+                Self::Stale
+            }
+            _ => Self::Kubernetes(Box::new(error)),
+        }
+    }
+}
+
+impl Failure {
+    /// Whether it will pass by itself, and so is no reason to warn the object's owner.
+    pub fn is_routine(&self) -> bool {
+        match self {
+            Self::Cloud(error) => {
+                matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Busy | ErrorKind::Fenced)
+            }
+            Self::Kubernetes(_) | Self::Unsettled => false,
+            Self::Stale => true,
+        }
+    }
+
+    /// Text for a condition or an Event, which stays the same while the failure does.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Cloud(error) => error.summary(),
+            other => error_chain(other),
+        }
+    }
+
+    /// Logs the failure with all its causes, and says when to try again.
+    pub fn retry(&self) -> Next {
+        let error = error_chain(self);
+        match self {
+            Self::Stale => tracing::debug!("{error}"),
+            _ if self.is_routine() => tracing::info!(error, "waiting to try again"),
+            _ => tracing::warn!(error, "the reconcile failed"),
+        }
+        match self {
+            Self::Stale => Next::Pending(Duration::from_millis(50)),
+            Self::Cloud(error) if self.is_routine() => {
+                Next::Pending(error.retry_after().unwrap_or(BUSY_RETRY))
+            }
+            Self::Cloud(error)
+                if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Denied) =>
+            {
+                Next::Unavailable
+            }
+            Self::Kubernetes(_) => Next::Unavailable,
+            _ => Next::Failed,
+        }
+    }
+}

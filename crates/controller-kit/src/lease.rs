@@ -1,0 +1,195 @@
+//! Leader election on a Lease, compatible with client-go's.
+//!
+//! No wall clock decides anything. A standby counts from when it last saw the record change, and
+//! the leader from when it sent its last renewal, so the leader always stops first.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::BoxStream};
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ObjectMeta, PostParams},
+    runtime::{WatchStreamExt, watcher},
+};
+use provider_sdk::{Fence, error_chain};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::{cache::WATCH_SECONDS, flags::ElectionFlags};
+
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(crate) struct Election {
+    api: Api<Lease>,
+    name: String,
+    identity: String,
+    flags: ElectionFlags,
+    fence: Fence,
+}
+
+/// The Lease as we last wrote it.
+pub(crate) struct Tenure {
+    lease: Lease,
+    deadline: Instant,
+}
+
+enum Bid {
+    Won(Box<Tenure>),
+    /// Look again after this long, or when the Lease changes.
+    Wait(Duration),
+}
+
+impl Election {
+    pub(crate) fn new(client: Client, name: String, flags: ElectionFlags, fence: Fence) -> Self {
+        let host = std::env::var("HOSTNAME")
+            .or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"))
+            .unwrap_or_else(|_| "hawser".to_owned());
+        let identity = format!("{}_{}", host.trim(), uuid::Uuid::new_v4());
+        Self { api: Api::namespaced(client, &flags.namespace), name, identity, flags, fence }
+    }
+
+    /// Returns once this replica holds the Lease, with the fence open.
+    pub(crate) async fn campaign(&self) -> Tenure {
+        let mut changes = self.changes();
+        let mut seen = None;
+        loop {
+            let wait = match timeout(self.flags.renew_deadline, self.bid(&mut seen)).await {
+                Ok(Ok(Bid::Won(tenure))) => return *tenure,
+                Ok(Ok(Bid::Wait(wait))) => wait.min(self.flags.retry_period),
+                Ok(Err(kube::Error::Api(status))) if status.code == 409 => self.flags.retry_period,
+                Ok(Err(error)) => {
+                    tracing::warn!(error = error_chain(&error), "cannot take the Lease; retrying");
+                    self.flags.retry_period
+                }
+                Err(_) => Duration::ZERO,
+            };
+            // The watch only hurries us; polling alone would still be correct.
+            let _ = timeout(wait, changes.next()).await;
+        }
+    }
+
+    /// Renews the Lease, and returns only when it is lost, with the fence closed.
+    pub(crate) async fn keep(&self, tenure: &mut Tenure) {
+        let mut pause = self.flags.retry_period;
+        loop {
+            let deadline = tenure.deadline;
+            // One silent connection must not use up the whole deadline.
+            let next_attempt = sleep(pause);
+            let attempt = async {
+                next_attempt.await;
+                timeout(self.flags.renew_deadline / 3, self.renew(&tenure.lease)).await
+            };
+            pause = self.flags.retry_period / 4;
+            match timeout_at(deadline, attempt).await {
+                Ok(Ok(Ok(Some(renewed)))) => (*tenure, pause) = (renewed, self.flags.retry_period),
+                Ok(Ok(Err(error))) => {
+                    tracing::warn!(error = error_chain(&error), "cannot renew the Lease");
+                }
+                Ok(Err(_)) => {
+                    tracing::warn!("the API server did not answer a renewal of the Lease")
+                }
+                Ok(Ok(Ok(None))) | Err(_) => return self.fence.close(),
+            }
+        }
+    }
+
+    /// Hands the Lease over at once. Call it only when no write is under way.
+    pub(crate) async fn release(&self) {
+        self.fence.close();
+        let release = async {
+            loop {
+                let Some(mut lease) = self.read_if_ours().await? else { return Ok(()) };
+                let spec = lease.spec.get_or_insert_default();
+                (spec.holder_identity, spec.lease_duration_seconds) = (None, Some(1));
+                match self.api.replace(&self.name, &PostParams::default(), &lease).await {
+                    // A renewal that was cut short has landed meanwhile.
+                    Err(kube::Error::Api(status)) if status.is_conflict() => {}
+                    other => return other.map(|_| tracing::info!("released the Lease")),
+                }
+            }
+        };
+        if !matches!(timeout(RELEASE_TIMEOUT, release).await, Ok(Ok::<_, kube::Error>(()))) {
+            tracing::warn!("the Lease could not be released, so a standby must wait it out");
+        }
+    }
+
+    /// `seen` is the version of the Lease that we last saw, and since when.
+    async fn bid(&self, seen: &mut Option<(Option<String>, Instant)>) -> kube::Result<Bid> {
+        let lease = self.api.get_opt(&self.name).await?;
+        let version = lease.as_ref().and_then(Lease::resource_version);
+        let spec = lease.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
+        let rival = spec.holder_identity.filter(|h| !h.is_empty() && *h != self.identity);
+        let since = match seen {
+            Some((known, since)) if *known == version => *since,
+            None if lease.is_none() => return self.take(None).await,
+            _ => {
+                if let (Some(leader), None) = (&rival, &seen) {
+                    tracing::info!(leader, "standing by");
+                }
+                seen.insert((version, Instant::now())).1
+            }
+        };
+        // A Lease that was deleted under its holder still fences that holder's term.
+        let promised = spec.lease_duration_seconds.and_then(|s| u64::try_from(s).ok());
+        let expires = since + promised.map_or(self.flags.lease_duration, Duration::from_secs);
+        if (rival.is_some() || lease.is_none()) && Instant::now() < expires {
+            return Ok(Bid::Wait(expires - Instant::now()));
+        }
+        self.take(lease).await
+    }
+
+    async fn take(&self, existing: Option<Lease>) -> kube::Result<Bid> {
+        let metadata = ObjectMeta { name: Some(self.name.clone()), ..Default::default() };
+        let mut lease = existing.unwrap_or(Lease { metadata, spec: None });
+        let transitions = lease.spec.as_ref().and_then(|spec| spec.lease_transitions);
+        lease.spec = Some(LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(self.flags.lease_duration.as_secs_f64().ceil() as i32),
+            acquire_time: Some(MicroTime(jiff::Timestamp::now())),
+            lease_transitions: Some(transitions.map_or(0, |count| count.saturating_add(1))),
+            ..Default::default()
+        });
+        self.write(lease).await.map(|tenure| Bid::Won(Box::new(tenure)))
+    }
+
+    /// `None` means that the Lease is no longer ours.
+    async fn renew(&self, lease: &Lease) -> kube::Result<Option<Tenure>> {
+        match self.write(lease.clone()).await {
+            // An earlier renewal may have landed without a reply.
+            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {
+                match self.read_if_ours().await? {
+                    Some(lease) => self.write(lease).await.map(Some),
+                    None => Ok(None),
+                }
+            }
+            other => other.map(Some),
+        }
+    }
+
+    async fn write(&self, mut lease: Lease) -> kube::Result<Tenure> {
+        lease.spec.get_or_insert_default().renew_time = Some(MicroTime(jiff::Timestamp::now()));
+        let deadline = Instant::now() + self.flags.renew_deadline;
+        let lease = match lease.metadata.resource_version {
+            Some(_) => self.api.replace(&self.name, &PostParams::default(), &lease).await?,
+            None => self.api.create(&PostParams::default(), &lease).await?,
+        };
+        self.fence.open_until(deadline.into_std());
+        Ok(Tenure { lease, deadline })
+    }
+
+    async fn read_if_ours(&self) -> kube::Result<Option<Lease>> {
+        let holder = |lease: &Lease| lease.spec.as_ref()?.holder_identity.clone();
+        let lease = self.api.get_opt(&self.name).await?;
+        Ok(lease.filter(|lease| holder(lease).as_ref() == Some(&self.identity)))
+    }
+
+    fn changes(&self) -> BoxStream<'static, ()> {
+        let only_ours = format!("metadata.name={}", self.name);
+        let config = watcher::Config::default().fields(&only_ours).timeout(WATCH_SECONDS);
+        let events = watcher(self.api.clone(), config).default_backoff();
+        events.filter_map(|event| async { event.ok().map(drop) }).boxed()
+    }
+}

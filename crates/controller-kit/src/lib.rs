@@ -1,0 +1,30 @@
+//! What every Hawser binary shares: flags, the Lease, health, telemetry, Events, trimmed caches,
+//! work queues and shutdown.
+//!
+//! A controller is a library that implements [`Controller`], and a `main` that passes it to
+//! [`main`] together with the function that picks a provider.
+
+mod admin;
+mod cache;
+mod clients;
+mod cloud_check;
+mod controller;
+mod events;
+mod failure;
+mod flags;
+mod lease;
+mod process;
+mod queue;
+mod telemetry;
+mod timing;
+mod workers;
+
+pub use cache::{Cache, Cached, Change, Trim};
+pub use controller::{Connect, Context, Controller, Identity};
+pub use events::{Recorder, Subject};
+pub use failure::Failure;
+pub use flags::{Drift, DriftFlags, parse_duration, parse_period};
+pub use process::main;
+pub use queue::{Next, Queue, Work};
+pub use timing::{burst, until_tick};
+pub use tokio_util::sync::CancellationToken;

@@ -1,0 +1,238 @@
+//! The life of a controller's process, from its arguments to its exit.
+
+use std::{
+    process::ExitCode,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use clap::{Args, Command, FromArgMatches};
+use provider_sdk::{ConfigError, Fence, ProviderConfig};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Connect, Context, Controller, Recorder, Subject,
+    admin::{self, Readiness},
+    clients,
+    cloud_check::reach_cloud,
+    flags::{CommonFlags, given, given_path, set_aside_foreign},
+    lease::Election,
+    telemetry::{Leadership, Telemetry},
+};
+
+/// Leaves time, within a pod's default 30 s of grace, to release the Lease.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(300);
+/// The work is waiting for I/O, and each further thread costs memory on a large host.
+const THREADS: usize = 2;
+
+fn command<C: Controller>() -> Command {
+    let own = C::Flags::augment_args(Command::new(C::IDENTITY.name));
+    let port = C::IDENTITY.admin_port;
+    CommonFlags::augment_args(own)
+        .mut_arg("admin_address", |arg| arg.default_value(format!(":{port}")).hide_env_values(true))
+        .about(C::IDENTITY.about)
+        .long_about(None)
+        .version(env!("CARGO_PKG_VERSION"))
+        .args_override_self(true)
+}
+
+/// Runs a controller until SIGTERM or SIGINT. Bad configuration ends it with one sentence.
+pub fn main<C: Controller>(connect: Connect) -> ExitCode {
+    let result = parse::<C>().and_then(|arguments| {
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let runtime = runtime.worker_threads(THREADS).enable_all().build();
+        let runtime =
+            runtime.map_err(|error| ConfigError::new(format!("cannot start: {error}")))?;
+        let telemetry = Telemetry::start(C::IDENTITY.name, &arguments.common, runtime.handle())?;
+        let result = runtime.block_on(run::<C>(arguments, connect, &telemetry));
+        telemetry.flush();
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{}: {error}", C::IDENTITY.name);
+            ExitCode::from(2)
+        }
+    }
+}
+
+struct Arguments<F> {
+    common: CommonFlags,
+    own: F,
+    foreign: Vec<&'static str>,
+}
+
+fn parse<C: Controller>() -> Result<Arguments<C::Flags>, ConfigError> {
+    let command = command::<C>();
+    let (typed, foreign) = set_aside_foreign(&command, std::env::args_os());
+    let parsed = command.try_get_matches_from(typed).and_then(|matches| {
+        Ok((CommonFlags::from_arg_matches(&matches)?, C::Flags::from_arg_matches(&matches)?))
+    });
+    match parsed {
+        Ok((common, own)) => common.election.check().map(|()| Arguments { common, own, foreign }),
+        Err(error) if error.use_stderr() => Err(ConfigError::new(one_sentence(&error))),
+        Err(help_or_version) => help_or_version.exit(),
+    }
+}
+
+fn one_sentence(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let lines =
+        lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let parts: Vec<_> =
+        lines.map(|line| line.trim_start_matches("error: ").trim_start_matches("tip: ")).collect();
+    parts.join("; ")
+}
+
+async fn run<C: Controller>(
+    Arguments { common, own, foreign }: Arguments<C::Flags>,
+    connect: Connect,
+    telemetry: &Telemetry,
+) -> Result<(), ConfigError> {
+    let stop = on_signal()?;
+    let fence = Fence::closed();
+    let provider_name = given(&common.cloud_provider).unwrap_or_default().to_owned();
+    let provider = connect(&provider_name, &provider_config::<C>(&common, &fence))?;
+    let clients = clients::connect(&common, fence.clone()).await?;
+
+    let component = format!("hawser-{}", C::IDENTITY.name);
+    let lease_name = given(&common.election.name).unwrap_or(&component).to_owned();
+    let namespace = Some(common.election.namespace.as_str());
+    let events = Recorder::start(clients.fenced.clone(), component);
+    let context = Context {
+        client: clients.fenced,
+        provider: provider.clone(),
+        events: events.clone(),
+        lease: Subject::new("coordination.k8s.io/v1", "Lease", namespace, &lease_name, None),
+        provider_name,
+        watch_client: clients.unfenced.clone(),
+    };
+    let controller = Arc::new(C::new(own, context)?);
+
+    let readiness = Arc::new(Readiness::default());
+    serve_admin::<C>(&common, &readiness, telemetry).await?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting {}", C::IDENTITY.name);
+    for flag in foreign {
+        tracing::info!("--{flag} has no effect on {}", C::IDENTITY.name);
+    }
+
+    let leadership = Leadership::new(&lease_name);
+    let election = common
+        .election
+        .enabled
+        .then(|| Election::new(clients.unfenced, lease_name, common.election, fence.clone()));
+    let replica = Replica { controller, events, fence, leadership, stop };
+    let work = async {
+        if replica.stop.run_until_cancelled(replica.controller.synced()).await.is_some() {
+            readiness.caches_synced.store(true, Ordering::Relaxed);
+            replica.serve(election.as_ref()).await;
+        }
+    };
+    let check = async {
+        let result = replica.stop.run_until_cancelled(reach_cloud(&*provider)).await;
+        match result {
+            Some(Ok(())) => readiness.cloud_reached.store(true, Ordering::Relaxed),
+            _ => replica.stop.cancel(),
+        }
+        result.unwrap_or(Ok(()))
+    };
+    tokio::join!(work, check).1
+}
+
+fn provider_config<C: Controller>(flags: &CommonFlags, fence: &Fence) -> ProviderConfig {
+    let variables = std::env::vars_os().filter_map(|(name, value)| {
+        Some((name.into_string().ok()?, value.to_string_lossy().into_owned()))
+    });
+    let mut config = ProviderConfig::new(C::IDENTITY.role, fence.clone(), variables);
+    config.cloud_config = given_path(&flags.cloud_config);
+    config.cluster_name = given(&flags.cluster_name).map(str::to_owned);
+    config
+}
+
+async fn serve_admin<C: Controller>(
+    flags: &CommonFlags,
+    readiness: &Arc<Readiness>,
+    telemetry: &Telemetry,
+) -> Result<(), ConfigError> {
+    let default = format!(":{}", C::IDENTITY.admin_port);
+    let address = given(&flags.admin_address).unwrap_or(&default);
+    admin::serve("--admin-address", address, readiness.clone(), telemetry.registry()).await?;
+    // DigitalOcean's manifests point their probes at this second address.
+    match std::env::var("DEBUG_ADDR") {
+        Ok(debug) if !debug.is_empty() && debug != address => {
+            admin::serve("DEBUG_ADDR", &debug, readiness.clone(), telemetry.registry()).await
+        }
+        _ => Ok(()),
+    }
+}
+
+fn on_signal() -> Result<CancellationToken, ConfigError> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let mut signal = signal(kind)
+            .map_err(|error| ConfigError::new(format!("cannot handle signals: {error}")))?;
+        let stop = stop.clone();
+        tokio::spawn(async move {
+            signal.recv().await;
+            tracing::info!("stopping");
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+struct Replica<C> {
+    controller: Arc<C>,
+    events: Recorder,
+    fence: Fence,
+    leadership: Leadership,
+    stop: CancellationToken,
+}
+
+impl<C: Controller> Replica<C> {
+    /// Leads whenever it may, until it is told to stop.
+    async fn serve(&self, election: Option<&Election>) {
+        let Some(election) = election else {
+            self.fence.open();
+            self.lead().await;
+            return;
+        };
+        while let Some(mut tenure) = self.stop.run_until_cancelled(election.campaign()).await {
+            tracing::info!("leading");
+            tokio::select! {
+                drained = self.lead() => if drained { break } else { return self.fence.close() },
+                () = election.keep(&mut tenure) => {
+                    self.leadership.set(false);
+                    tracing::warn!("lost the Lease, so stopped writing");
+                }
+            }
+        }
+        // Also after a campaign that was cut short: its last bid may have landed.
+        election.release().await;
+    }
+
+    /// Returns after the signal to stop, and says whether every write has ended.
+    async fn lead(&self) -> bool {
+        self.leadership.set(true);
+        let overdue = async {
+            self.stop.cancelled().await;
+            tokio::time::sleep(DRAIN_TIMEOUT).await;
+        };
+        tokio::select! {
+            () = self.controller.clone().lead(self.stop.child_token()) => {
+                self.stop.cancel();
+                let _ = tokio::time::timeout(FLUSH_TIMEOUT, self.events.flush()).await;
+                true
+            }
+            () = overdue => {
+                tracing::warn!("a call is still under way, so the Lease is left to expire");
+                false
+            }
+        }
+    }
+}

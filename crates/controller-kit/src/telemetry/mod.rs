@@ -1,0 +1,83 @@
+//! Logs, metrics and traces.
+
+mod metrics;
+mod traces;
+
+use std::io::IsTerminal;
+
+pub(crate) use metrics::{Leadership, QueueMetrics};
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
+use prometheus::Registry;
+use provider_sdk::ConfigError;
+use tracing::Level;
+use tracing_subscriber::{
+    Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt,
+};
+
+use crate::flags::{CommonFlags, LogFormat};
+
+/// Libraries whose detailed output can hold URLs, headers or bodies, and so credentials.
+const LIBRARIES: &[&str] =
+    &["axum", "h2", "hyper", "hyper_rustls", "hyper_util", "mio", "rustls", "tokio", "tower"];
+/// We log their errors ourselves, with the context that they lack.
+const SILENCED: &[&str] = &["kube", "kube_client", "kube_runtime", "tower_http"];
+
+pub(crate) struct Telemetry {
+    registry: Registry,
+    tracer: Option<SdkTracerProvider>,
+}
+
+impl Telemetry {
+    pub(crate) fn start(
+        name: &str,
+        flags: &CommonFlags,
+        runtime: &tokio::runtime::Handle,
+    ) -> Result<Self, ConfigError> {
+        let tracer = traces::from_environment(name, runtime)?;
+        let logs = fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let logs = match flags.logging_format {
+            LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).boxed(),
+            LogFormat::Json => logs.json().flatten_event(true).with_current_span(false).boxed(),
+        };
+        let level = if flags.verbosity >= 4 { Level::DEBUG } else { Level::INFO };
+        let spans = tracer.as_ref().ok().map(|provider| {
+            let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("hawser"));
+            layer.with_filter(our_output(Level::INFO))
+        });
+        tracing_subscriber::registry().with(logs.with_filter(our_output(level))).with(spans).init();
+        if let Err(Some(notice)) = &tracer {
+            tracing::warn!("{notice}");
+        }
+
+        let registry = Registry::new();
+        let exporter = opentelemetry_prometheus::exporter()
+            .with_registry(registry.clone())
+            .without_units()
+            .without_counter_suffixes()
+            .without_target_info()
+            .scope_info_enabled(false)
+            .build()
+            .map_err(|error| ConfigError::new(format!("metrics cannot be set up: {error}")))?;
+        let meters = SdkMeterProvider::builder().with_reader(exporter).build();
+        opentelemetry::global::set_meter_provider(meters);
+        Ok(Self { registry, tracer: tracer.ok() })
+    }
+
+    pub(crate) fn registry(&self) -> Registry {
+        self.registry.clone()
+    }
+
+    /// Sends the last spans. The runtime must still be running.
+    pub(crate) fn flush(&self) {
+        if let Some(Err(error)) = self.tracer.as_ref().map(SdkTracerProvider::shutdown) {
+            tracing::warn!(%error, "the last spans were not sent");
+        }
+    }
+}
+
+fn our_output(level: Level) -> Targets {
+    let quiet = LIBRARIES.iter().chain(&["opentelemetry"]).map(|target| (*target, Level::WARN));
+    let silent = SILENCED.iter().map(|target| (*target, tracing::level_filters::LevelFilter::OFF));
+    Targets::new().with_default(level).with_targets(quiet).with_targets(silent)
+}
