@@ -1,0 +1,285 @@
+//! The operations of DigitalOcean's API that we use.
+
+mod balancer;
+mod models;
+mod wire;
+
+use async_trait::async_trait;
+pub(crate) use balancer::*;
+use bytes::Bytes;
+use cloud_client::{Call, Client, Effect, Source};
+use http::{Method, header::CONTENT_TYPE};
+pub(crate) use models::*;
+use provider_sdk::{CloudError, ErrorKind};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use url::Url;
+pub(crate) use wire::{Token, Wire};
+
+/// The most that the API gives at once.
+pub(crate) const PAGE_SIZE: usize = 200;
+/// 100,000 resources. A list that goes on past this is not going to end.
+const MOST_PAGES: usize = 500;
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    client: Client,
+    base: Url,
+}
+
+/// One request, before it is encoded.
+struct Operation<'a> {
+    action: &'static str,
+    effect: Effect,
+    method: Method,
+    path: &'a [&'a str],
+    query: &'a [(&'a str, &'a str)],
+    body: Option<Value>,
+}
+
+impl<'a> Operation<'a> {
+    fn read(action: &'static str, path: &'a [&'a str]) -> Self {
+        Self { action, effect: Effect::Read, method: Method::GET, path, query: &[], body: None }
+    }
+
+    fn write(
+        action: &'static str,
+        method: Method,
+        path: &'a [&'a str],
+        body: Option<Value>,
+    ) -> Self {
+        Self { action, effect: Effect::Repeatable, method, path, query: &[], body }
+    }
+
+    fn create(action: &'static str, path: &'a [&'a str], body: Value) -> Self {
+        Self { effect: Effect::Create, ..Self::write(action, Method::POST, path, Some(body)) }
+    }
+}
+
+impl Api {
+    pub(crate) fn new(client: Client, base: Url) -> Self {
+        Self { client, base }
+    }
+
+    pub(crate) async fn list_regions(&self) -> Result<Vec<String>, CloudError> {
+        let regions: Vec<RegionRef> = self.list("ListRegions", "regions", None).await?;
+        Ok(regions.into_iter().map(|region| region.slug).collect())
+    }
+
+    pub(crate) async fn list_droplets(&self) -> Result<Vec<Droplet>, CloudError> {
+        self.list("ListDroplets", "droplets", None).await
+    }
+
+    /// The ordinary list leaves these out.
+    pub(crate) async fn list_gpu_droplets(&self) -> Result<Vec<Droplet>, CloudError> {
+        self.list("ListDroplets", "droplets", Some(("type", "gpus"))).await
+    }
+
+    pub(crate) async fn get_droplet(&self, id: u64) -> Result<Option<Droplet>, CloudError> {
+        self.get("GetDroplet", &["droplets", &id.to_string()], "droplet").await
+    }
+
+    pub(crate) async fn create_balancer(
+        &self,
+        request: &BalancerRequest,
+    ) -> Result<Balancer, CloudError> {
+        let create = Operation::create("CreateLoadBalancer", &["load_balancers"], json!(request));
+        self.exchange(create, "load_balancer").await
+    }
+
+    pub(crate) async fn update_balancer(
+        &self,
+        id: &str,
+        request: &BalancerRequest,
+    ) -> Result<Balancer, CloudError> {
+        let path = ["load_balancers", id];
+        let update =
+            Operation::write("UpdateLoadBalancer", Method::PUT, &path, Some(json!(request)));
+        self.exchange(update, "load_balancer").await
+    }
+
+    pub(crate) async fn delete_balancer(&self, id: &str) -> Result<(), CloudError> {
+        let path = ["load_balancers", id];
+        let delete = Operation::write("DeleteLoadBalancer", Method::DELETE, &path, None);
+        unless_absent(self.send(delete).await).map(drop)
+    }
+
+    pub(crate) async fn add_droplets(&self, id: &str, droplets: &[u64]) -> Result<(), CloudError> {
+        let (path, body) = (["load_balancers", id, "droplets"], json!({"droplet_ids": droplets}));
+        self.send(Operation::write("AddDroplets", Method::POST, &path, Some(body))).await.map(drop)
+    }
+
+    pub(crate) async fn remove_droplets(&self, id: &str, gone: &[u64]) -> Result<(), CloudError> {
+        let (path, body) = (["load_balancers", id, "droplets"], json!({"droplet_ids": gone}));
+        let remove = Operation::write("RemoveDroplets", Method::DELETE, &path, Some(body));
+        self.send(remove).await.map(drop)
+    }
+
+    /// Creates the tag if the account does not have it yet.
+    pub(crate) async fn tag_balancer(&self, id: &str, tag: &str) -> Result<(), CloudError> {
+        let path = ["tags", tag, "resources"];
+        let body = json!({"resources": [{"resource_id": id, "resource_type": "load_balancer"}]});
+        let attach = || Operation::write("TagResources", Method::POST, &path, Some(body.clone()));
+        if unless_absent(self.send(attach()).await)?.is_none() {
+            let body = Some(json!({"name": tag}));
+            self.send(Operation::write("CreateTag", Method::POST, &["tags"], body)).await?;
+            self.send(attach()).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn list_firewalls(&self) -> Result<Vec<Firewall>, CloudError> {
+        self.list("ListFirewalls", "firewalls", None).await
+    }
+
+    pub(crate) async fn get_firewall(&self, id: &str) -> Result<Option<Firewall>, CloudError> {
+        self.get("GetFirewall", &["firewalls", id], "firewall").await
+    }
+
+    pub(crate) async fn create_firewall(
+        &self,
+        body: &FirewallBody,
+    ) -> Result<Firewall, CloudError> {
+        let create = Operation::create("CreateFirewall", &["firewalls"], json!(body));
+        self.exchange(create, "firewall").await
+    }
+
+    pub(crate) async fn update_firewall(
+        &self,
+        id: &str,
+        body: &FirewallBody,
+    ) -> Result<(), CloudError> {
+        let path = ["firewalls", id];
+        let update = Operation::write("UpdateFirewall", Method::PUT, &path, Some(json!(body)));
+        self.send(update).await.map(drop)
+    }
+
+    async fn get<T: DeserializeOwned>(
+        &self,
+        action: &'static str,
+        path: &[&str],
+        field: &str,
+    ) -> Result<Option<T>, CloudError> {
+        unless_absent(self.exchange(Operation::read(action, path), field).await)
+    }
+
+    /// Counts pages itself: following the reply's link could take the token to another host.
+    async fn list<T: DeserializeOwned>(
+        &self,
+        action: &'static str,
+        collection: &str,
+        filter: Option<(&str, &str)>,
+    ) -> Result<Vec<T>, CloudError> {
+        let (mut all, path, per_page) = (Vec::new(), [collection], PAGE_SIZE.to_string());
+        let unreadable = |error| wire::unreadable(action, Effect::Read, error);
+        for page in (1..=MOST_PAGES).map(|page| page.to_string()) {
+            let paging = [("page", page.as_str()), ("per_page", per_page.as_str())];
+            let query: Vec<_> = paging.into_iter().chain(filter).collect();
+            let body =
+                self.send(Operation { query: &query, ..Operation::read(action, &path) }).await?;
+            let reply: Value = serde_json::from_slice(&body).map_err(unreadable)?;
+            let has_next = reply.pointer("/links/pages/next").is_some_and(Value::is_string);
+            let items: Option<Vec<T>> = wire::take_field(reply, collection).map_err(unreadable)?;
+            let before = all.len();
+            all.extend(items.into_iter().flatten());
+            if !has_next || all.len() == before {
+                return Ok(all);
+            }
+        }
+        Err(CloudError::new(ErrorKind::Transient, "the list does not end").with_action(action))
+    }
+
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        operation: Operation<'_>,
+        field: &str,
+    ) -> Result<T, CloudError> {
+        let (action, effect) = (operation.action, operation.effect);
+        let body = self.send(operation).await?;
+        let reply = serde_json::from_slice(&body).and_then(|reply| wire::take_field(reply, field));
+        reply.map_err(|error| wire::unreadable(action, effect, error))
+    }
+
+    async fn send(&self, operation: Operation<'_>) -> Result<Bytes, CloudError> {
+        let Operation { action, effect, method, path, query, body } = operation;
+        let mut url = url_with(&url_with(&self.base, &["v2"]), path);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        let request = http::Request::builder().method(method).uri(url.as_str());
+        let request = match body {
+            Some(body) => {
+                request.header(CONTENT_TYPE, "application/json").body(body.to_string().into())
+            }
+            None => request.body(Bytes::new()),
+        };
+        let request = request.map_err(|error| {
+            CloudError::new(ErrorKind::Invalid, "the request cannot be encoded").with_source(error)
+        })?;
+        Ok(self.client.call(Call { action, effect, request }).await?.into_body())
+    }
+}
+
+/// Appends segments, escaped, so that a user's text cannot change which resource is meant.
+pub(crate) fn url_with(base: &Url, segments: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+fn unless_absent<T>(result: Result<T, CloudError>) -> Result<Option<T>, CloudError> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Whether text has the form of a load balancer's or a certificate's ID.
+pub(crate) fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+}
+
+pub(crate) struct BalancerSource(pub(crate) Api);
+
+#[async_trait]
+impl Source for BalancerSource {
+    type Id = String;
+    type Item = Balancer;
+    const PAGE_SIZE: usize = PAGE_SIZE;
+
+    fn id(balancer: &Balancer) -> String {
+        balancer.id.clone()
+    }
+
+    async fn list(&self) -> Result<Vec<Balancer>, CloudError> {
+        self.0.list("ListLoadBalancers", "load_balancers", None).await
+    }
+
+    async fn get(&self, id: &String) -> Result<Option<Balancer>, CloudError> {
+        self.0.get("GetLoadBalancer", &["load_balancers", id], "load_balancer").await
+    }
+}
+
+pub(crate) struct CertificateSource(pub(crate) Api);
+
+#[async_trait]
+impl Source for CertificateSource {
+    type Id = String;
+    type Item = Certificate;
+    const PAGE_SIZE: usize = PAGE_SIZE;
+
+    fn id(certificate: &Certificate) -> String {
+        certificate.id.clone()
+    }
+
+    async fn list(&self) -> Result<Vec<Certificate>, CloudError> {
+        self.0.list("ListCertificates", "certificates", None).await
+    }
+
+    async fn get(&self, id: &String) -> Result<Option<Certificate>, CloudError> {
+        self.0.get("GetCertificate", &["certificates", id], "certificate").await
+    }
+}

@@ -1,0 +1,91 @@
+//! Field-by-field differences. The API reorders lists and fills in defaults; neither is one.
+
+use std::collections::BTreeSet;
+
+use provider_sdk::{Change, annotations::Annotation};
+
+use super::desire::Spec;
+use crate::{
+    annotations::{IP, NETWORK, STACK, SUBNET, TYPE},
+    api::{Balancer, HealthCheck, Settings, StickySessions, or},
+};
+
+const DEFAULT_IDLE_TIMEOUT: u32 = 60;
+
+/// What would change if `wanted` were sent.
+pub(super) fn settings(actual: &Settings, wanted: &Settings) -> Vec<Change> {
+    let mut actual = actual.clone();
+    // The API does not document this field, so it counts only where both sides state it.
+    let stated = actual.health_check.proxy_protocol.and(wanted.health_check.proxy_protocol);
+    if stated.is_none() {
+        actual.health_check.proxy_protocol = wanted.health_check.proxy_protocol;
+    }
+    let pairs = describe(&actual).into_iter().zip(describe(wanted));
+    pairs
+        .filter(|(old, new)| old != new)
+        .map(|((field, old), (_, new))| Change::new(field, old, new))
+        .collect()
+}
+
+/// The settings that are fixed at creation and that the Service wants otherwise.
+pub(super) fn fixed(balancer: &Balancer, spec: &Spec) -> Vec<(Annotation, Change)> {
+    let (actual, wanted) = (&balancer.shape, &spec.shape);
+    let ip = spec.ip.map(|ip| ip.to_string()).unwrap_or_default();
+    let pairs = [
+        (TYPE, "type", or(&actual.r#type, "REGIONAL"), wanted.r#type.as_str()),
+        (NETWORK, "network", actual.network(), wanted.network()),
+        (STACK, "network_stack", actual.stack(), &wanted.network_stack),
+        (IP, "ip", &balancer.ip, &ip),
+        (SUBNET, "subnet_uuid", &actual.subnet_uuid, &wanted.subnet_uuid),
+    ];
+    let differing =
+        pairs.into_iter().filter(|(.., old, new)| !old.is_empty() && !new.is_empty() && old != new);
+    differing
+        .map(|(annotation, field, old, new)| (annotation, Change::new(field, old, new)))
+        .collect()
+}
+
+fn describe(settings: &Settings) -> [(&'static str, String); 10] {
+    let rules = settings.forwarding_rules.iter().map(ToString::to_string).collect();
+    let idle_timeout = match settings.http_idle_timeout_seconds {
+        0 => DEFAULT_IDLE_TIMEOUT,
+        seconds => seconds,
+    };
+    [
+        ("forwarding_rules", list(&rules)),
+        ("health_check", health_check(&settings.health_check)),
+        ("sticky_sessions", sticky_sessions(&settings.sticky_sessions)),
+        ("redirect_http_to_https", settings.redirect_http_to_https.to_string()),
+        ("enable_proxy_protocol", settings.enable_proxy_protocol.to_string()),
+        ("enable_backend_keepalive", settings.enable_backend_keepalive.to_string()),
+        ("disable_lets_encrypt_dns_records", settings.disable_lets_encrypt_dns_records.to_string()),
+        ("http_idle_timeout_seconds", idle_timeout.to_string()),
+        ("firewall.allow", list(&settings.firewall.allow)),
+        ("firewall.deny", list(&settings.firewall.deny)),
+    ]
+}
+
+fn list(items: &BTreeSet<String>) -> String {
+    format!("[{}]", items.iter().map(String::as_str).collect::<Vec<_>>().join(", "))
+}
+
+fn health_check(check: &HealthCheck) -> String {
+    format!(
+        "{}:{}{} every {} s with {} s to answer, out after {}, in after {}{}",
+        check.protocol,
+        check.port,
+        if check.protocol == "tcp" { "" } else { or(&check.path, "/") },
+        check.check_interval_seconds,
+        check.response_timeout_seconds,
+        check.unhealthy_threshold,
+        check.healthy_threshold,
+        if check.proxy_protocol == Some(true) { ", by PROXY protocol" } else { "" },
+    )
+}
+
+fn sticky_sessions(sticky: &StickySessions) -> String {
+    match or(&sticky.r#type, "none") {
+        "cookies" => format!("cookie {} for {} s", sticky.cookie_name, sticky.cookie_ttl_seconds),
+        other => other.to_owned(),
+    }
+}

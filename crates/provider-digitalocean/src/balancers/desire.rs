@@ -1,0 +1,175 @@
+//! What a Service asks for.
+
+use std::{net::IpAddr, net::Ipv4Addr, sync::Arc};
+
+use provider_sdk::{
+    NodeView, Problem, ServiceView,
+    annotations::{ALLOW_REPLACE, Reader, unknown_keys},
+};
+
+use super::{access, certificates::CertificateRef, health, listeners};
+use crate::{
+    annotations::*,
+    api::{Kind, Settings, Shape, StickySessions, is_uuid},
+    config::Cluster,
+    droplets::droplet_id,
+};
+
+pub(crate) struct Desired {
+    /// `None` while the Service is invalid, which means: keep what is there.
+    pub(super) spec: Option<Spec>,
+    /// The Nodes that may be backends, without those of other providers.
+    pub(super) nodes: Vec<Arc<NodeView>>,
+}
+
+pub(crate) struct Spec {
+    /// What the Service leaves open (name, stack, size) is empty, as is each rule's certificate.
+    pub(crate) shape: Shape,
+    pub(super) ip: Option<IpAddr>,
+    pub(super) hostname: Option<String>,
+    /// Set only if a rule needs it.
+    pub(super) certificate: Option<CertificateRef>,
+    pub(super) may_replace: bool,
+}
+
+pub(super) fn desire(
+    cluster: &Cluster,
+    service: &ServiceView,
+    backends: &[Arc<NodeView>],
+) -> (Desired, Vec<Problem>) {
+    let (spec, mut problems) = read_spec(cluster, service);
+    problems.extend(unknown_keys(&service.annotations, ANNOTATIONS, PREFIXES));
+    let is_ours = |node: &&Arc<NodeView>| node.provider_id.is_none() || droplet_id(node).is_some();
+    (Desired { spec, nodes: backends.iter().filter(is_ours).cloned().collect() }, problems)
+}
+
+pub(crate) fn read_spec(cluster: &Cluster, service: &ServiceView) -> (Option<Spec>, Vec<Problem>) {
+    let mut reader = Reader::new(&service.annotations);
+    let spec = spec(&mut reader, cluster, service);
+    ((!reader.has_errors()).then_some(spec), reader.into_problems())
+}
+
+fn spec(reader: &mut Reader<'_>, cluster: &Cluster, service: &ServiceView) -> Spec {
+    let kind = reader.choice(&TYPE).and_then(Kind::parse).unwrap_or(cluster.default_kind);
+    let (forwarding_rules, certificate) = listeners::read(reader, service, kind);
+    let settings = Settings {
+        forwarding_rules,
+        health_check: health::read(reader, service),
+        firewall: access::read(reader, service),
+        ..proxy_settings(reader, kind)
+    };
+    let (size, size_unit) = size(reader);
+    let shape = Shape {
+        name: reader.parsed(&NAME, |name| is_name(name).then_some(name)).unwrap_or_default().into(),
+        r#type: kind.as_str().into(),
+        network: reader.choice(&NETWORK).unwrap_or("EXTERNAL").into(),
+        network_stack: reader.choice(&STACK).unwrap_or_default().into(),
+        vpc_uuid: cluster.vpc.clone().unwrap_or_default(),
+        subnet_uuid: reader.parsed(&SUBNET, uuid).unwrap_or_default(),
+        size,
+        size_unit,
+        settings,
+        ..Shape::default()
+    };
+    if shape.is_internal() && shape.stack() == "DUALSTACK" {
+        reader.refuse(STACK.key, "an INTERNAL load balancer cannot be DUALSTACK; use IPV4");
+    }
+    reader.parsed(&ID, uuid);
+    if service.load_balancer_ip.is_some() {
+        reader.warn(
+            "spec.loadBalancerIP",
+            format!("has no effect; for your own address use {}", IP.key),
+        );
+    }
+    Spec {
+        shape,
+        ip: reader.parsed(&IP, |text| text.parse::<Ipv4Addr>().ok()).map(IpAddr::from),
+        hostname: reader.parsed(&HOSTNAME, hostname),
+        certificate,
+        may_replace: reader.flag(&ALLOW_REPLACE).unwrap_or(false),
+    }
+}
+
+fn proxy_settings(reader: &mut Reader<'_>, kind: Kind) -> Settings {
+    let algorithm = reader.choice(&ALGORITHM).unwrap_or("round_robin");
+    if algorithm != "round_robin" {
+        reader.warn(ALGORITHM.key, "has no effect: the API has retired this setting");
+    }
+    let settings = Settings {
+        algorithm: algorithm.into(),
+        sticky_sessions: sticky_sessions(reader),
+        redirect_http_to_https: reader.flag(&REDIRECT).unwrap_or(false),
+        enable_proxy_protocol: reader.flag(&PROXY_PROTOCOL).unwrap_or(false),
+        enable_backend_keepalive: reader.flag(&KEEPALIVE).unwrap_or(false),
+        disable_lets_encrypt_dns_records: reader.flag(&NO_DNS_RECORDS).unwrap_or(false),
+        http_idle_timeout_seconds: reader.integer(&IDLE_TIMEOUT).unwrap_or(0),
+        ..Settings::default()
+    };
+    // They are sent all the same, as the vendor sends them.
+    let needing_a_proxy = [
+        (STICKY_TYPE, settings.sticky_sessions.r#type != "none"),
+        (REDIRECT, settings.redirect_http_to_https),
+        (PROXY_PROTOCOL, settings.enable_proxy_protocol),
+        (KEEPALIVE, settings.enable_backend_keepalive),
+        (IDLE_TIMEOUT, settings.http_idle_timeout_seconds != 0),
+    ];
+    for (annotation, _) in needing_a_proxy.iter().filter(|(_, set)| *set && kind == Kind::Network) {
+        listeners::warn_of_no_proxy(reader, annotation);
+    }
+    settings
+}
+
+fn sticky_sessions(reader: &mut Reader<'_>) -> StickySessions {
+    if reader.choice(&STICKY_TYPE) != Some("cookies") {
+        for unused in [COOKIE_NAME, COOKIE_TTL] {
+            if reader.text(&unused).is_some() {
+                reader.warn(
+                    unused.key,
+                    format!("has no effect unless {} is cookies", STICKY_TYPE.key),
+                );
+            }
+        }
+        return StickySessions { r#type: "none".into(), ..StickySessions::default() };
+    }
+    for required in [COOKIE_NAME, COOKIE_TTL] {
+        if reader.raw(&required).is_none() {
+            reader.refuse(required.key, format!("cookies need it; use {}", required.syntax));
+        }
+    }
+    let name = reader.parsed(&COOKIE_NAME, |name| (!name.is_empty()).then_some(name));
+    StickySessions {
+        r#type: "cookies".into(),
+        cookie_name: name.unwrap_or_default().into(),
+        cookie_ttl_seconds: reader.integer(&COOKIE_TTL).unwrap_or(0).into(),
+    }
+}
+
+fn size(reader: &mut Reader<'_>) -> (String, u32) {
+    let (slug, units) = (reader.choice(&SIZE_SLUG), reader.integer(&SIZE_UNIT).unwrap_or(0));
+    if slug.is_some() && units != 0 {
+        reader.refuse(SIZE_UNIT.key, format!("{} is set too; remove one of them", SIZE_SLUG.key));
+    }
+    (slug.unwrap_or_default().into(), units)
+}
+
+pub(super) fn uuid(text: &str) -> Option<String> {
+    is_uuid(text).then(|| text.to_ascii_lowercase())
+}
+
+fn is_name(name: &str) -> bool {
+    name.len() <= 255
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '.' || c == '-')
+        && !name.ends_with('-')
+}
+
+/// What the API server accepts as a status's hostname.
+fn hostname(text: &str) -> Option<String> {
+    let is_valid =
+        text.len() <= 253 && text.split('.').all(is_name) && text.parse::<IpAddr>().is_err();
+    is_valid.then(|| text.to_ascii_lowercase())
+}
+
+#[cfg(test)]
+#[path = "desire_tests.rs"]
+mod tests;

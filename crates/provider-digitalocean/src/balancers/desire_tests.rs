@@ -1,0 +1,116 @@
+use k8s_openapi::api::core::v1::Service;
+use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+use provider_sdk::annotations::ON_EVERY_CLOUD;
+use serde_json::json;
+
+use super::*;
+
+const PREFIX: &str = "service.beta.kubernetes.io/do-loadbalancer-";
+const CERTIFICATE: &str = "certificate-id=3f8a1d60-92c4-4b7e-a5d1-7c0e6b94f211";
+
+fn service(ports: &[u16]) -> ServiceView {
+    let ports: Vec<_> = ports.iter().map(|port| json!({"port": port, "nodePort": 30000})).collect();
+    let service =
+        json!({"metadata": {"uid": "u"}, "spec": {"type": "LoadBalancer", "ports": ports}});
+    ServiceView::from(&serde_json::from_value::<Service>(service).unwrap())
+}
+
+/// The problems of a Service with these ports and these `short-key=value` annotations.
+fn problems(ports: &[u16], annotations: &[&str]) -> Vec<Problem> {
+    let mut service = service(ports);
+    for (key, value) in annotations.iter().map(|pair| pair.split_once('=').unwrap()) {
+        service.annotations.insert(format!("{PREFIX}{key}"), value.into());
+    }
+    desire(&Cluster::default(), &service, &[]).1
+}
+
+#[test]
+fn ordinary_services_draw_no_word() {
+    assert_eq!(problems(&[80, 443], &[]), []);
+    assert_eq!(problems(&[80], &["protocol=tcp", "enable-proxy-protocol=false"]), []);
+    assert_eq!(problems(&[80, 443], &["type=REGIONAL", "protocol=http", CERTIFICATE]), []);
+}
+
+#[test]
+fn refuses_exactly_the_reserved_ports() {
+    for kind in ["type=REGIONAL", "type=REGIONAL_NETWORK"] {
+        assert_eq!(problems(&[50052, 50056], &[kind]), []);
+        for port in 50053..=50055 {
+            let [problem] = &problems(&[80, port], &[kind])[..] else { panic!("{port}") };
+            assert!(
+                problem.is_error() && problem.message.contains("reserves ports 50053 to 50055")
+            );
+        }
+    }
+}
+
+#[test]
+fn warns_of_each_setting_that_has_no_effect() {
+    const PROXY: &str = "type=REGIONAL";
+    for (ports, annotations, key) in [
+        (&[443][..], &[CERTIFICATE][..], "certificate-id"),
+        (&[80], &["enable-proxy-protocol=true"], "enable-proxy-protocol"),
+        (&[80], &["healthcheck-path=/ready"], "healthcheck-path"),
+        (&[80], &["override-health-check=false"], "override-health-check"),
+        (&[80], &["healthcheck-healthy-threshold=0"], "healthcheck-healthy-threshold"),
+        (&[80], &["algorithm=least_connections"], "algorithm"),
+        (&[80], &["protocl=http"], "protocl"),
+        (&[80], &["disown=true"], "disown"),
+        (&[80], &[PROXY, "sticky-sessions-type=cookie"], "sticky-sessions-type"),
+        (&[80], &[PROXY, "sticky-sessions-cookie-name=a"], "sticky-sessions-cookie-name"),
+        (&[80], &[PROXY, "http-ports=81"], "http-ports"),
+        (&[8443], &[PROXY, CERTIFICATE], "certificate-id"),
+        (&[443], &[PROXY, "tls-passthrough=yes"], "tls-passthrough"),
+        (&[443], &[PROXY, CERTIFICATE, "http-ports=443"], "http-ports"),
+        (&[443], &[PROXY, CERTIFICATE, "protocol=http2"], "protocol"),
+        (&[443], &[PROXY, CERTIFICATE, "http3-port=4433"], "http3-port"),
+        (&[443], &[PROXY, CERTIFICATE, "certificate-name=shop"], "certificate-name"),
+    ] {
+        let found: Vec<_> =
+            problems(ports, annotations).iter().map(|p| (p.key.clone(), p.is_error())).collect();
+        assert_eq!(found, [(format!("{PREFIX}{key}"), false)], "{annotations:?}");
+    }
+}
+
+#[test]
+fn lists_every_error_at_once() {
+    let found =
+        problems(&[80], &["type=REGIONAL", "protocol=htps", "size-unit=two", "hostname=10.0.0.1"]);
+    assert_eq!(found.iter().filter(|problem| problem.is_error()).count(), 3);
+    assert_eq!(
+        found[0].to_string(),
+        format!("{PREFIX}protocol: \"htps\" is not valid; use tcp, http, https, http2 or http3")
+    );
+}
+
+#[test]
+fn a_bad_allow_list_never_reads_as_an_empty_one() {
+    for typed in [",", "192.0.2.0/24", "cidr:192.0.2.0/33", "ip:192.0.2.1,ip:"] {
+        assert!(problems(&[80], &[&format!("allow-rules={typed}")])[0].is_error(), "{typed}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::with_cases(2000) })]
+
+    #[test]
+    fn no_annotation_text_panics_and_only_an_error_stops_a_service(
+        annotations in prop::collection::btree_map(
+            prop_oneof![
+                9 => select(Vec::from_iter(ANNOTATIONS.iter().chain(ON_EVERY_CLOUD).map(|it| it.key.to_owned()))),
+                1 => "(hawser/|service\\.kubernetes\\.io/do-)?.{0,40}",
+            ],
+            prop_oneof![".{0,30}", "[-+0-9, ]{0,24}", "(ip|cidr):[0-9a-f:./,]{0,20}", "true|cookies|http[s23]?|443"],
+            0..6,
+        ),
+        is_proxy: bool,
+    ) {
+        let mut service = service(&[80, 443]);
+        service.annotations = annotations;
+        let default_kind = if is_proxy { Kind::Regional } else { Kind::Network };
+        let (desired, problems) = desire(&Cluster { default_kind, ..Cluster::default() }, &service, &[]);
+        prop_assert_eq!(desired.spec.is_none(), problems.iter().any(Problem::is_error));
+        prop_assert!(problems.iter().all(|problem| problem.message.len() < 1024));
+        crate::balancers::ownership::claim(&service);
+    }
+}

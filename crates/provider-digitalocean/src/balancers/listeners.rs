@@ -1,0 +1,229 @@
+//! Forwarding rules: which protocol each port speaks, and where its TLS ends.
+
+use std::{collections::BTreeMap, ops::RangeInclusive};
+
+use provider_sdk::{
+    Protocol, ServicePort, ServiceView,
+    annotations::{Annotation, Reader},
+};
+
+use super::{certificates::CertificateRef, desire::uuid};
+use crate::{
+    annotations::*,
+    api::{ForwardingRule, Kind},
+};
+
+const RESERVED_PORTS: RangeInclusive<u16> = 50053..=50055;
+const PROXY_ONLY: [Annotation; 8] = [
+    PROTOCOL,
+    HTTP_PORTS,
+    TLS_PORTS,
+    HTTP2_PORTS,
+    HTTP3_PORT,
+    CERTIFICATE_ID,
+    CERTIFICATE_NAME,
+    PASSTHROUGH,
+];
+
+/// The rules, without certificate IDs, and the certificate if any of them needs one.
+pub(super) fn read(
+    reader: &mut Reader<'_>,
+    service: &ServiceView,
+    kind: Kind,
+) -> (Vec<ForwardingRule>, Option<CertificateRef>) {
+    check_ports(reader, service);
+    if kind == Kind::Regional {
+        return proxied(reader, service);
+    }
+    for annotation in PROXY_ONLY {
+        // A value that says what happens anyway misleads nobody.
+        if !matches!(reader.text(&annotation), None | Some("tcp" | "false")) {
+            warn_of_no_proxy(reader, &annotation);
+        }
+    }
+    let same_port = |port: &ServicePort| {
+        let protocol = port.protocol.to_string();
+        rule(&protocol, port.port, &protocol, port.port)
+    };
+    (service.ports.iter().map(same_port).collect(), None)
+}
+
+pub(super) fn warn_of_no_proxy(reader: &mut Reader<'_>, annotation: &Annotation) {
+    let message = format!(
+        "has no effect on a REGIONAL_NETWORK load balancer, which only passes packets on; \
+         it needs {} to be REGIONAL",
+        TYPE.key
+    );
+    reader.warn(annotation.key, message);
+}
+
+pub(super) fn ends_tls(rule: &ForwardingRule) -> bool {
+    matches!(rule.entry_protocol.as_str(), "https" | "http2" | "http3") && !rule.tls_passthrough
+}
+
+/// The port's NodePort, which is reported if it has none.
+pub(super) fn node_port(reader: &mut Reader<'_>, service: &ServiceView, port: &ServicePort) -> u16 {
+    // A manifest that the API server has not seen yet has no UID, and no NodePorts either.
+    if port.node_port.is_none() && !service.uid.is_empty() {
+        let message = format!("port {} needs a NodePort; set this to true", port.port);
+        reader.refuse("spec.allocateLoadBalancerNodePorts", message);
+    }
+    port.node_port.unwrap_or_default()
+}
+
+fn check_ports(reader: &mut Reader<'_>, service: &ServiceView) {
+    if service.ports.is_empty() {
+        reader.refuse("spec.ports", "a load balancer needs at least one port");
+    }
+    for ServicePort { port, protocol, .. } in &service.ports {
+        if *protocol == Protocol::Sctp {
+            let message =
+                format!("port {port} is SCTP, which DigitalOcean cannot balance; use TCP or UDP");
+            reader.refuse("spec.ports[].protocol", message);
+        }
+        if RESERVED_PORTS.contains(port) {
+            let message = format!(
+                "DigitalOcean reserves ports 50053 to 50055 on its load balancers; move port {port}"
+            );
+            reader.refuse("spec.ports[].port", message);
+        }
+    }
+}
+
+fn proxied(
+    reader: &mut Reader<'_>,
+    service: &ServiceView,
+) -> (Vec<ForwardingRule>, Option<CertificateRef>) {
+    let certificate = certificate(reader);
+    let passthrough = reader.flag(&PASSTHROUGH).unwrap_or(false);
+    let has_certificate =
+        [CERTIFICATE_ID, CERTIFICATE_NAME].iter().any(|key| reader.text(key).is_some());
+    let protocols = protocols(reader, service, has_certificate || passthrough);
+
+    let mut rules = Vec::new();
+    for port in &service.ports {
+        let entry = protocols.get(&port.port).filter(|_| port.protocol == Protocol::Tcp);
+        let entry = entry.copied().unwrap_or("udp");
+        let is_secure = matches!(entry, "https" | "http2");
+        let target = if is_secure && !passthrough { "http" } else { entry };
+        let plain = rule(entry, port.port, target, node_port(reader, service, port));
+        rules.push(ForwardingRule { tls_passthrough: is_secure && passthrough, ..plain });
+    }
+    rules.extend(http3_rule(reader, service, passthrough));
+
+    let secure = rules.iter().find(|rule| ends_tls(rule) || rule.tls_passthrough);
+    match (secure.map(|rule| rule.entry_port), has_certificate, passthrough) {
+        (Some(_), true, true) => {
+            reader
+                .refuse(PASSTHROUGH.key, "a certificate is set too; TLS can end in only one place");
+        }
+        (Some(port), false, false) => {
+            let (name, passthrough) = (CERTIFICATE_NAME.key, PASSTHROUGH.key);
+            let message = format!("port {port} speaks TLS, so set this, {name} or {passthrough}");
+            reader.refuse(CERTIFICATE_ID.key, message);
+        }
+        (None, ..) => {
+            let certificate_key = certificate.as_ref().map(CertificateRef::key);
+            for key in certificate_key.into_iter().chain(passthrough.then_some(PASSTHROUGH.key)) {
+                reader.warn(
+                    key,
+                    format!("has no effect: no port speaks TLS; list one in {}", TLS_PORTS.key),
+                );
+            }
+        }
+        _ => {}
+    }
+    let certificate = certificate.filter(|_| rules.iter().any(ends_tls));
+    (rules, certificate)
+}
+
+fn certificate(reader: &mut Reader<'_>) -> Option<CertificateRef> {
+    let name = reader.text(&CERTIFICATE_NAME);
+    let Some(id) = reader.text(&CERTIFICATE_ID) else {
+        return name.map(|name| CertificateRef::Name(name.into()));
+    };
+    if name.is_some() {
+        reader.warn(
+            CERTIFICATE_NAME.key,
+            format!("has no effect while {} is set", CERTIFICATE_ID.key),
+        );
+    }
+    Some(CertificateRef::Id(uuid(id).unwrap_or_else(|| id.into())))
+}
+
+/// The entry protocol of each TCP port.
+fn protocols(
+    reader: &mut Reader<'_>,
+    service: &ServiceView,
+    has_tls: bool,
+) -> BTreeMap<u16, &'static str> {
+    let base = reader.choice(&PROTOCOL).unwrap_or("tcp");
+    let tcp_ports = service.ports.iter().filter(|port| port.protocol == Protocol::Tcp);
+    let mut protocols: BTreeMap<_, _> = tcp_ports.map(|port| (port.port, base)).collect();
+    let mut listed_in = BTreeMap::new();
+    for (list, protocol) in [(HTTP_PORTS, "http"), (TLS_PORTS, "https"), (HTTP2_PORTS, "http2")] {
+        for port in reader.ports(&list).unwrap_or_default() {
+            if let Some(earlier) = listed_in.insert(port, list.key) {
+                reader.refuse(
+                    list.key,
+                    format!("port {port} is already listed in {earlier}; list it once"),
+                );
+            }
+            match protocols.get_mut(&port) {
+                Some(entry) => *entry = protocol,
+                None => reader.warn(list.key, format!("the Service has no TCP port {port}")),
+            }
+        }
+    }
+    // The vendor does this even against an explicit choice, and live Services depend on it.
+    let is_implicit = has_tls
+        && reader.raw(&TLS_PORTS).is_none()
+        && listed_in.get(&443) != Some(&HTTP2_PORTS.key);
+    if let Some(entry) = protocols.get_mut(&443).filter(|_| is_implicit) {
+        let overruled = listed_in.get(&443).copied().or((base == "http2").then_some(PROTOCOL.key));
+        if let Some(key) = overruled {
+            let (tls, http2) = (TLS_PORTS.key, HTTP2_PORTS.key);
+            reader.warn(
+                key,
+                format!(
+                    "port 443 speaks https, not {entry}, unless {tls} is set or {http2} lists it"
+                ),
+            );
+        }
+        *entry = "https";
+    }
+    if let Some((port, _)) = protocols.iter().find(|(_, protocol)| **protocol == "http3") {
+        let message =
+            format!("port {port} cannot speak http3 alone; use https, and set {}", HTTP3_PORT.key);
+        reader.refuse(PROTOCOL.key, message);
+    }
+    protocols
+}
+
+fn http3_rule(
+    reader: &mut Reader<'_>,
+    service: &ServiceView,
+    passthrough: bool,
+) -> Option<ForwardingRule> {
+    let number = reader.integer(&HTTP3_PORT)?;
+    let Some(port) = service.ports.iter().find(|port| u32::from(port.port) == number) else {
+        reader.warn(HTTP3_PORT.key, format!("the Service has no port {number}"));
+        return None;
+    };
+    if passthrough {
+        reader
+            .refuse(PASSTHROUGH.key, "HTTP/3 cannot be passed through; use a certificate instead");
+    }
+    Some(rule("http3", port.port, "http", node_port(reader, service, port)))
+}
+
+fn rule(entry: &str, entry_port: u16, target: &str, target_port: u16) -> ForwardingRule {
+    let (entry_protocol, target_protocol) = (entry.to_owned(), target.to_owned());
+    ForwardingRule {
+        entry_protocol,
+        entry_port,
+        target_protocol,
+        target_port,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,76 @@
+//! Load balancers for Services.
+
+mod access;
+mod apply;
+mod backends;
+mod certificates;
+mod compare;
+mod desire;
+mod diff;
+mod health;
+mod listeners;
+mod observe;
+pub(crate) mod ownership;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cloud_client::Inventory;
+pub(crate) use desire::read_spec;
+use provider_sdk::{
+    Claim, CloudError, Diff, Facts, LoadBalancers, NodeView, Owner, Problem, ServiceView,
+};
+
+use self::{
+    apply::{Action, Creations},
+    desire::Desired,
+    observe::Observed,
+};
+use crate::{Account, api::CertificateSource};
+
+pub(crate) struct Balancers {
+    account: Arc<Account>,
+    certificates: Inventory<CertificateSource>,
+    creations: Creations,
+}
+
+impl Balancers {
+    pub(crate) fn new(account: Arc<Account>) -> Self {
+        let certificates = Inventory::new(CertificateSource(account.api.clone()));
+        Self { account, certificates, creations: Creations::default() }
+    }
+}
+
+#[async_trait]
+impl LoadBalancers for Balancers {
+    type Desired = Desired;
+    type Observed = Observed;
+    type Action = Action;
+
+    fn claim(&self, service: &ServiceView) -> Claim {
+        ownership::claim(service)
+    }
+
+    fn desire(&self, service: &ServiceView, backends: &[Arc<NodeView>]) -> (Desired, Vec<Problem>) {
+        desire::desire(&self.account.cluster, service, backends)
+    }
+
+    async fn observe(
+        &self,
+        owner: &Owner<'_>,
+        desired: Option<&Desired>,
+    ) -> Result<Observed, CloudError> {
+        self.look(owner, desired).await
+    }
+
+    fn diff(&self, desired: Option<&Desired>, observed: &Observed) -> Diff<Action> {
+        match desired {
+            Some(desired) => diff::diff(&self.account.cluster, desired, observed),
+            None => diff::removal(&self.account.cluster, observed),
+        }
+    }
+
+    async fn apply(&self, action: Action) -> Result<Facts, CloudError> {
+        self.carry_out(action).await
+    }
+}

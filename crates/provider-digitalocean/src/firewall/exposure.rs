@@ -1,0 +1,154 @@
+//! Which ports the Services need open, and to whom.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use provider_sdk::{
+    Claim, Protocol, Record, ServiceKind, ServiceProblem, ServiceView,
+    annotations::{self, Reader},
+};
+
+use super::rules::{EVERYONE, Peer, Rules};
+use crate::{
+    annotations::FIREWALL_MANAGED,
+    api::{Balancer, Shape},
+    balancers::{
+        ownership::{Claimant, claim},
+        read_spec,
+    },
+    config::Cluster,
+};
+
+#[derive(Default, Hash)]
+pub(crate) struct Desired {
+    node_ports: BTreeSet<(Protocol, u16)>,
+    balanced: Vec<Balanced>,
+}
+
+/// A Service that has a load balancer, or says that it has.
+#[derive(Hash)]
+struct Balanced {
+    id: String,
+    claimant: Claimant,
+    is_disowned: bool,
+    is_managed: bool,
+    /// `None` while the Service is not what its load balancer does, which then counts instead.
+    exposure: Option<Exposure>,
+}
+
+/// What a pass-through load balancer sends to the droplets.
+#[derive(Clone, Hash)]
+struct Exposure {
+    ports: BTreeSet<(String, u16)>,
+    sources: BTreeSet<String>,
+    health_port: u16,
+}
+
+impl Desired {
+    pub(super) fn of(
+        cluster: &Cluster,
+        services: &[Arc<ServiceView>],
+    ) -> (Self, Vec<ServiceProblem>) {
+        let (mut desired, mut problems) = (Self::default(), Vec::new());
+        for service in services.iter().filter(|service| service.kind != ServiceKind::Internal) {
+            let mut reader = Reader::new(&service.annotations);
+            let opt_outs =
+                [reader.flag(&FIREWALL_MANAGED), reader.flag(&annotations::FIREWALL_MANAGED)];
+            // A mistyped opt-out of our own was surely meant as one.
+            let is_managed = !opt_outs.contains(&Some(false)) && !reader.has_errors();
+            problems.extend(
+                reader.into_problems().into_iter().map(|problem| (service.clone(), problem)),
+            );
+            if service.kind == ServiceKind::LoadBalancer {
+                desired.balanced.extend(Balanced::of(cluster, service, is_managed));
+            } else if is_managed {
+                let ports = service.ports.iter().filter(|port| port.protocol != Protocol::Sctp);
+                desired
+                    .node_ports
+                    .extend(ports.filter_map(|port| Some((port.protocol, port.node_port?))));
+            }
+        }
+        (desired, problems)
+    }
+
+    pub(super) fn balancer_ids(&self) -> BTreeSet<&String> {
+        self.balanced.iter().map(|service| &service.id).collect()
+    }
+
+    pub(super) fn inbound(&self, balancers: &[Arc<Balancer>]) -> Rules {
+        let mut rules = Rules::default();
+        for (protocol, port) in &self.node_ports {
+            rules.allow(&protocol.to_string(), *port, EVERYONE.map(Peer::address));
+        }
+        for balancer in balancers.iter().filter(|balancer| balancer.shape.is_public_pass_through())
+        {
+            let wanting = self.balanced.iter().filter(|service| service.id == balancer.id);
+            let holder = wanting
+                .max_by_key(|service| (!service.is_disowned, service.claimant.rank(balancer)));
+            let Some(holder) = holder.filter(|holder| holder.is_managed) else { continue };
+            let Exposure { ports, sources, health_port } =
+                holder.exposure.clone().unwrap_or_else(|| Exposure::of(&balancer.shape));
+            for (protocol, port) in ports {
+                rules.allow(&protocol, port, sources.iter().map(|source| Peer::address(source)));
+            }
+            rules.allow("tcp", health_port, [Peer::Balancer(balancer.id.clone())]);
+        }
+        rules
+    }
+}
+
+impl Balanced {
+    fn of(cluster: &Cluster, service: &ServiceView, is_managed: bool) -> Option<Self> {
+        let (record, claimant) = (Record::of(service), Claimant::of(service));
+        let is_disowned = claim(service) != Claim::Managed;
+        // A class is ours only if an lb-controller of ours has taken the Service on.
+        if service.class.is_some() && record.is_none() {
+            return None;
+        }
+        // Without a record the vendor's CCM runs the load balancers, and the Service is all we have.
+        let (id, is_applied) = match record {
+            Some(record) if !is_disowned => {
+                let is_applied = !record.held && record.fingerprint == Some(service.fingerprint());
+                (
+                    claimant
+                        .recorded
+                        .clone()
+                        .or(claimant.pointer.clone().filter(|_| record.held))?,
+                    is_applied,
+                )
+            }
+            _ => (claimant.pointer.clone().or(claimant.recorded.clone())?, !is_disowned),
+        };
+        let spec = read_spec(cluster, service)
+            .0
+            .filter(|spec| is_applied && spec.shape.is_public_pass_through());
+        Some(Self {
+            id,
+            claimant,
+            is_disowned,
+            is_managed,
+            exposure: spec.map(|spec| Exposure::of(&spec.shape)),
+        })
+    }
+}
+
+impl Exposure {
+    fn of(shape: &Shape) -> Self {
+        let settings = &shape.settings;
+        let transport = |protocol: &str| if protocol == "udp" { "udp" } else { "tcp" }.to_owned();
+        let ports = settings
+            .forwarding_rules
+            .iter()
+            .map(|rule| (transport(&rule.target_protocol), rule.target_port));
+        let allowed =
+            settings.firewall.allow.iter().filter_map(|rule| Some(rule.split_once(':')?.1));
+        Self {
+            ports: ports.collect(),
+            // A firewall cannot deny, so deny rules are left to the load balancer.
+            sources: match settings.firewall.allow.is_empty() {
+                true => EVERYONE.map(str::to_owned).into(),
+                false => allowed.map(str::to_owned).collect(),
+            },
+            health_port: settings.health_check.port,
+        }
+    }
+}

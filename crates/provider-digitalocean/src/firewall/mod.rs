@@ -1,0 +1,162 @@
+//! The droplet firewall that the operator names. Its rules are ours outright.
+
+mod exposure;
+mod rules;
+
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use provider_sdk::{
+    Change, CloudError, Concern, ErrorKind, Firewalls, Plan, ServiceProblem, ServiceView, Step,
+};
+
+use self::{exposure::Desired, rules::Rules};
+use crate::{
+    Account,
+    api::{Balancer, Firewall, FirewallBody},
+    config::FirewallConfig,
+};
+
+/// How long to watch for a firewall that was requested, before requesting another.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub(crate) struct DropletFirewall {
+    account: Arc<Account>,
+    config: Option<FirewallConfig>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// Lets a firewall that was renamed in the console be found, instead of doubled.
+    id: Option<String>,
+    requested_at: Option<Instant>,
+}
+
+pub(crate) struct Observed {
+    firewall: Option<Firewall>,
+    balancers: Vec<Arc<Balancer>>,
+}
+
+/// Writes the firewall with this ID, or creates it.
+pub(crate) struct Write(Option<String>, FirewallBody);
+
+impl DropletFirewall {
+    pub(crate) fn new(account: Arc<Account>, config: Option<FirewallConfig>) -> Self {
+        Self { account, config, memory: Mutex::default() }
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Firewall>, CloudError> {
+        let named =
+            self.account.api.list_firewalls().await?.into_iter().filter(|it| it.body.name == name);
+        let oldest = named.min_by(|a, b| (&a.created_at, &a.id).cmp(&(&b.created_at, &b.id)));
+        let known = self.memory.lock().id.clone();
+        let firewall = match (oldest, known) {
+            (None, Some(id)) => self.account.api.get_firewall(&id).await?,
+            (oldest, _) => oldest,
+        };
+        let mut memory = self.memory.lock();
+        if let Some(firewall) = &firewall {
+            *memory = Memory { id: Some(firewall.id.clone()), requested_at: None };
+        } else if memory.requested_at.is_some_and(|at| at.elapsed() < PATIENCE) {
+            return Err(CloudError::new(
+                ErrorKind::Busy,
+                "the account does not show the new firewall yet",
+            ));
+        }
+        Ok(firewall)
+    }
+}
+
+#[async_trait]
+impl Firewalls for DropletFirewall {
+    type Desired = Desired;
+    type Observed = Observed;
+    type Action = Write;
+
+    fn idle_reason(&self) -> Option<String> {
+        let reason = "PUBLIC_ACCESS_FIREWALL_NAME and PUBLIC_ACCESS_FIREWALL_TAGS are not set";
+        self.config.is_none().then(|| reason.to_owned())
+    }
+
+    fn desire(&self, services: &[Arc<ServiceView>]) -> (Desired, Vec<ServiceProblem>) {
+        Desired::of(&self.account.cluster, services)
+    }
+
+    async fn observe(&self, desired: &Desired, as_of: Instant) -> Result<Observed, CloudError> {
+        let Some(config) = &self.config else {
+            return Ok(Observed { firewall: None, balancers: Vec::new() });
+        };
+        let mut balancers = Vec::new();
+        for id in desired.balancer_ids() {
+            balancers.extend(self.account.balancers.get(id, as_of).await?);
+        }
+        Ok(Observed { firewall: self.find(&config.name).await?, balancers })
+    }
+
+    fn diff(&self, desired: &Desired, observed: &Observed) -> Plan<Write> {
+        let mut plan = Plan::new();
+        let Some(FirewallConfig { name, tags }) = &self.config else { return plan };
+        let (inbound, outbound) = (desired.inbound(&observed.balancers), Rules::all_outbound());
+        let actual =
+            observed.firewall.as_ref().map(|firewall| firewall.body.clone()).unwrap_or_default();
+        let as_text = |tags: &[String]| format!("{:?}", BTreeSet::from_iter(tags));
+        let inbound_change = Rules::read(&actual.inbound_rules).change_to(&inbound, "inbound");
+        let body = FirewallBody {
+            name: name.clone(),
+            inbound_rules: inbound.as_inbound(),
+            outbound_rules: outbound.as_outbound(),
+            // Detaching a droplet that somebody added by hand would open all its ports.
+            droplet_ids: actual.droplet_ids,
+            tags: tags.clone(),
+        };
+        let Some(firewall) = &observed.firewall else {
+            let caution = format!(
+                "creating firewall {name} closes SSH and every other port that no Service lists, on all \
+                 droplets tagged {}; open what you need, and traffic between Nodes, in a second firewall",
+                tags.join(" or ")
+            );
+            let step =
+                Step::new(Concern::Create, format!("create firewall {name}"), Write(None, body));
+            plan.push(step.changing(inbound_change).with_caution(caution));
+            return plan;
+        };
+        let plain =
+            [("name", actual.name, name.clone()), ("tags", as_text(&actual.tags), as_text(tags))];
+        let changes: Vec<_> = inbound_change
+            .into_iter()
+            .chain(Rules::read(&actual.outbound_rules).change_to(&outbound, "outbound"))
+            .chain(
+                plain
+                    .into_iter()
+                    .filter(|(_, old, new)| old != new)
+                    .map(|(field, old, new)| Change::new(field, old, new)),
+            )
+            .collect();
+        if !changes.is_empty() {
+            let write = Write(Some(firewall.id.clone()), body);
+            plan.push(
+                Step::new(Concern::Settings, format!("update firewall {name}"), write)
+                    .changing(changes),
+            );
+        }
+        plan
+    }
+
+    async fn apply(&self, Write(id, body): Write) -> Result<(), CloudError> {
+        if let Some(id) = id {
+            return self.account.api.update_firewall(&id, &body).await;
+        }
+        let result = self.account.api.create_firewall(&body).await;
+        if result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::OutcomeUnknown) {
+            let id = result.as_ref().ok().map(|firewall| firewall.id.clone());
+            *self.memory.lock() = Memory { id, requested_at: Some(Instant::now()) };
+        }
+        result.map(drop)
+    }
+}

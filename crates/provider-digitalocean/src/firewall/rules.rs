@@ -1,0 +1,187 @@
+//! Firewall rules as a set of single permissions, so that grouping and order make no difference.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    net::IpAddr,
+};
+
+use ipnet::IpNet;
+use provider_sdk::Change;
+
+use crate::api::{FirewallRule, Peers};
+
+pub(super) const EVERYONE: [&str; 2] = ["0.0.0.0/0", "::/0"];
+/// The API takes "all" and echoes "0".
+const ALL_PORTS: &str = "0";
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Rules(BTreeSet<Permission>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Permission {
+    protocol: String,
+    ports: String,
+    peer: Peer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Peer {
+    Network(IpNet),
+    Balancer(String),
+    /// Something that only a hand-made rule names.
+    Other(String),
+}
+
+impl Peer {
+    pub(super) fn address(text: &str) -> Self {
+        let network = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        network
+            .map_or_else(|_| Self::Other(text.to_owned()), |network| Self::Network(network.trunc()))
+    }
+}
+
+impl Rules {
+    pub(super) fn all_outbound() -> Self {
+        let mut rules = Self::default();
+        for protocol in ["tcp", "udp", "icmp"] {
+            rules.add(protocol, ALL_PORTS, EVERYONE.map(Peer::address));
+        }
+        rules
+    }
+
+    /// Port 0 would mean every port, and a peer that is not understood cannot be sent.
+    pub(super) fn allow(
+        &mut self,
+        protocol: &str,
+        port: u16,
+        peers: impl IntoIterator<Item = Peer>,
+    ) {
+        if port != 0 {
+            self.add(
+                protocol,
+                &port.to_string(),
+                peers.into_iter().filter(|it| !matches!(it, Peer::Other(_))),
+            );
+        }
+    }
+
+    pub(super) fn read(wire: &[FirewallRule]) -> Self {
+        let mut rules = Self::default();
+        for rule in wire {
+            let ports =
+                if matches!(rule.ports.as_str(), "" | "all") { ALL_PORTS } else { &rule.ports };
+            for peers in rule.sources.iter().chain(&rule.destinations) {
+                let droplets = peers.droplet_ids.iter().map(|id| format!("droplet {id}"));
+                let others =
+                    droplets.chain(peers.tags.iter().chain(&peers.kubernetes_ids).cloned());
+                rules.add(
+                    &rule.protocol,
+                    ports,
+                    peers.addresses.iter().map(|text| Peer::address(text)),
+                );
+                rules.add(
+                    &rule.protocol,
+                    ports,
+                    peers.load_balancer_uids.iter().cloned().map(Peer::Balancer),
+                );
+                rules.add(&rule.protocol, ports, others.map(Peer::Other));
+            }
+        }
+        rules
+    }
+
+    /// Only the permissions that go and those that come.
+    pub(super) fn change_to(&self, wanted: &Self, field: &str) -> Option<Change> {
+        (self != wanted)
+            .then(|| Change::new(field, Self(&self.0 - &wanted.0), Self(&wanted.0 - &self.0)))
+    }
+
+    pub(super) fn as_inbound(&self) -> Vec<FirewallRule> {
+        self.grouped().map(|(rule, peers)| FirewallRule { sources: Some(peers), ..rule }).collect()
+    }
+
+    pub(super) fn as_outbound(&self) -> Vec<FirewallRule> {
+        self.grouped()
+            .map(|(rule, peers)| FirewallRule { destinations: Some(peers), ..rule })
+            .collect()
+    }
+
+    fn add(&mut self, protocol: &str, ports: &str, peers: impl IntoIterator<Item = Peer>) {
+        let permit =
+            |peer| Permission { protocol: protocol.to_owned(), ports: ports.to_owned(), peer };
+        self.0.extend(peers.into_iter().map(permit));
+    }
+
+    fn by_port(&self) -> BTreeMap<(&str, &str), Vec<&Peer>> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for Permission { protocol, ports, peer } in &self.0 {
+            groups.entry((protocol.as_str(), ports.as_str())).or_default().push(peer);
+        }
+        groups
+    }
+
+    /// One rule per port, since a firewall holds only so many.
+    fn grouped(&self) -> impl Iterator<Item = (FirewallRule, Peers)> {
+        self.by_port().into_iter().map(|((protocol, ports), members)| {
+            let mut peers = Peers::default();
+            for peer in members {
+                match peer {
+                    Peer::Network(network) => peers.addresses.push(network.to_string()),
+                    Peer::Balancer(id) => peers.load_balancer_uids.push(id.clone()),
+                    Peer::Other(_) => {}
+                }
+            }
+            (
+                FirewallRule {
+                    protocol: protocol.into(),
+                    ports: ports.into(),
+                    ..Default::default()
+                },
+                peers,
+            )
+        })
+    }
+}
+
+impl fmt::Display for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |peer: &Peer| match peer {
+            Peer::Network(network) => network.to_string(),
+            Peer::Balancer(id) => format!("load balancer {id}"),
+            Peer::Other(text) => text.clone(),
+        };
+        let groups = self.by_port().into_iter().map(|((protocol, ports), peers)| {
+            let ports = if ports == ALL_PORTS { "all" } else { ports };
+            format!(
+                "{protocol}/{ports} for {}",
+                peers.into_iter().map(name).collect::<Vec<_>>().join(" and ")
+            )
+        });
+        write!(f, "[{}]", groups.collect::<Vec<_>>().join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_vendors_spelling_and_the_apis_echo_compare_equal() {
+        let rule = |protocol, ports, address| json!({"protocol": protocol, "ports": ports, "destinations": {"addresses": [address]}});
+        let wire =
+            EVERYONE.map(|to| [rule("tcp", "all", to), rule("udp", "0", to), rule("icmp", "", to)]);
+        let wire: Vec<FirewallRule> = serde_json::from_value(json!(wire.concat())).unwrap();
+        assert_eq!(Rules::read(&wire), Rules::all_outbound());
+    }
+
+    #[test]
+    fn a_missing_port_or_a_bad_source_opens_nothing() {
+        let mut rules = Rules::default();
+        rules.allow("tcp", 0, EVERYONE.map(Peer::address));
+        rules.allow("tcp", 80, [Peer::address("nonsense")]);
+        assert!(rules.as_inbound().is_empty());
+    }
+}

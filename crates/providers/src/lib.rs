@@ -1,0 +1,38 @@
+//! The only place that maps `--cloud-provider` to a provider. Each is a cargo feature.
+
+use std::sync::Arc;
+
+use provider_sdk::{ConfigError, Provider, ProviderConfig, annotations::Annotation};
+
+#[non_exhaustive]
+pub struct Cloud {
+    /// The value of `--cloud-provider`.
+    pub name: &'static str,
+    pub title: &'static str,
+    /// The Service annotations that it reads.
+    pub annotations: &'static [Annotation],
+    connect: fn(&ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError>,
+}
+
+/// The clouds of this build.
+pub const CLOUDS: &[Cloud] = &[
+    #[cfg(feature = "digitalocean")]
+    Cloud {
+        name: "digitalocean",
+        title: "DigitalOcean",
+        annotations: provider_digitalocean::ANNOTATIONS,
+        connect: provider_digitalocean::connect,
+    },
+];
+
+/// Builds the provider called `name`. It checks the configuration and makes no call.
+pub fn connect(name: &str, config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
+    if let Some(cloud) = CLOUDS.iter().find(|cloud| cloud.name == name) {
+        return (cloud.connect)(config);
+    }
+    let known = CLOUDS.iter().map(|cloud| cloud.name).collect::<Vec<_>>().join(" or ");
+    Err(ConfigError::new(match name {
+        "" => format!("--cloud-provider is required; use {known}"),
+        _ => format!("--cloud-provider: {name:?} is not a cloud of this build; use {known}"),
+    }))
+}
