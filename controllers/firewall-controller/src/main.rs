@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    controller_kit::main::<firewall_controller::FirewallController>(providers::connect)
+}

@@ -1,0 +1,55 @@
+//! What the leader remembers between turns. Losing it costs a few calls and nothing else.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Instant,
+};
+
+use parking_lot::Mutex;
+use provider_sdk::ServiceView;
+
+#[derive(Default)]
+pub(crate) struct Memories(Mutex<HashMap<String, Memory>>);
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    uid: String,
+    /// The fingerprint that our own latest write gives the Service.
+    pub(crate) written: Option<String>,
+    /// A digest of the Nodes that the backends last matched. While it holds, a difference in the
+    /// backends was made in the cloud.
+    pub(crate) backends: Option<u64>,
+    pub(crate) waiting_since: Option<Instant>,
+    /// Steps that the cloud accepted without effect, and when.
+    pub(crate) futile: BTreeMap<String, Instant>,
+}
+
+impl Memories {
+    pub(crate) fn with<T>(
+        &self,
+        service: &ServiceView,
+        access: impl FnOnce(&mut Memory) -> T,
+    ) -> T {
+        let mut all = self.0.lock();
+        let memory = all.entry(service.key()).or_default();
+        if memory.uid != service.uid {
+            *memory = Memory { uid: service.uid.clone(), ..Memory::default() };
+        }
+        access(memory)
+    }
+
+    /// Whether a new fingerprint only reflects our own write, which needs no further turn.
+    pub(crate) fn is_echo(&self, service: &ServiceView, fingerprint: &str) -> bool {
+        let mut all = self.0.lock();
+        let written = all.get_mut(&service.key()).and_then(|memory| memory.written.take());
+        written.as_deref() == Some(fingerprint)
+    }
+
+    pub(crate) fn forget(&self, key: &str) {
+        self.0.lock().remove(key);
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.lock().clear();
+    }
+}

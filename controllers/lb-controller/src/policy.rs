@@ -1,0 +1,85 @@
+//! Which steps of a plan may be taken, and what they mean.
+
+use controller_kit::Drift;
+use provider_sdk::{Concern, Record, ServiceView};
+
+/// How a Service stands against the version of it that was last applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// It is new, or a user has changed it: differences are what they asked for.
+    Edited,
+    /// It was applied as it is: differences were made in the cloud.
+    Settled,
+    /// Another controller built its load balancer: differences may be deliberate.
+    Held,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    pub(crate) standing: Standing,
+    pub(crate) drift: Drift,
+    /// The Nodes are the ones that the backends last matched.
+    pub(crate) same_nodes: bool,
+}
+
+impl Standing {
+    pub(crate) fn of(service: &ServiceView) -> Self {
+        let record = Record::of(service).unwrap_or_else(|| first_record(service));
+        match (record.fingerprint == Some(service.fingerprint()), record.held) {
+            (false, _) => Self::Edited,
+            (true, false) => Self::Settled,
+            (true, true) => Self::Held,
+        }
+    }
+}
+
+/// The record for a Service that has none. One that has our condition has had a record, and its
+/// user removed that.
+pub(crate) fn first_record(service: &ServiceView) -> Record {
+    let mut record = Record::new(service);
+    record.held = !service.ingress.is_empty() && service.condition.is_none();
+    record.fingerprint = record.held.then(|| service.fingerprint());
+    record
+}
+
+impl Policy {
+    /// Whether a step undoes something that was done in the cloud.
+    pub(crate) fn is_drift(self, concern: Concern) -> bool {
+        match (self.standing, concern) {
+            (Standing::Edited, _) => false,
+            (_, Concern::Backends) => self.same_nodes,
+            (Standing::Settled, _) | (Standing::Held, Concern::Create) => true,
+            (Standing::Held, _) => false,
+        }
+    }
+
+    pub(crate) fn allows(self, concern: Concern) -> bool {
+        if self.is_drift(concern) {
+            return self.drift == Drift::Repair;
+        }
+        self.standing != Standing::Held || concern == Concern::Backends
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn who_may_change_what() {
+        use {Concern::*, Drift::*, Standing::*};
+        for (standing, drift, same_nodes, allowed) in [
+            (Edited, Report, true, &[Create, Settings, Backends, Delete][..]),
+            (Settled, Repair, true, &[Create, Settings, Backends, Delete]),
+            (Settled, Report, true, &[]),
+            (Settled, Report, false, &[Backends]),
+            (Held, Repair, true, &[Create, Backends]),
+            (Held, Report, false, &[Backends]),
+        ] {
+            let policy = Policy { standing, drift, same_nodes };
+            let all = [Create, Settings, Backends, Delete];
+            let found: Vec<_> = all.into_iter().filter(|it| policy.allows(*it)).collect();
+            assert_eq!(found, allowed, "{policy:?}");
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! One turn for a batch of Nodes: one look at the cloud, then each Node by itself.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use controller_kit::{Cached, Failure, Next, Work, until_tick};
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Taint;
+use provider_sdk::{CloudError, Instance, Lookup, NodeView, Priority};
+use tracing::Instrument;
+
+use crate::{NodeController, addresses, labels};
+
+const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
+/// A new instance can be missing from the cloud's lists for this long, so it is looked for eagerly.
+const JOINING: Duration = Duration::from_secs(60);
+
+type Answers = Vec<(String, Next)>;
+
+/// Whether the Node needs a write for which the cloud need not be asked.
+pub(crate) fn needs_tidying(node: &NodeView) -> bool {
+    tidied(node) != *node
+}
+
+fn tidied(node: &NodeView) -> NodeView {
+    let mut next = node.clone();
+    next.labels.extend(labels::from_beta(node));
+    next.taints.retain(|taint| !(node.ready && taint.key == SHUTDOWN_TAINT));
+    next
+}
+
+impl NodeController {
+    pub(crate) async fn reconcile(self: Arc<Self>, batch: Vec<Work>) -> Vec<Next> {
+        let as_of = batch.iter().map(|work| work.as_of).max().unwrap_or_else(Instant::now);
+        let is_sweep = Priority::current() == Priority::Background;
+        let (mut joining, mut running, mut untidy, mut doomed) = (vec![], vec![], vec![], vec![]);
+        for node in batch.iter().filter_map(|work| self.nodes.get(&work.key)) {
+            match &*node.view {
+                view if !self.is_ours(view) => {}
+                view if self.has_outlasted_grace(view) => doomed.push(node.view),
+                view if !view.is_initialized() => joining.push(node),
+                _ if is_sweep => running.push(node),
+                _ => untidy.push((node, None)),
+            }
+        }
+        let answers = tokio::join!(
+            self.look_up_and_sync(joining, as_of),
+            Priority::Background.scope(self.look_up_and_sync(running, as_of)),
+            self.sync_each(untidy),
+            Priority::Background.scope(self.delete_if_gone(doomed)),
+        );
+        let answers: HashMap<_, _> = <[Answers; 4]>::from(answers).into_iter().flatten().collect();
+        batch.iter().map(|work| answers.get(&work.key).copied().unwrap_or(Next::Idle)).collect()
+    }
+
+    async fn look_up_and_sync(&self, nodes: Vec<Cached<NodeView>>, as_of: Instant) -> Answers {
+        if nodes.is_empty() {
+            return Vec::new();
+        }
+        let views: Vec<_> = nodes.iter().map(|node| node.view.clone()).collect();
+        let lookups = self.instances.lookup(&views, as_of).await;
+        self.sync_each(nodes.into_iter().zip(lookups.into_iter().map(Some)).collect()).await
+    }
+
+    async fn sync_each(
+        &self,
+        nodes: Vec<(Cached<NodeView>, Option<Result<Lookup, CloudError>>)>,
+    ) -> Answers {
+        let turns = nodes.into_iter().map(|(node, lookup)| {
+            let view = node.view.clone();
+            let span = tracing::info_span!("node", name = view.name);
+            async move {
+                let next =
+                    self.sync(node, lookup).await.unwrap_or_else(|it| self.failed(&view, &it));
+                (view.name.clone(), next)
+            }
+            .instrument(span)
+        });
+        let turns: Vec<_> = turns.collect();
+        stream::iter(turns)
+            .buffer_unordered(self.flags.concurrent_node_syncs.into())
+            .collect()
+            .await
+    }
+
+    async fn sync(
+        &self,
+        mut node: Cached<NodeView>,
+        lookup: Option<Result<Lookup, CloudError>>,
+    ) -> Result<Next, Failure> {
+        let tidy = tidied(&node.view);
+        self.write(&mut node, &tidy).await?;
+        let view = node.view.clone();
+        let events = &self.context.events;
+        match lookup.transpose()? {
+            None => Ok(self.next_look(&view)),
+            Some(Lookup::Found(instance)) => {
+                self.note_present(&view);
+                if let Err(obstacle) = self.follow(&mut node, &instance).await? {
+                    let reason = if view.is_initialized() {
+                        "NodeAddressesNotUpdated"
+                    } else {
+                        "NodeNotInitialized"
+                    };
+                    events.standing(&*view, reason, &obstacle);
+                }
+                Ok(self.next_look(&node.view))
+            }
+            Some(Lookup::Unmatched(why)) => {
+                events.standing(&*view, "InstanceNotFound", &why);
+                Ok(self.next_look(&view))
+            }
+            Some(_) => {
+                if !view.is_initialized() {
+                    let id = view.provider_id.as_deref().unwrap_or_default();
+                    events.standing(
+                        &*view,
+                        "InstanceNotFound",
+                        &format!(
+                            "the cloud shows no instance {id}, so the Node cannot be initialised"
+                        ),
+                    );
+                }
+                Ok(self.note_missing(&view).unwrap_or_else(|| self.next_look(&view)))
+            }
+        }
+    }
+
+    /// Brings the Node in line with its instance. The inner error is for the Node's owner to mend.
+    async fn follow(
+        &self,
+        node: &mut Cached<NodeView>,
+        instance: &Instance,
+    ) -> Result<Result<(), String>, Failure> {
+        let addresses = match &instance.unusable {
+            Some(why) => Err(why.clone()),
+            None => addresses::for_node(&node.view, &instance.addresses),
+        };
+        if let (Ok(addresses), false) = (&addresses, instance.addresses.is_empty()) {
+            self.write_addresses(node, addresses).await?;
+        }
+        let mut next = (*node.view).clone();
+        if instance.shut_down && !next.ready && !next.has_taint(SHUTDOWN_TAINT) {
+            next.taints.push(Taint {
+                key: SHUTDOWN_TAINT.into(),
+                effect: "NoSchedule".into(),
+                ..Taint::default()
+            });
+        }
+        // The taint goes last, and in one write with the rest, so no pod meets a half-set Node.
+        let initializes = !next.is_initialized() && addresses.is_ok();
+        if initializes {
+            next.provider_id.get_or_insert_with(|| instance.provider_id.clone());
+            next.labels.extend(labels::initial(&node.view, instance));
+            next.taints.retain(|taint| taint.key != NodeView::UNINITIALIZED_TAINT);
+        }
+        self.write(node, &next).await?;
+        if initializes {
+            self.context.events.normal(
+                &next,
+                "Synced",
+                &format!("initialised from {}", instance.provider_id),
+            );
+        }
+        Ok(addresses.map(drop))
+    }
+
+    /// A Node in trouble is looked at less and less often, and together with the others.
+    pub(crate) fn next_look(&self, node: &NodeView) -> Next {
+        if node.ready && node.is_initialized() {
+            self.troubles.lock().remove(&node.uid);
+            return Next::Done;
+        }
+        let (age, period) =
+            (self.with_trouble(node, |it| it.since.elapsed()), self.flags.node_monitor_period);
+        if !node.is_initialized() && age < JOINING {
+            return Next::Pending(until_tick(if age < period { period / 5 } else { period }));
+        }
+        let period = if age < period * 6 { period } else { period * 6 };
+        let ticks_to_skip = self.context.provider.sweep_delay().div_duration_f64(period).ceil();
+        let delay = until_tick(period) + period.mul_f64(ticks_to_skip);
+        if node.is_initialized() { Next::Recheck(delay) } else { Next::Pending(delay) }
+    }
+
+    fn failed(&self, node: &NodeView, failure: &Failure) -> Next {
+        if !node.is_initialized() && !failure.is_routine() {
+            self.context.events.standing(node, "NodeNotInitialized", &failure.summary());
+        }
+        failure.retry()
+    }
+}
