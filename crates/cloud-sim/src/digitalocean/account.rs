@@ -1,0 +1,181 @@
+//! One account: its routes, paging, certificates and tags.
+
+use std::{collections::BTreeSet, time::Instant};
+
+use serde_json::{Value, json};
+
+use super::{Behaviour, balancers, droplets, firewalls};
+use crate::Call;
+
+const REGIONS: [&str; 4] = ["ams3", "fra1", "nyc3", "sgp1"];
+
+pub(super) type Answer = Result<(u16, Value), Refusal>;
+
+#[derive(Default)]
+pub(super) struct Account {
+    pub(super) droplets: std::collections::BTreeMap<u64, Value>,
+    pub(super) balancers: Vec<balancers::Balancer>,
+    /// With when each was made.
+    pub(super) firewalls: Vec<(Value, Instant)>,
+    pub(super) tags: BTreeSet<String>,
+    /// How many addresses have been handed out. None is used twice.
+    pub(super) addresses: u32,
+    certificates: Vec<Value>,
+}
+
+pub(super) struct Refusal {
+    pub(super) status: u16,
+    pub(super) id: &'static str,
+    pub(super) message: String,
+}
+
+impl Refusal {
+    pub(super) fn new(status: u16, message: impl Into<String>) -> Self {
+        let id = match status {
+            400 => "bad_request",
+            401 => "unauthorized",
+            403 => "forbidden",
+            404 => "not_found",
+            422 => "unprocessable_entity",
+            429 => "too_many_requests",
+            _ => "server_error",
+        };
+        Self { status, id, message: message.into() }
+    }
+
+    pub(super) fn not_found() -> Self {
+        Self::new(404, "there is no such resource")
+    }
+}
+
+/// Refuses the request unless `holds`.
+pub(super) fn require(holds: bool, otherwise: &str) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(Refusal::new(422, otherwise)) }
+}
+
+impl Account {
+    pub(super) fn answer(&mut self, call: &Call, behaviour: &Behaviour) -> Answer {
+        let path: Vec<_> = call.path.split('/').skip(1).collect();
+        let (method, body) = (call.method.as_str(), &call.body);
+        if matches!(method, "POST" | "PUT") && !body.is_object() {
+            return Err(Refusal::new(400, "the body is not a JSON object"));
+        }
+        match (method, &path[..]) {
+            ("GET", ["v2", "regions"]) => page(call, "regions", REGIONS.map(region).into()),
+            ("GET", ["v2", "droplets"]) => page(call, "droplets", droplets::list(self, call)),
+            ("GET", ["v2", "droplets", id]) => {
+                one("droplet", id.parse().ok().and_then(|id| self.droplets.get(&id)))
+            }
+            ("GET", ["v2", "certificates"]) => {
+                let is_asked_for =
+                    |it: &&Value| call.query.get("name").is_none_or(|name| it["name"] == **name);
+                page(
+                    call,
+                    "certificates",
+                    self.certificates.iter().filter(is_asked_for).cloned().collect(),
+                )
+            }
+            ("GET", ["v2", "certificates", id]) => {
+                one("certificate", self.certificates.iter().find(|it| it["id"] == *id))
+            }
+            ("POST", ["v2", "tags"]) => {
+                self.tags.insert(text(&body["name"]).to_owned());
+                Ok((201, json!({"tag": {"name": body["name"]}})))
+            }
+            ("POST", ["v2", "tags", tag, "resources"]) => self.attach_tag(tag, body),
+            (_, ["v2", "load_balancers", rest @ ..]) => {
+                balancers::answer(self, call, rest, behaviour)
+            }
+            (_, ["v2", "firewalls", rest @ ..]) => firewalls::answer(self, call, rest, behaviour),
+            _ => Err(Refusal::not_found()),
+        }
+    }
+
+    fn attach_tag(&mut self, tag: &str, body: &Value) -> Answer {
+        if !self.tags.contains(tag) {
+            return Err(Refusal::not_found());
+        }
+        for resource in
+            items(&body["resources"]).iter().filter(|it| it["resource_type"] == "load_balancer")
+        {
+            let balancer =
+                self.balancers.iter_mut().find(|it| it.fields["id"] == resource["resource_id"]);
+            let tags = &mut balancer.ok_or_else(Refusal::not_found)?.fields["tags"];
+            *tags = json!(items(tags).iter().map(text).chain([tag]).collect::<BTreeSet<_>>());
+        }
+        Ok((204, Value::Null))
+    }
+
+    pub(super) fn add_certificate(&mut self, mut certificate: Value) {
+        let defaults =
+            json!({"state": "verified", "not_after": "2030-01-01T00:00:00Z", "created_at": now()});
+        fill(&mut certificate, defaults);
+        self.certificates.push(certificate);
+    }
+
+    pub(super) fn renew_certificate(&mut self, id: &str) -> Option<String> {
+        let new_id = uuid::Uuid::new_v4().to_string();
+        self.certificates.iter_mut().find(|it| it["id"] == id)?["id"] = json!(new_id);
+        let rules =
+            self.balancers.iter_mut().filter_map(|it| it.fields["forwarding_rules"].as_array_mut());
+        for rule in rules.flatten().filter(|rule| rule["certificate_id"] == id) {
+            rule["certificate_id"] = json!(new_id);
+        }
+        Some(new_id)
+    }
+}
+
+pub(super) fn is_region(slug: &str) -> bool {
+    REGIONS.contains(&slug)
+}
+
+pub(super) fn region(slug: &str) -> Value {
+    json!({"slug": slug, "name": slug.to_uppercase(), "available": true, "sizes": [], "features": []})
+}
+
+pub(super) fn one(field: &str, found: Option<&Value>) -> Answer {
+    Ok((200, json!({field: found.ok_or_else(Refusal::not_found)?})))
+}
+
+pub(super) fn page(call: &Call, field: &str, all: Vec<Value>) -> Answer {
+    let number =
+        |name, default| call.query.get(name).and_then(|it| it.parse().ok()).unwrap_or(default);
+    let (page, size): (usize, usize) =
+        (number("page", 1).max(1), number("per_page", 20).clamp(1, 200));
+    let (total, last) = (all.len(), all.len().div_ceil(size));
+    let shown: Vec<_> = all.into_iter().skip((page - 1).saturating_mul(size)).take(size).collect();
+    // The host is one that resolves nowhere, so a client that follows the link is found out.
+    let link =
+        |page: usize| format!("https://api.invalid{}?page={page}&per_page={size}", call.path);
+    let links = match (page > 1, page < last) {
+        (_, true) => json!({"pages": {"next": link(page + 1), "last": link(last)}}),
+        (true, false) => json!({"pages": {"first": link(1), "prev": link(page - 1)}}),
+        (false, false) => json!({}),
+    };
+    Ok((200, json!({field: shown, "links": links, "meta": {"total": total}})))
+}
+
+/// Gives `value` each field of `defaults` that it lacks, at any depth.
+pub(super) fn fill(value: &mut Value, defaults: Value) {
+    match (value, defaults) {
+        (value @ Value::Null, defaults) => *value = defaults,
+        (Value::Object(fields), Value::Object(defaults)) => {
+            defaults
+                .into_iter()
+                .for_each(|(key, default)| fill(fields.entry(key).or_insert(Value::Null), default));
+        }
+        _ => {}
+    }
+}
+
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn now() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}

@@ -1,0 +1,15 @@
+//! Simulated clouds that speak their vendors' wire protocols, on loopback.
+//!
+//! They keep plain JSON and share no type with the providers, so a misspelt field cannot agree
+//! with itself.
+
+#![expect(clippy::indexing_slicing, reason = "reading a missing JSON field gives null")]
+
+mod calls;
+pub mod digitalocean;
+mod faults;
+mod traffic;
+
+pub use calls::Call;
+pub use faults::{Fault, Mishap};
+pub use traffic::{Traffic, Transport};

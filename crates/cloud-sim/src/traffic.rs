@@ -1,0 +1,216 @@
+//! The data plane: load balancers that run real health checks and forward real connections.
+//!
+//! No simulated address is ever dialled. A backend is reached only through a wire, which leads
+//! to a loopback socket, and a load balancer is entered through a loopback socket of its own.
+
+use std::{
+    collections::HashMap,
+    io,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
+    net::{TcpListener, TcpStream, UdpSocket},
+    time::timeout,
+};
+use tokio_util::sync::CancellationToken;
+
+const TICK: Duration = Duration::from_millis(25);
+const ANY_LOOPBACK: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
+const UDP_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Tcp,
+    Udp,
+}
+
+/// A load balancer as the data plane sees it.
+pub(crate) struct Pool {
+    pub(crate) address: IpAddr,
+    /// Entry port and target port.
+    pub(crate) listeners: Vec<(Transport, u16, u16)>,
+    pub(crate) backends: Vec<IpAddr>,
+    pub(crate) check: Check,
+}
+
+pub(crate) struct Check {
+    pub(crate) port: u16,
+    /// `None` only connects.
+    pub(crate) path: Option<String>,
+    pub(crate) interval: Duration,
+    pub(crate) timeout: Duration,
+    pub(crate) passes_to_enter: u64,
+    pub(crate) failures_to_leave: u64,
+}
+
+type Pools = dyn Fn() -> Vec<Pool> + Send + Sync;
+
+#[derive(Clone)]
+pub struct Traffic {
+    pools: Arc<Pools>,
+    state: Arc<Mutex<State>>,
+    stop: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    wires: HashMap<(IpAddr, Option<u16>), SocketAddr>,
+    /// By load balancer and backend.
+    health: HashMap<(IpAddr, IpAddr), Health>,
+    turn: usize,
+}
+
+#[derive(Default)]
+struct Health {
+    is_up: bool,
+    /// Probes in a row that disagree with `is_up`.
+    streak: u64,
+    probed_at: Option<Instant>,
+}
+
+impl Traffic {
+    pub(crate) fn start(pools: Arc<Pools>, stop: CancellationToken) -> Self {
+        let traffic = Self { pools, state: Arc::default(), stop };
+        let prober = traffic.clone();
+        traffic.spawn(async move {
+            loop {
+                tokio::time::sleep(TICK).await;
+                prober.probe_what_is_due().await;
+            }
+        });
+        traffic
+    }
+
+    /// Leads one port of a backend, or with `None` all its other ports, to a loopback port.
+    pub fn wire(&self, backend: IpAddr, port: Option<u16>, loopback_port: u16) {
+        self.state
+            .lock()
+            .wires
+            .insert((backend, port), (Ipv4Addr::LOCALHOST, loopback_port).into());
+    }
+
+    /// Opens a loopback socket that stands for a load balancer's address and port.
+    pub async fn entrance(
+        &self,
+        address: IpAddr,
+        transport: Transport,
+        port: u16,
+    ) -> io::Result<SocketAddr> {
+        let traffic = self.clone();
+        let pick = move || traffic.pick(address, transport, port);
+        match transport {
+            Transport::Tcp => {
+                let listener = TcpListener::bind(ANY_LOOPBACK).await?;
+                let entrance = listener.local_addr();
+                self.spawn(forward_connections(listener, pick));
+                entrance
+            }
+            Transport::Udp => {
+                let socket = UdpSocket::bind(ANY_LOOPBACK).await?;
+                let entrance = socket.local_addr();
+                self.spawn(forward_datagrams(Arc::new(socket), pick));
+                entrance
+            }
+        }
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    /// The next healthy backend, in turn.
+    fn pick(&self, address: IpAddr, transport: Transport, port: u16) -> Option<SocketAddr> {
+        let pool = (self.pools)().into_iter().find(|pool| pool.address == address)?;
+        let (.., target) = pool.listeners.iter().find(|it| (it.0, it.1) == (transport, port))?;
+        let mut state = self.state.lock();
+        let is_up =
+            |backend: &&IpAddr| state.health.get(&(address, **backend)).is_some_and(|it| it.is_up);
+        let healthy: Vec<_> = pool.backends.iter().filter(is_up).collect();
+        state.turn += 1;
+        state.socket(*healthy[state.turn.checked_rem(healthy.len())?], *target)
+    }
+
+    async fn probe_what_is_due(&self) {
+        if self.state.lock().wires.is_empty() {
+            return;
+        }
+        let pools = (self.pools)();
+        let members: Vec<_> =
+            pools.iter().flat_map(|pool| pool.backends.iter().map(move |it| (pool, *it))).collect();
+        self.state
+            .lock()
+            .health
+            .retain(|key, _| members.iter().any(|(pool, it)| (pool.address, *it) == *key));
+        join_all(members.into_iter().map(|(pool, backend)| self.probe(pool, backend))).await;
+    }
+
+    async fn probe(&self, Pool { address, check, .. }: &Pool, backend: IpAddr) {
+        let socket = {
+            let mut state = self.state.lock();
+            let health = state.health.entry((*address, backend)).or_default();
+            if health.probed_at.is_some_and(|at| at.elapsed() < check.interval) {
+                return;
+            }
+            health.probed_at = Some(Instant::now());
+            state.socket(backend, check.port)
+        };
+        let passed = match socket {
+            Some(socket) => {
+                matches!(timeout(check.timeout, answers(socket, check)).await, Ok(Ok(true)))
+            }
+            None => false,
+        };
+        let mut state = self.state.lock();
+        let health = state.health.entry((*address, backend)).or_default();
+        health.streak = if passed == health.is_up { 0 } else { health.streak + 1 };
+        if health.streak >= if passed { check.passes_to_enter } else { check.failures_to_leave } {
+            (health.is_up, health.streak) = (passed, 0);
+        }
+    }
+}
+
+impl State {
+    fn socket(&self, backend: IpAddr, port: u16) -> Option<SocketAddr> {
+        self.wires.get(&(backend, Some(port))).or_else(|| self.wires.get(&(backend, None))).copied()
+    }
+}
+
+async fn answers(socket: SocketAddr, check: &Check) -> io::Result<bool> {
+    let mut stream = TcpStream::connect(socket).await?;
+    let Some(path) = &check.path else { return Ok(true) };
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    let mut status_line = [0; "HTTP/1.0 2".len()];
+    stream.read_exact(&mut status_line).await?;
+    Ok(matches!(status_line, [.., b'2' | b'3']))
+}
+
+async fn forward_connections(listener: TcpListener, pick: impl Fn() -> Option<SocketAddr>) {
+    while let Ok((mut client, _)) = listener.accept().await {
+        if let Some(backend) = pick() {
+            tokio::spawn(async move {
+                copy_bidirectional(&mut client, &mut TcpStream::connect(backend).await?).await
+            });
+        }
+    }
+}
+
+/// Each datagram is a flow of its own, with one reply.
+async fn forward_datagrams(entrance: Arc<UdpSocket>, pick: impl Fn() -> Option<SocketAddr>) {
+    let mut buffer = vec![0; 65_535];
+    while let Ok((length, client)) = entrance.recv_from(&mut buffer).await {
+        let Some(backend) = pick() else { continue };
+        let (entrance, mut buffer) = (entrance.clone(), buffer.clone());
+        tokio::spawn(timeout(UDP_PATIENCE, async move {
+            let outward = UdpSocket::bind(ANY_LOOPBACK).await?;
+            outward.send_to(&buffer[..length], backend).await?;
+            let length = outward.recv(&mut buffer).await?;
+            entrance.send_to(&buffer[..length], client).await
+        }));
+    }
+}
