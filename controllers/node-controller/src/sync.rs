@@ -19,6 +19,8 @@ const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
 const JOINING: Duration = Duration::from_secs(60);
 
 type Answers = Vec<(String, Next)>;
+/// `None` when the cloud was not asked.
+type Sighting = Option<Result<Lookup, CloudError>>;
 
 /// Whether the Node needs a write for which the cloud need not be asked.
 pub(crate) fn needs_tidying(node: &NodeView) -> bool {
@@ -65,10 +67,7 @@ impl NodeController {
         self.sync_each(nodes.into_iter().zip(lookups.into_iter().map(Some)).collect()).await
     }
 
-    async fn sync_each(
-        &self,
-        nodes: Vec<(Cached<NodeView>, Option<Result<Lookup, CloudError>>)>,
-    ) -> Answers {
+    async fn sync_each(&self, nodes: Vec<(Cached<NodeView>, Sighting)>) -> Answers {
         let turns = nodes.into_iter().map(|(node, lookup)| {
             let view = node.view.clone();
             let span = tracing::info_span!("node", name = view.name);
@@ -86,11 +85,7 @@ impl NodeController {
             .await
     }
 
-    async fn sync(
-        &self,
-        mut node: Cached<NodeView>,
-        lookup: Option<Result<Lookup, CloudError>>,
-    ) -> Result<Next, Failure> {
+    async fn sync(&self, mut node: Cached<NodeView>, lookup: Sighting) -> Result<Next, Failure> {
         let tidy = tidied(&node.view);
         self.write(&mut node, &tidy).await?;
         let view = node.view.clone();

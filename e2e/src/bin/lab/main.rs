@@ -1,0 +1,35 @@
+//! What `cargo xtask` runs once the workspace is built.
+
+#![expect(clippy::indexing_slicing, reason = "reading a missing JSON field gives null")]
+
+mod demo;
+mod progress;
+
+use anyhow::Result;
+use clap::Parser;
+use e2e::assets::Sources;
+
+#[derive(Parser)]
+enum Task {
+    Demo {
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Gets etcd and kube-apiserver, and says where they are
+    Assets,
+    Docs,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo { keep } => demo::run(keep),
+        Task::Assets => {
+            let assets = Sources::from_environment()?.resolve(&|step| eprintln!("{step}"))?;
+            println!("using {} and {}", assets.etcd.display(), assets.apiserver.display());
+            Ok(())
+        }
+        Task::Docs => e2e::docs::pages()?
+            .into_iter()
+            .try_for_each(|(path, page)| Ok(std::fs::write(path, page)?)),
+    }
+}

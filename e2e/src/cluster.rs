@@ -1,0 +1,175 @@
+//! etcd and kube-apiserver on loopback. Objects go in and out as JSON.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, bail};
+use http::Request;
+use kube::{Client, Config, config::Kubeconfig};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    assets::Assets,
+    eventually, items, pki,
+    process::{Process, free_port, last_lines},
+};
+
+const START_ATTEMPTS: usize = 3;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Node,
+    /// In the default namespace, as are Events.
+    Service,
+    /// Of every namespace when listed.
+    Event,
+    /// In kube-system.
+    Lease,
+}
+
+impl Kind {
+    fn path(self) -> &'static str {
+        match self {
+            Self::Node => "/api/v1/nodes",
+            Self::Service => "/api/v1/namespaces/default/services",
+            Self::Event => "/api/v1/events",
+            Self::Lease => "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases",
+        }
+    }
+}
+
+/// Fields drop in this order: the API server, then etcd, then their files.
+pub struct Cluster {
+    client: Client,
+    apiserver: Process,
+    etcd: Process,
+    folder: TempDir,
+}
+
+impl Cluster {
+    pub async fn start(assets: &Assets) -> Result<Self> {
+        let mut complaint = String::new();
+        // Another process can take a port between our look and the server's bind.
+        for _ in 0..START_ATTEMPTS {
+            let mut cluster = Self::launch(assets).await?;
+            let exited = eventually(async || {
+                for process in [&mut cluster.etcd, &mut cluster.apiserver] {
+                    if process.exit_status().is_some() {
+                        return Ok(Some(last_lines(&process.log(), 10)));
+                    }
+                }
+                cluster.client.request_text(Request::get("/readyz").body(Vec::new())?).await?;
+                cluster.send("GET", "/api/v1/namespaces/default", &Value::Null).await.map(|_| None)
+            });
+            match exited.await.context("the API server did not become ready")? {
+                Some(log) => complaint = log,
+                None => return Ok(cluster),
+            }
+        }
+        bail!("etcd or the API server exited:\n{complaint}")
+    }
+
+    async fn launch(assets: &Assets) -> Result<Self> {
+        let folder = tempfile::Builder::new().prefix("hawser-").tempdir()?;
+        let file = |name: &str| folder.path().join(name);
+        let (port, token) = (free_port()?, format!("{:032x}", fastrand::u128(..)));
+        let [etcd_url, peer_url] =
+            [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
+        pki::write(folder.path())?;
+        fs::write(file("tokens.csv"), format!("{token},admin,1,system:masters\n"))?;
+        let kubeconfig = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "hawser",
+            "clusters": [{"name": "hawser", "cluster": {
+                "server": format!("https://127.0.0.1:{port}"), "certificate-authority": file("ca.crt"),
+            }}],
+            "users": [{"name": "admin", "user": {"token": token}}],
+            "contexts": [{"name": "hawser", "context": {"cluster": "hawser", "user": "admin"}}],
+        });
+        fs::write(file("kubeconfig"), kubeconfig.to_string())?;
+
+        let command = |program: &Path| {
+            let mut command = Command::new(program);
+            command.current_dir(folder.path()).env_clear();
+            command
+        };
+        let mut etcd = command(&assets.etcd);
+        etcd.args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            "--experimental-watch-progress-notify-interval=1s",
+        ])
+        .args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url])
+        .args(["--listen-peer-urls", &peer_url]);
+        let mut apiserver = command(&assets.apiserver);
+        apiserver
+            .args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}")])
+            .args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112",
+                "--tls-cert-file=server.crt",
+                "--tls-private-key-file=server.key",
+                "--token-auth-file=tokens.csv",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                "--service-account-key-file=accounts.pub",
+                "--service-account-signing-key-file=accounts.key",
+                // No controller runs that would make service accounts or lift the not-ready taint.
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            ]);
+        let etcd = Process::spawn(&mut etcd, file("etcd.log"))?;
+        let apiserver = Process::spawn(&mut apiserver, file("kube-apiserver.log"))?;
+        let kubeconfig = Kubeconfig::read_from(file("kubeconfig"))?;
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        config.proxy_url = None;
+        Ok(Self { client: config.try_into()?, apiserver, etcd, folder })
+    }
+
+    /// Holds the logs, and is deleted with the cluster.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder().join("kubeconfig")
+    }
+
+    pub async fn create(&self, kind: Kind, object: &Value) -> Result<Value> {
+        self.send("POST", kind.path(), object).await
+    }
+
+    pub async fn get(&self, kind: Kind, name: &str) -> Result<Value> {
+        self.send("GET", &format!("{}/{name}", kind.path()), &Value::Null).await
+    }
+
+    pub async fn list(&self, kind: Kind) -> Result<Vec<Value>> {
+        Ok(items(&self.send("GET", kind.path(), &Value::Null).await?["items"]).to_vec())
+    }
+
+    pub async fn has(&self, kind: Kind, name: &str) -> Result<bool> {
+        Ok(self.list(kind).await?.iter().any(|object| object["metadata"]["name"] == name))
+    }
+
+    /// A JSON merge patch. The name may end in `/status`.
+    pub async fn patch(&self, kind: Kind, name: &str, patch: Value) -> Result<Value> {
+        self.send("PATCH", &format!("{}/{name}", kind.path()), &patch).await
+    }
+
+    pub async fn delete(&self, kind: Kind, name: &str) -> Result<()> {
+        self.send("DELETE", &format!("{}/{name}", kind.path()), &Value::Null).await.map(drop)
+    }
+
+    async fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
+        let content_type =
+            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request =
+            Request::builder().method(method).uri(path).header("content-type", content_type);
+        self.client.request(request.body(body)?).await.with_context(|| format!("{method} {path}"))
+    }
+}

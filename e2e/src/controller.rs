@@ -1,0 +1,140 @@
+//! Runs a controller's real binary.
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+
+use crate::{eventually, process::Process, until, web};
+
+/// A controller that is about to be started.
+pub struct Launch {
+    command: Command,
+    log: PathBuf,
+}
+
+pub struct Controller(Process);
+
+impl Launch {
+    /// Nothing is inherited, and every address that has a default is set to loopback.
+    pub fn new(name: &str, cloud_url: &str, logs: &Path) -> Result<Self> {
+        let own = std::env::current_exe()?;
+        let binary =
+            own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|it| it.is_file());
+        let mut command =
+            Command::new(binary.with_context(|| format!("{name} is not built; use cargo xtask"))?);
+        command.env_clear().env("METRICS_ADDR", "127.0.0.1:0");
+        command.env("DO_OVERRIDE_URL", cloud_url).env("DO_METADATA_URL", cloud_url);
+        let numbered = (1..)
+            .map(|count: u32| logs.join(format!("{name}-{count}.log")))
+            .find(|it| !it.exists());
+        let log = numbered.context("no name is left for a log")?;
+        std::fs::File::create(&log)?;
+        Ok(Self { command, log })
+    }
+
+    /// Flags with spaces between them. A later one overrides an earlier one.
+    pub fn flags(mut self, flags: &str) -> Self {
+        self.command.args(flags.split_whitespace());
+        self
+    }
+
+    /// An empty value unsets the variable.
+    pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
+        match value.as_ref().is_empty() {
+            true => self.command.env_remove(name),
+            false => self.command.env(name, value),
+        };
+        self
+    }
+
+    pub fn spawn(mut self) -> Result<Controller> {
+        Process::spawn(&mut self.command, self.log).map(Controller)
+    }
+
+    /// Starts it, and waits until it is ready.
+    pub async fn start(self) -> Result<Controller> {
+        let controller = self.spawn()?;
+        controller.ready().await?;
+        Ok(controller)
+    }
+}
+
+impl Controller {
+    pub fn log(&self) -> String {
+        self.0.log()
+    }
+
+    pub async fn says(&self, words: &str) -> Result<()> {
+        until(&format!("the log says {words:?}"), || self.log().contains(words)).await
+    }
+
+    pub async fn ready(&self) -> Result<()> {
+        eventually(async || {
+            let (status, body) = self.admin("/readyz").await?;
+            ensure!(status == 200, "not ready: {body}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// The status and body of a page of the admin server.
+    pub async fn admin(&self, path: &str) -> Result<(u16, String)> {
+        web::get(self.admin_address()?, path).await
+    }
+
+    /// The sum of the series whose name and labels contain all of `parts`.
+    pub async fn metric(&self, parts: &[&str]) -> Result<f64> {
+        let (_, page) = self.admin("/metrics").await?;
+        let series = page
+            .lines()
+            .filter(|line| !line.starts_with('#') && parts.iter().all(|it| line.contains(it)));
+        Ok(series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
+    }
+
+    /// Waits until `count` more reconciles have ended. Afterwards, what has not happened will not.
+    pub async fn reconciles(&self, count: u32) -> Result<()> {
+        let ended = async || self.metric(&["hawser_reconciles_total"]).await;
+        let target = ended().await? + f64::from(count);
+        eventually(async || {
+            let ended = ended().await?;
+            ensure!(ended >= target, "{ended} of {target} reconciles have ended");
+            Ok(())
+        })
+        .await
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        self.0.signal(signal)
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.0.exit_status().is_some()
+    }
+
+    pub async fn exit(&mut self) -> Result<ExitStatus> {
+        eventually(async || self.0.exit_status().context("it is still running")).await
+    }
+
+    /// Ends it as Kubernetes does.
+    pub async fn stop(mut self) -> Result<()> {
+        self.signal(Signal::TERM)?;
+        let status = self.exit().await?;
+        ensure!(status.success(), "it ended with {status}");
+        Ok(())
+    }
+
+    fn admin_address(&self) -> Result<SocketAddr> {
+        let log = self.log();
+        let line = log.lines().find(|line| line.contains("serving /healthz"));
+        let words = line.into_iter().flat_map(|line| line.split(['=', '"', ' ']));
+        words
+            .filter_map(|word| word.parse().ok())
+            .next()
+            .with_context(|| format!("it is not serving:\n{log}"))
+    }
+}

@@ -1,0 +1,42 @@
+//! The recorded cases, and the table of where Hawser departs from them on purpose.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::root;
+
+fn read(cloud: &str, file: &str) -> Result<String> {
+    let path = root().join("e2e/cases").join(cloud).join(file);
+    std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// What the cases of a cloud were recorded in.
+pub fn world(cloud: &str) -> Result<Value> {
+    Ok(serde_json::from_str(&read(cloud, "world.json")?)?)
+}
+
+/// Each entry says what the `vendor` does, what `hawser` does and `why`. Its `cases` map
+/// `file/name` to a JSON merge patch for that case's `expect`.
+pub fn table(cloud: &str) -> Result<Vec<Value>> {
+    Ok(serde_json::from_str(&read(cloud, "departures.json")?)?)
+}
+
+/// The cases of one file as they were recorded.
+pub fn recorded(cloud: &str, file: &str) -> Result<Vec<Value>> {
+    read(cloud, &format!("{file}.jsonl"))?
+        .lines()
+        .map(|line| Ok(serde_json::from_str(line)?))
+        .collect()
+}
+
+/// The cases of one file, with what Hawser is expected to make of them.
+pub fn cases(cloud: &str, file: &str) -> Result<Vec<Value>> {
+    let (table, mut cases) = (table(cloud)?, recorded(cloud, file)?);
+    for case in &mut cases {
+        let key = format!("{file}/{}", crate::text(&case["name"]));
+        for patch in table.iter().filter_map(|departure| departure["cases"].get(&key)) {
+            json_patch::merge(&mut case["expect"], patch);
+        }
+    }
+    Ok(cases)
+}

@@ -1,0 +1,29 @@
+//! The light tier: a real etcd and kube-apiserver, the simulated cloud and the real controller
+//! binaries, all on loopback and without root. The tests and the demo are built on it.
+
+#![expect(clippy::indexing_slicing, reason = "reading a missing JSON field gives null")]
+
+pub mod assets;
+mod cluster;
+mod controller;
+pub mod departures;
+pub mod docs;
+mod pki;
+mod process;
+pub mod spec;
+mod wait;
+pub mod web;
+mod world;
+
+use std::path::PathBuf;
+
+pub use cluster::{Cluster, Kind};
+pub use controller::{Controller, Launch};
+pub use wait::{eventually, until};
+pub use world::{CLUSTER_ID, World, items, node_of, text};
+
+/// The root of the checkout.
+pub fn root() -> PathBuf {
+    let own = std::env::var_os("CARGO_MANIFEST_DIR");
+    PathBuf::from(own.unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into())).join("..")
+}

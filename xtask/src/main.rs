@@ -1,0 +1,115 @@
+//! `cargo xtask`: the project's tasks. It stays small so that it builds in seconds, and leaves
+//! the work to cargo and to the `lab` binary of the e2e crate.
+
+use std::{
+    env,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+/// The folder with the vendors' API descriptions, which the project does not hold.
+const SPECS: &str = "HAWSER_SPECS";
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Show the controllers at work on a real API server and a simulated cloud
+    Demo {
+        /// Leave everything running until Ctrl-C, for Services of your own
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run every test
+    Test {
+        /// For the test harness, such as part of a test's name
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Check formatting, and run clippy on all targets with warnings denied
+    Lint,
+    /// Rewrite the generated pages under docs/
+    Docs,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo { keep } => {
+            build()?;
+            // The demo takes over this process, so that Ctrl-C waits for its clean-up.
+            Err(lab()?.arg("demo").args(keep.then_some("--keep")).exec())
+                .context("cannot start the demo")
+        }
+        Task::Test { arguments } => test(&arguments),
+        Task::Lint => {
+            run(cargo().args(["fmt", "--all", "--check"]))?;
+            run(cargo().args([
+                "clippy",
+                "--workspace",
+                "--all-targets",
+                "--locked",
+                "--",
+                "-D",
+                "warnings",
+            ]))
+        }
+        Task::Docs => {
+            build()?;
+            run(lab()?.arg("docs"))
+        }
+    }
+}
+
+fn test(arguments: &[String]) -> Result<()> {
+    build()?;
+    run(lab()?.arg("assets"))?;
+    let mut tests = cargo();
+    tests.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(arguments);
+    match env::var_os(SPECS).filter(|path| !path.is_empty()) {
+        Some(specs) => drop(tests.env(SPECS, std::path::absolute(specs)?).arg("--include-ignored")),
+        None => eprintln!("{SPECS} is not set, so no call is checked against the API descriptions"),
+    }
+    run(&mut tests)
+}
+
+/// Always the whole workspace: a part of it would get other features, and so a second build.
+fn build() -> Result<()> {
+    run(cargo().args(["build", "--workspace", "--locked", "--exclude", "xtask"]))
+}
+
+fn lab() -> Result<Command> {
+    let mut lab = Command::new(env::current_exe()?.with_file_name("lab"));
+    lab.current_dir(root());
+    Ok(lab)
+}
+
+fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(root());
+    // `cargo run` sets these for xtask, and some build scripts run again whenever they change.
+    for (name, _) in env::vars_os() {
+        let is_xtasks = ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|it| name.to_string_lossy().starts_with(it));
+        if is_xtasks {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
+fn root() -> PathBuf {
+    let own =
+        env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into());
+    Path::new(&own).join("..")
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let name = command.get_args().next().unwrap_or_default().to_string_lossy().into_owned();
+    let status = command.status().with_context(|| format!("cannot run {name}"))?;
+    ensure!(status.success(), "{name} failed");
+    Ok(())
+}
