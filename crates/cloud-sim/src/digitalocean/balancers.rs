@@ -273,8 +273,9 @@ fn pool(account: &Account, balancer: &Balancer, behaviour: &Behaviour) -> Option
     let (fields, check) = (&balancer.fields, &balancer.fields["health_check"]);
     let port = |value: &Value| u16::try_from(value.as_u64()?).ok();
     let seconds = |key: &str| u32::try_from(check[key].as_u64()?).ok();
-    let (_, droplet_ids) =
-        balancer.history.iter().rfind(|(since, _)| since.elapsed() >= behaviour.backend_lag)?;
+    let applied =
+        balancer.history.iter().rfind(|(since, _)| since.elapsed() >= behaviour.backend_lag);
+    let (_, droplet_ids) = applied.or(balancer.history.first())?;
     let is_public = fields["type"] == "REGIONAL_NETWORK" && fields["network"] == "EXTERNAL";
     let address = |id| {
         droplets::ipv4(account.droplets.get(id)?, if is_public { "public" } else { "private" })

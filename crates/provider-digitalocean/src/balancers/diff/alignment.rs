@@ -1,0 +1,165 @@
+//! The steps that bring an existing load balancer in line.
+
+use std::collections::BTreeSet;
+
+use provider_sdk::{Change, Concern, Facts, Problem, Step};
+
+use super::{NO_BACKENDS, Planner, delete};
+use crate::{
+    annotations::{ID, NAME, STACK},
+    api::{Balancer, Settings},
+    balancers::{
+        apply::{Action, Edit},
+        backends::{can_take_ipv6, some_names},
+        compare,
+        desire::Spec,
+        ownership::{self, Claimant},
+    },
+};
+
+impl Planner<'_> {
+    pub(super) fn follow_backends(&mut self, balancer: &Balancer) {
+        let (present, shape) = (&balancer.droplet_ids, &balancer.shape);
+        let (wanted, left_out): (Vec<_>, Vec<_>) =
+            self.observed.backends.iter().partition(|(id, node)| {
+                present.contains(id) || shape.stack() != "DUALSTACK" || can_take_ipv6(node, shape)
+            });
+        if !left_out.is_empty() {
+            let names = some_names(left_out.iter().map(|(_, node)| node.name.as_str()));
+            let message = format!(
+                "the load balancer is DUALSTACK, so it leaves out Nodes without public IPv6: {names}"
+            );
+            self.report(Problem::warning(STACK.key, message).with_reason("BackendsLeftOut"));
+        }
+        let wanted: BTreeSet<u64> = wanted.into_iter().map(|(id, _)| *id).collect();
+        if wanted.is_empty() {
+            // A label on every Node, or a cache gone wrong, must not take the site down.
+            let message = "no Node can be a backend, so the load balancer keeps those it has";
+            return self.report(Problem::warning("nodes", message).with_reason(NO_BACKENDS));
+        }
+        if !balancer.tag.is_empty() {
+            let change =
+                Change::new("backends", format!("tag {}", balancer.tag), droplets(&wanted));
+            return self.edit(
+                balancer,
+                Concern::Backends,
+                "set the backends of",
+                Edit::Droplets(wanted),
+                [change],
+            );
+        }
+        let (id, name) = (&balancer.id, &shape.name);
+        let (added, removed) = (&wanted - present, present - &wanted);
+        let step = |summary, action| Step::new(Concern::Backends, summary, action).locking(id);
+        let adding = (!added.is_empty()).then(|| {
+            let summary = format!("add {} to {name}", droplets(&added));
+            self.diff.plan.push(step(summary, Action::AddDroplets(id.clone(), added)))
+        });
+        if !removed.is_empty() {
+            let summary = format!("remove {} from {name}", droplets(&removed));
+            let removal = step(summary, Action::RemoveDroplets(id.clone(), removed));
+            // The old ones wait for the new ones only if none would be left.
+            match adding.filter(|_| wanted.is_disjoint(present)) {
+                Some(adding) => self.diff.plan.push(removal.after(adding)),
+                None => self.diff.plan.push(removal),
+            };
+        }
+    }
+
+    /// Size and name get steps of their own: the cloud can refuse either, and the rest must land.
+    pub(super) fn align(&mut self, balancer: &Balancer, spec: &Spec, settings: Settings) {
+        let (actual, wanted) = (&balancer.shape, &spec.shape);
+        let mut changes = compare::settings(&actual.settings, &settings);
+        let mut tags = actual.tags.clone();
+        if ownership::other_cluster(self.cluster, balancer).is_some() {
+            tags.retain(|tag| !ownership::is_foreign_mark(self.cluster, tag));
+        }
+        let is_changing_hands = tags != actual.tags;
+        let missing_mark = self.cluster.mark.as_ref().filter(|mark| !actual.tags.contains(mark));
+        tags.extend(missing_mark.cloned());
+        if is_changing_hands {
+            changes.push(Change::new("tags", actual.tags.join(","), tags.join(",")));
+        }
+        if !changes.is_empty() {
+            self.edit(
+                balancer,
+                Concern::Settings,
+                "update",
+                Edit::Settings(Box::new(settings), tags),
+                changes,
+            );
+        } else if let Some(mark) = missing_mark {
+            let action = Action::Tag(balancer.id.clone(), mark.clone());
+            let step =
+                Step::new(Concern::Settings, format!("tag {} with {mark}", actual.name), action);
+            self.diff.plan.push(step.locking(&balancer.id));
+        }
+        if let Some(units) = wanted.units().filter(|units| actual.units().unwrap_or(1) != *units) {
+            let change = Change::new("size_unit", actual.units().unwrap_or(1), units);
+            self.edit(
+                balancer,
+                Concern::Settings,
+                "resize",
+                Edit::Size(wanted.size.clone(), wanted.size_unit),
+                [change],
+            );
+        }
+        if !wanted.name.is_empty() && wanted.name != actual.name {
+            if let Some(namesake) = &self.observed.namesake {
+                let message = format!(
+                    "load balancer {} has this name too, and is left alone; a name never adopts, only {} does",
+                    namesake.id, ID.key
+                );
+                self.report(Problem::warning(NAME.key, message).with_reason("NameInUse"));
+            }
+            let change = Change::new("name", &actual.name, &wanted.name);
+            self.edit(
+                balancer,
+                Concern::Settings,
+                "rename",
+                Edit::Name(wanted.name.clone()),
+                [change],
+            );
+        }
+    }
+
+    fn edit(
+        &mut self,
+        balancer: &Balancer,
+        concern: Concern,
+        verb: &str,
+        edit: Edit,
+        changes: impl IntoIterator<Item = Change>,
+    ) {
+        let action = Action::Update(balancer.id.clone(), edit);
+        let step = Step::new(concern, format!("{verb} {}", balancer.shape.name), action);
+        self.diff.plan.push(step.changing(changes).locking(&balancer.id));
+    }
+
+    /// Two under the Service's own name come from a create that landed twice. Any other leftover
+    /// once served, and DNS may still point at it.
+    pub(super) fn tidy_leftovers(&mut self, balancer: &Balancer) {
+        let claimant = Claimant::of(&self.observed.service);
+        for leftover in &self.observed.leftovers {
+            let is_twin = claimant.made(balancer)
+                && claimant.made(leftover)
+                && claimant.publishes(balancer)
+                && claimant.recorded.as_ref() == Some(&balancer.id);
+            if is_twin {
+                self.diff.plan.push(delete(leftover, "", Facts::default()));
+            } else if !claimant.made(balancer) {
+                let message = format!(
+                    "load balancer {} no longer serves this Service, and is still billed",
+                    leftover.id
+                );
+                self.report(Problem::warning(ID.key, message).with_reason("LoadBalancerLeftOver"));
+            }
+        }
+    }
+}
+
+fn droplets(ids: &BTreeSet<u64>) -> String {
+    let ids: Vec<_> = ids.iter().map(u64::to_string).collect();
+    let noun = if ids.len() == 1 { "droplet" } else { "droplets" };
+    format!("{noun} {}", some_names(ids.iter().map(String::as_str)))
+}

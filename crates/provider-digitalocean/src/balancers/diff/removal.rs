@@ -1,0 +1,64 @@
+//! What goes when the Service does.
+
+use provider_sdk::{Diff, Facts, Problem, Record, State};
+
+use super::{delete, letting_go, unseen, wrong_account};
+use crate::{
+    annotations::ID,
+    api::Balancer,
+    balancers::{
+        apply::Action,
+        observe::{Holding, Observed},
+        ownership,
+    },
+    config::Cluster,
+};
+
+pub(crate) fn removal(cluster: &Cluster, observed: &Observed) -> Diff<Action> {
+    let service = &observed.service;
+    let mut diff = Diff::new(State::Absent);
+    let mut keep = |key, why: String| {
+        diff.problems.push(Problem::warning(key, why).with_reason("LoadBalancerKept"));
+    };
+    let mut doomed: Vec<&Balancer> = observed.leftovers.iter().map(|it| &**it).collect();
+    match &observed.holding {
+        Holding::Nothing | Holding::Lost(_) => {}
+        Holding::Unseen => return Diff::new(unseen()),
+        Holding::WrongAccount => {
+            let mut blocked = Diff::new(State::Blocked);
+            blocked.problems.push(wrong_account());
+            return blocked;
+        }
+        Holding::Disputed(_) => {
+            keep(ID.key, "a load balancer that is not provably this Service's is kept".into())
+        }
+        Holding::Balancer { balancer, heir } => {
+            let id = &balancer.id;
+            if let Some(heir) = heir {
+                keep(
+                    ID.key,
+                    format!(
+                        "load balancer {id} is kept for Service {heir}, which points at it too"
+                    ),
+                );
+            } else if let Some(mark) = ownership::other_cluster(cluster, balancer) {
+                keep(
+                    ID.key,
+                    format!("load balancer {id} is kept: it is tagged {mark}, for another cluster"),
+                );
+            } else if ownership::is_adopting(service, balancer) && Record::of(service).is_some() {
+                keep(
+                    ID.key,
+                    format!("load balancer {id} is kept: this Service never took it over"),
+                );
+            } else {
+                doomed.push(balancer);
+            }
+        }
+    }
+    for balancer in doomed {
+        diff.plan.push(delete(balancer, &service.uid, Facts::default()));
+    }
+    diff.facts = letting_go();
+    diff
+}
