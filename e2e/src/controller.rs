@@ -99,7 +99,7 @@ impl Controller {
     /// Waits until `count` more reconciles have ended. Afterwards, what has not happened will not.
     pub async fn reconciles(&self, count: u32) -> Result<()> {
         let ended = async || self.metric(&["hawser_reconciles_total"]).await;
-        let target = ended().await? + f64::from(count);
+        let target = eventually(ended).await? + f64::from(count);
         eventually(async || {
             let ended = ended().await?;
             ensure!(ended >= target, "{ended} of {target} reconciles have ended");

@@ -1,0 +1,125 @@
+//! Edits made in the cloud's console.
+
+use crate::scene::*;
+
+#[tokio::test]
+async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let lb = scene.lb().start().await?;
+    let mut expected =
+        scene.serve(&service("web", &["type=REGIONAL", "allow-rules=ip:192.0.2.1"])).await?;
+    let id = text(&expected["id"]).to_owned();
+    let unmanaged = json!({
+        "name": "renamed", "project_id": "11111111-2222-4333-8444-555555555555",
+        "tls_cipher_policy": "STRONG", "size_unit": 4, "tags": [mark(), "billing"],
+    });
+    scene.cloud.edit_balancer(&id, |it| json_patch::merge(it, &unmanaged))?;
+    json_patch::merge(&mut expected, &unmanaged);
+    lb.reconciles(3).await?;
+    assert_eq!(scene.writes().len(), 1);
+
+    scene.cloud.edit_balancer(&id, |it| {
+        it["forwarding_rules"][0]["entry_port"] = json!(8080);
+        it["firewall"]["allow"] = json!([]);
+    })?;
+    let told = scene.event("web", "DriftRepaired").await?;
+    assert!(
+        told.contains("forwarding_rules: [tcp:8080 to")
+            && told.contains("firewall.allow: [] -> [ip:192.0.2.1]"),
+        "{told}"
+    );
+    assert_eq!(scene.balancer_of("web").await?, expected);
+
+    let edits = [
+        json!({"droplet_ids": [2]}),
+        json!({"droplet_ids": null, "tag": "k8s-worker"}),
+        json!({"tags": ["billing"]}),
+    ];
+    expected["tags"] = json!(["billing", mark()]);
+    for edit in edits {
+        scene.cloud.edit_balancer(&id, |it| {
+            it["tags"] = expected["tags"].clone();
+            json_patch::merge(it, &edit);
+        })?;
+        scene.cloud_sees("web", "", expected.clone()).await?;
+    }
+    lb.reconciles(2).await?;
+    assert_eq!(lb.metric(&["hawser_drift_repairs_total"]).await?, 4.0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_console_rename_is_undone_when_the_service_gives_the_name() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    let balancer = scene.serve(&service("web", &["name=shop"])).await?;
+    scene.cloud.edit_balancer(text(&balancer["id"]), |it| it["name"] = json!("other"))?;
+    assert!(scene.event("web", "DriftRepaired").await?.contains("name: other -> shop"));
+    scene.cloud_sees("web", "/name", json!("shop")).await
+}
+
+#[tokio::test]
+async fn makes_a_deleted_load_balancer_again_and_drops_the_dead_address_meanwhile() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    let old = scene.serve(&service("web", &["name=shop"])).await?;
+    scene.fail("POST", BALANCERS, usize::MAX, Mishap::Refuse(422, "not yet"));
+    scene.cloud.console("DELETE", &path_of(&old), Value::Null)?;
+    scene.sees(Service, "web", "/status/loadBalancer", json!({})).await?;
+    scene.cloud.heal();
+    assert!(scene.event("web", "LoadBalancerRecreated").await?.contains(text(&old["id"])));
+    let ready = scene.condition("web", "Ready").await?;
+    let new = scene.balancer_of("web").await?;
+    assert!(new["name"] == "shop" && new["ip"] != old["ip"]);
+    assert_eq!(ready["status"]["loadBalancer"]["ingress"][0]["ip"], new["ip"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn report_mode_tells_and_waits_while_the_cluster_is_still_followed() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let lb = scene.lb().flags("--drift=report").start().await?;
+    let balancer = scene.serve(&service("web", &[])).await?;
+    scene.cloud.edit_balancer(text(&balancer["id"]), |it| {
+        (it["health_check"]["port"], it["droplet_ids"]) = (json!(1234), json!([1]));
+    })?;
+    let told = scene.event("web", "DriftDetected").await?;
+    assert!(told.contains("add droplet 2") && told.contains("http:1234"), "{told}");
+    lb.reconciles(3).await?;
+    assert_eq!(scene.writes().len(), 1);
+
+    scene.join([3]).await?;
+    scene.has_backends("web", &[1, 2, 3]).await?;
+    lb.reconciles(2).await?;
+    scene.cloud_sees("web", "/health_check/port", json!(1234)).await?;
+
+    scene.cloud.console("DELETE", &path_of(&balancer), Value::Null)?;
+    assert_eq!(
+        scene.condition("web", "LoadBalancerLost").await?["status"]["loadBalancer"],
+        json!({})
+    );
+    assert!(scene.cloud.balancers().is_empty());
+    scene.annotate("web", &["example.com/touched=1"]).await?;
+    scene.condition("web", "Ready").await.map(drop)
+}
+
+#[tokio::test]
+async fn sweeps_stretch_when_the_accounts_quota_is_nearly_spent() -> Result<()> {
+    let scene = Scene::new(Behaviour { calls_per_minute: 10_000, ..Behaviour::default() }).await?;
+    scene.join([1]).await?;
+    let address = scene.cloud.url().trim_start_matches("http://").trim_end_matches('/').parse()?;
+    for _ in 0..4950 {
+        e2e::web::exchange(
+            address,
+            &format!("GET /v2/regions HTTP/1.0\r\nAuthorization: Bearer {TOKEN}\r\n\r\n"),
+        )
+        .await?;
+    }
+    let lb = scene.lb().flags("--v=4").start().await?;
+    scene.serve(&service("web", &[])).await?;
+    lb.says("stretching the sweep to fit the budget").await?;
+    // What a user waits for still goes through.
+    scene.serve(&service("next", &[])).await?;
+    assert!(scene.cloud.calls().iter().all(|call| call.status != 429));
+    Ok(())
+}

@@ -1,0 +1,145 @@
+use std::collections::BTreeSet;
+
+use crate::scene::*;
+
+const SUBJECT: &str = "hawser-firewall-controller";
+
+fn firewall_controller(scene: &Scene, flags: &str) -> Launch {
+    let launch = scene.launch("firewall-controller").unwrap().flags(flags);
+    launch
+        .env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes")
+        .env("PUBLIC_ACCESS_FIREWALL_TAGS", "k8s-worker")
+}
+
+fn node_port(name: &str, port: u16) -> Value {
+    json!({"metadata": {"name": name}, "spec": {"type": "NodePort", "ports": [{"port": 80, "nodePort": port}]}})
+}
+
+fn to_everyone(port: u16) -> Vec<String> {
+    vec![format!("tcp/{port} 0.0.0.0/0"), format!("tcp/{port} ::/0")]
+}
+
+fn probes_of(balancer: &Value) -> Vec<String> {
+    vec![format!("tcp/10256 {}", text(&balancer["id"]))]
+}
+
+async fn opens(scene: &Scene, expected: &[Vec<String>]) -> Result<()> {
+    let expected = BTreeSet::from_iter(expected.concat());
+    eventually(async || {
+        let found: Vec<_> = scene.cloud.firewalls().iter().map(permissions).collect();
+        ensure!(found == std::slice::from_ref(&expected), "it opens {found:?}, not {expected:?}");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn node_ports_open_and_close_with_their_services() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let controller = firewall_controller(&scene, "--drift-period=1h").start().await?;
+    assert!(
+        scene.event(SUBJECT, "CreatingFirewall").await?.contains("closes SSH and every other port")
+    );
+    controller.says("closes SSH").await?;
+    for (name, port) in [("a", 30001), ("b", 30002)] {
+        scene.cluster.create(Service, &node_port(name, port)).await?;
+    }
+    opens(&scene, &[to_everyone(30001), to_everyone(30002)]).await?;
+
+    let calls = scene.cloud.calls().len();
+    scene.annotate("a", &["example.com/unrelated=1"]).await?;
+    scene.annotate("a", &["kubernetes.digitalocean.com/firewall-managed=no"]).await?;
+    assert!(scene.event("a", "IgnoredSetting").await?.contains("\"no\" is read as true"));
+    assert_eq!(scene.cloud.calls().len(), calls);
+
+    scene.annotate("a", &["kubernetes.digitalocean.com/firewall-managed=false"]).await?;
+    opens(&scene, &[to_everyone(30002)]).await?;
+    scene.annotate("a", &["kubernetes.digitalocean.com/firewall-managed"]).await?;
+    scene.annotate("b", &["hawser/firewall-managed=false"]).await?;
+    opens(&scene, &[to_everyone(30001)]).await?;
+    scene.remove(Service, "a").await?;
+    opens(&scene, &[]).await
+}
+
+#[tokio::test]
+async fn a_shared_rule_goes_with_its_last_user_and_bad_input_never_widens_access() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    let controller = firewall_controller(&scene, "--drift-period=300ms").start().await?;
+    let mut narrow = service("narrow", &[]);
+    narrow["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
+    let (first, second) = (
+        scene.serve(&narrow).await?,
+        scene.serve(&service("second", &["allow-rules=cidr:192.0.2.0/24"])).await?,
+    );
+    let range = vec!["tcp/80 192.0.2.0/24".to_owned()];
+    opens(&scene, &[range.clone(), probes_of(&first), probes_of(&second)]).await?;
+    scene.remove(Service, "narrow").await?;
+    let alone = [range, probes_of(&second)];
+    opens(&scene, &alone).await?;
+
+    let writes = scene.writes();
+    scene.annotate("second", &["allow-rules=everyone"]).await?;
+    scene.condition("second", "InvalidSettings").await?;
+    let mut intruder = service("intruder", &[&pointing_at(&second)]);
+    intruder["spec"]["ports"][0]["port"] = json!(22);
+    scene.cluster.create(Service, &intruder).await?;
+    scene.condition("intruder", "HeldByAnotherService").await?;
+    controller.reconciles(3).await?;
+    assert_eq!(scene.writes(), writes);
+
+    scene.remove(Service, "intruder").await?;
+    scene.remove(Service, "second").await?;
+    opens(&scene, &[]).await
+}
+
+#[tokio::test]
+async fn undoes_or_reports_console_edits_and_touches_no_other_firewall() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let ssh = json!([{"protocol": "tcp", "ports": "22", "sources": {"addresses": ["0.0.0.0/0"]}}]);
+    let body = |name| json!({"name": name, "inbound_rules": ssh, "droplet_ids": [2]});
+    let reporter =
+        firewall_controller(&scene, "--drift-period=100ms --drift=report").start().await?;
+    opens(&scene, &[]).await?;
+    let path = format!("/v2/firewalls/{}", text(&scene.cloud.firewalls()[0]["id"]));
+    let admin = scene.cloud.console("POST", "/v2/firewalls", body("admin"))?["firewall"].take();
+    reporter.reconciles(1).await?;
+    scene.cloud.console("PUT", &path, body("nodes"))?;
+    assert!(scene.event(SUBJECT, "DriftDetected").await?.contains("tcp/22"));
+    assert_eq!(scene.writes().len(), 1);
+    reporter.stop().await?;
+
+    let controller = firewall_controller(&scene, "--drift-period=100ms").start().await?;
+    controller.reconciles(2).await?;
+    scene.cloud.console("PUT", &path, body("renamed"))?;
+    assert!(scene.event(SUBJECT, "DriftRepaired").await?.contains("name: renamed -> nodes"));
+    let [ours, other] = &scene.cloud.firewalls()[..] else { panic!("{:?}", scene.writes()) };
+    assert_eq!((permissions(ours).len(), items(&ours["outbound_rules"]).len()), (0, 3));
+    assert_eq!(
+        (&ours["droplet_ids"], &ours["tags"], other),
+        (&json!([2]), &json!(["k8s-worker"]), &admin)
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_create_whose_reply_is_lost_makes_one_firewall() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    scene.cloud.behave(|it| it.new_stays_hidden = std::time::Duration::from_secs(2));
+    scene.fail("POST", "/v2/firewalls", 1, Mishap::LoseReply);
+    let _controller = firewall_controller(&scene, "").start().await?;
+    scene.event(SUBJECT, "SyncFirewallFailed").await?;
+    scene.cluster.create(Service, &node_port("a", 30001)).await?;
+    opens(&scene, &[to_everyone(30001)]).await
+}
+
+#[tokio::test]
+async fn with_neither_variable_it_manages_nothing_and_says_so() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    scene.cluster.create(Service, &node_port("a", 30001)).await?;
+    let controller = scene.launch("firewall-controller")?.start().await?;
+    controller.says("managing no firewall: PUBLIC_ACCESS_FIREWALL_NAME and PUBLIC_ACCESS_FIREWALL_TAGS are not set").await?;
+    controller.stop().await?;
+    assert!(scene.cloud.calls().iter().all(|call| call.path == "/v2/regions"));
+    Ok(())
+}

@@ -1,0 +1,21 @@
+//! Every end-to-end test, in one binary, since linking is the slow part of a build.
+
+#![expect(clippy::indexing_slicing, clippy::unwrap_used, reason = "test code")]
+
+mod assets;
+mod balancers;
+mod certificates;
+mod docs;
+mod drift;
+mod firewall;
+mod leadership;
+mod nodes;
+mod ownership;
+mod plans;
+mod recorded;
+mod recovery;
+mod scene;
+mod simulator;
+mod startup;
+mod takeover;
+mod telemetry;

@@ -1,0 +1,196 @@
+use std::time::{Duration, Instant};
+
+use crate::scene::*;
+
+const HASTY: &str = "--node-deletion-grace=300ms --node-monitor-period=100ms";
+
+fn node_controller(scene: &Scene, flags: &str) -> Launch {
+    scene.launch("node-controller").unwrap().flags(flags)
+}
+
+async fn count_nodes(scene: &Scene) -> Result<usize> {
+    Ok(scene.cluster.list(Node).await?.len())
+}
+
+#[tokio::test]
+async fn two_hundred_joining_nodes_cost_at_most_ten_calls() -> Result<()> {
+    let scene = Scene::new(Behaviour::default()).await?;
+    let droplets: Vec<_> = (1..=204).map(|id| droplet(id, &format!("node-{id}"))).collect();
+    droplets.iter().for_each(|droplet| scene.cloud.put_droplet(droplet.clone()));
+    let _controller = node_controller(&scene, "").start().await?;
+    let nodes: Vec<_> = droplets.iter().take(200).map(node_of).collect();
+    for group in nodes.chunks(8) {
+        futures::future::try_join_all(group.iter().map(|node| scene.cluster.create(Node, node)))
+            .await?;
+    }
+    eventually(async || {
+        let nodes = scene.cluster.list(Node).await?;
+        let untainted: Vec<_> =
+            nodes.iter().filter(|node| node["spec"]["taints"].is_null()).collect();
+        for node in &untainted {
+            let is_whole = node["spec"]["providerID"].is_string()
+                && items(&node["status"]["addresses"]).len() == 3;
+            assert!(
+                is_whole && node["metadata"]["labels"].is_object(),
+                "the taint went first: {node}"
+            );
+        }
+        ensure!(untainted.len() == 200, "{} are initialised", untainted.len());
+        Ok(())
+    })
+    .await?;
+    println!("calls: {}", scene.cloud.calls().len());
+    assert!(scene.cloud.calls().len() <= 10);
+    Ok(())
+}
+
+#[tokio::test]
+async fn finds_a_droplet_that_appears_late_and_one_with_a_gpu() -> Result<()> {
+    let scene = Scene::new(quick()).await?;
+    let (late, mut gpu) = (droplet(1, "late"), droplet(2, "gpu"));
+    gpu["size_slug"] = json!("gpu-h100x1-80gb");
+    scene.cloud.put_droplet(gpu.clone());
+    let controller = node_controller(&scene, "").start().await?;
+    scene.cluster.create(Node, &node_of(&late)).await?;
+    scene.cluster.create(Node, &node_of(&gpu)).await?;
+    scene.sees(Node, "gpu", "/spec/providerID", json!("digitalocean://2")).await?;
+    assert_eq!(
+        scene.event("late", "InstanceNotFound").await?,
+        "no droplet has the name or address late"
+    );
+    assert_eq!(controller.metric(&["hawser_nodes_uninitialized"]).await?, 1.0);
+    scene.cloud.put_droplet(late);
+    scene.event("late", "Synced").await?;
+    scene.sees(Node, "late", "/spec/taints", Value::Null).await
+}
+
+#[tokio::test]
+async fn follows_a_droplet_that_is_switched_off_and_on_and_gets_a_new_address() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _controller = node_controller(&scene, HASTY)
+        .flags("--node-status-update-frequency=500ms")
+        .start()
+        .await?;
+    scene.set_ready("node-1", "Unknown").await?;
+    let mut stopped = droplet(1, "node-1");
+    stopped["status"] = json!("off");
+    scene.cloud.put_droplet(stopped);
+    scene
+        .sees(
+            Node,
+            "node-1",
+            "/spec/taints/0/key",
+            json!("node.cloudprovider.kubernetes.io/shutdown"),
+        )
+        .await?;
+
+    let mut moved = droplet(1, "node-1");
+    moved["networks"]["v4"][1]["ip_address"] = json!("198.18.9.9");
+    scene.cloud.put_droplet(moved);
+    scene.set_ready("node-1", "True").await?;
+    scene.sees(Node, "node-1", "/spec/taints", Value::Null).await?;
+    scene.sees(Node, "node-1", "/status/addresses/2/address", json!("198.18.9.9")).await
+}
+
+#[tokio::test]
+async fn deletes_a_node_only_after_the_grace_period_and_a_read_by_id() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _controller =
+        node_controller(&scene, "--node-deletion-grace=3s --node-monitor-period=100ms")
+            .start()
+            .await?;
+    scene.set_ready("node-1", "False").await?;
+    let destroyed_at = Instant::now();
+    scene.cloud.destroy_droplet(1);
+    scene.gone(Node, "node-1").await?;
+    assert!(destroyed_at.elapsed() >= Duration::from_secs(3));
+    assert_eq!(scene.cloud.calls().last().unwrap().to_string(), "GET /v2/droplets/1 -> 404");
+    assert!(scene.event("node-1", "DeletingNode").await?.contains("digitalocean://1"));
+    assert_eq!(count_nodes(&scene).await?, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_error_or_the_wrong_account_deletes_nothing() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    for node in ["node-1", "node-2"] {
+        scene.set_ready(node, "Unknown").await?;
+    }
+    for status in [401, 429, 500] {
+        scene.fail("", "/", usize::MAX, Mishap::Refuse(status, "no"));
+        node_controller(&scene, HASTY).spawn()?.reconciles(4).await?;
+        scene.cloud.heal();
+    }
+    let token = scene.cluster.folder().join("token");
+    std::fs::write(&token, OTHER_ACCOUNTS_TOKEN)?;
+    let controller =
+        node_controller(&scene, HASTY).env("DO_ACCESS_TOKEN_FILE", &token).start().await?;
+    for node in ["node-1", "node-2"] {
+        assert!(scene.event(node, "NodeDeletionHeldBack").await?.contains("right account"));
+    }
+    assert_eq!(controller.metric(&["hawser_node_deletions_held_back"]).await?, 2.0);
+
+    std::fs::write(&token, TOKEN)?;
+    eventually(async || {
+        (controller.metric(&["deletions_held_back"]).await? == 0.0).then_some(()).context("held")
+    })
+    .await?;
+    assert_eq!(count_nodes(&scene).await?, 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_large_reclaim_is_no_reason_to_hold_back() -> Result<()> {
+    let scene = Scene::new(Behaviour::default()).await?;
+    scene.join(1..=25).await?;
+    for id in 2..=25 {
+        scene.cloud.destroy_droplet(id);
+        scene.set_ready(&format!("node-{id}"), "Unknown").await?;
+    }
+    let _controller = node_controller(&scene, "--node-deletion-grace=1s").start().await?;
+    eventually(async || (count_nodes(&scene).await? == 1).then_some(()).context("Nodes are left"))
+        .await?;
+    assert_eq!(scene.cloud.calls().iter().filter(|call| call.status == 404).count(), 24);
+    assert!(scene.warnings().await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn leaves_alone_nodes_that_are_not_the_clouds() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let mut foreign = node_of(&droplet(1, "foreign"));
+    foreign["spec"]["providerID"] = json!("metal://rack4-7");
+    let mut before = Vec::new();
+    for mut node in [foreign, json!({"metadata": {"name": "plain"}})] {
+        node["status"] = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+        before.push(scene.cluster.create(Node, &node).await?);
+    }
+    let mut stillborn = node_of(&droplet(9, "stillborn"));
+    (stillborn["spec"]["providerID"], stillborn["status"]) = (json!("digitalocean://9"), json!({}));
+    scene.cluster.create(Node, &stillborn).await?;
+
+    let _controller = node_controller(&scene, HASTY).start().await?;
+    assert!(scene.event("stillborn", "InstanceNotFound").await?.contains("digitalocean://9"));
+    scene.gone(Node, "stillborn").await?;
+    for node in before {
+        assert_eq!(scene.cluster.get(Node, text(&node["metadata"]["name"])).await?, node);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn unready_nodes_leave_room_for_a_new_one_under_the_real_rate_limit() -> Result<()> {
+    let scene = Scene::new(Behaviour::default()).await?;
+    scene.join(1..=20).await?;
+    for id in 1..=20 {
+        scene.set_ready(&format!("node-{id}"), "Unknown").await?;
+    }
+    // Five hundred times as hasty as the default, and the checks still fit the budget.
+    let controller = node_controller(&scene, "--node-monitor-period=10ms").start().await?;
+    controller.reconciles(160).await?;
+    scene.cloud.put_droplet(droplet(21, "new"));
+    scene.cluster.create(Node, &node_of(&droplet(21, "new"))).await?;
+    scene.event("new", "Synced").await?;
+    assert_eq!(controller.metric(&["hawser_cloud_throttled_total"]).await?, 0.0);
+    Ok(())
+}

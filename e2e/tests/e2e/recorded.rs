@@ -1,0 +1,294 @@
+//! Replays the recordings of the vendor's CCM through the real binaries. What is compared is the
+//! state that the cloud ends in: the recorded request is sent to a second simulator for that.
+
+use cloud_sim::digitalocean::DigitalOcean;
+use e2e::departures::{self, cases};
+
+use crate::scene::*;
+
+const CLOUD: &str = "digitalocean";
+
+/// Empties the cluster, and puts a fresh cloud with the world's resources in place of the old.
+async fn enter(scene: &mut Scene, world: &Value) -> Result<()> {
+    for service in scene
+        .cluster
+        .list(Service)
+        .await?
+        .iter()
+        .filter(|it| it["metadata"]["name"] != "kubernetes")
+    {
+        let name = text(&service["metadata"]["name"]);
+        scene.cluster.patch(Service, name, json!({"metadata": {"finalizers": null}})).await?;
+        scene.remove(Service, name).await?;
+    }
+    for node in scene.cluster.list(Node).await? {
+        scene.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
+    }
+    check_against_spec(&scene.cloud);
+    scene.0.cloud = cloud_of(world).await?;
+    for node in items(&world["nodes"]) {
+        scene.cluster.create(Node, node).await?;
+    }
+    Ok(())
+}
+
+async fn cloud_of(world: &Value) -> Result<DigitalOcean> {
+    let cloud = DigitalOcean::start(quick()).await?;
+    items(&world["droplets"]).iter().for_each(|droplet| cloud.put_droplet(droplet.clone()));
+    items(&world["certificates"]).iter().for_each(|it| cloud.add_certificate(it.clone()));
+    Ok(cloud)
+}
+
+/// The world's token is the one variable that is not taken over: the simulator has its own.
+fn launch(scene: &Scene, name: &str, variables: &[&Value]) -> Result<Launch> {
+    let variables = variables.iter().flat_map(|set| set.as_object().unwrap());
+    let launch = scene.launch(name)?.env("DO_CLUSTER_ID", "");
+    Ok(variables
+        .filter(|(name, _)| *name != "DO_ACCESS_TOKEN")
+        .fold(launch, |it, (name, value)| it.env(name, text(value))))
+}
+
+/// Waits until the controller has said its last word on the Service, if it is the controller's.
+async fn settled(scene: &Scene, name: &str) -> Result<Value> {
+    eventually(async || {
+        let service = scene.cluster.get(Service, name).await?;
+        let is_served = service["spec"]["type"] == "LoadBalancer"
+            && service["spec"]["loadBalancerClass"].is_null();
+        let reason = text(&service["status"]["conditions"][0]["reason"]);
+        ensure!(!is_served || !["", "Provisioning"].contains(&reason), "{name} is {reason:?}");
+        Ok(service)
+    })
+    .await
+}
+
+async fn check_service(scene: &Scene, world: &Value, case: &Value) -> Result<()> {
+    let service = settled(scene, text(&case["service"]["metadata"]["name"])).await?;
+    let mut expect = case["expect"].clone();
+    if let Some(like) = expect["like"].as_str() {
+        let mut base = departures::recorded(CLOUD, "services")?
+            .into_iter()
+            .find(|it| it["name"] == like)
+            .unwrap();
+        json_patch::merge(&mut base["expect"], &expect);
+        expect = base["expect"].take();
+    }
+    let mut added = service["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    added.retain(|key, value| {
+        !key.starts_with("hawser/") && case["service"]["metadata"]["annotations"][key] != *value
+    });
+    let ingress = &service["status"]["loadBalancer"]["ingress"];
+
+    if expect["create"].is_null() {
+        let own_name = default_name(&service);
+        ensure!(
+            scene.cloud.calls().iter().all(|call| call.body["name"] != own_name),
+            "a create was sent"
+        );
+        ensure!(ingress.is_null() && added.is_empty(), "it was changed: {service}");
+        if expect["refused"] == true {
+            ensure!(service["status"]["conditions"][0]["status"] == "False", "it is not refused");
+            ensure!(
+                message(&service).contains(&format!("{}: ", text(&expect["annotation"]))),
+                "{}",
+                message(&service)
+            );
+        } else {
+            ensure!(
+                items(&service["metadata"]["finalizers"]) == items(&expect["finalizers"]),
+                "wrong finalizers"
+            );
+        }
+        return Ok(());
+    }
+
+    let actual = scene
+        .balancer_of(text(&service["metadata"]["name"]))
+        .await
+        .with_context(|| message(&service).to_owned())?;
+    let fill_in = |template: &Value| -> Result<Value> {
+        let own_ip = if expect["create"]["ip"].is_null() { text(&actual["ip"]) } else { "" };
+        let pairs = [
+            ("$DEFAULT_NAME", &*default_name(&service)),
+            ("$LB_ID", text(&actual["id"])),
+            (text(&world["new_load_balancer"]["ip"]), own_ip),
+            (text(&world["new_load_balancer"]["ip_if_internal"]), own_ip),
+            (text(&world["new_load_balancer"]["ipv6_if_dualstack"]), text(&actual["ipv6"])),
+        ];
+        let replace = |json: String, (from, to): &(&str, &str)| {
+            json.replace(&format!("\"{from}\""), &format!("\"{to}\""))
+        };
+        Ok(serde_json::from_str(&pairs.iter().fold(template.to_string(), replace))?)
+    };
+    let recorded = build(&cloud_of(world).await?, fill_in(&expect["create"])?)?;
+    let keys = actual.as_object().unwrap().keys().chain(recorded.as_object().unwrap().keys());
+    for key in keys.filter(|key| !["id", "ip", "ipv6", "created_at"].contains(&key.as_str())) {
+        ensure!(actual[key] == recorded[key], "{key} is {}, not {}", actual[key], recorded[key]);
+    }
+    ensure!(
+        Value::Object(added.clone()) == fill_in(&expect["annotations_added"])?,
+        "it added {added:?}"
+    );
+    let mut expected_ingress = fill_in(&expect["status"]["ingress"])?;
+    if let Some(mode) = expect.get("ip_mode") {
+        expected_ingress
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|entry| entry["ipMode"] = mode.clone());
+    }
+    ensure!(*ingress == expected_ingress, "the status is {ingress}, not {expected_ingress}");
+    Ok(())
+}
+
+fn conclude(results: Vec<(&Value, Result<()>)>, count: usize) {
+    let failures: Vec<_> = results
+        .iter()
+        .filter_map(|(case, it)| Some(format!("{}: {:#}", case["name"], it.as_ref().err()?)))
+        .collect();
+    assert!(failures.is_empty(), "{failures:#?}");
+    assert_eq!(results.len(), count);
+}
+
+#[tokio::test]
+async fn services() -> Result<()> {
+    let (mut scene, world, cases) =
+        (Scene::new(quick()).await?, departures::world(CLOUD)?, cases(CLOUD, "services")?);
+    enter(&mut scene, &world).await?;
+    for case in &cases {
+        scene.cluster.create(Service, &case["service"]).await?;
+    }
+    let _lb = launch(&scene, "lb-controller", &[&world["env"]])?.start().await?;
+    let mut results = Vec::new();
+    for case in &cases {
+        results.push((case, check_service(&scene, &world, case).await));
+    }
+    conclude(results, 155);
+    Ok(())
+}
+
+#[tokio::test]
+async fn services_in_other_worlds() -> Result<()> {
+    let (mut scene, cases) = (Scene::new(quick()).await?, cases(CLOUD, "services-other-worlds")?);
+    let mut results = Vec::new();
+    for case in &cases {
+        let mut world = departures::world(CLOUD)?;
+        json_patch::merge(&mut world, &case["world"]);
+        enter(&mut scene, &world).await?;
+        let _lb = launch(&scene, "lb-controller", &[&world["env"]])?.start().await?;
+        scene.cluster.create(Service, &case["service"]).await?;
+        results.push((case, check_service(&scene, &world, case).await));
+    }
+    conclude(results, 14);
+    Ok(())
+}
+
+#[tokio::test]
+async fn nodes() -> Result<()> {
+    let (scene, cases) = (Scene::new(quick()).await?, cases(CLOUD, "nodes")?);
+    for case in &cases {
+        if !case["droplet"].is_null() {
+            scene.cloud.put_droplet(case["droplet"].clone());
+        }
+        scene.cluster.create(Node, &case["node"]).await?;
+    }
+    let flags = "--node-deletion-grace=200ms --node-monitor-period=100ms --node-status-update-frequency=300ms";
+    let controller = launch(&scene, "node-controller", &[&departures::world(CLOUD)?["env"]])?
+        .flags(flags)
+        .start()
+        .await?;
+    scene.gone(Node, "gone").await?;
+    controller.reconciles(100).await?;
+
+    let nodes = scene.cluster.list(Node).await?;
+    let check = |case: &Value| {
+        let node =
+            nodes.iter().find(|it| it["metadata"]["name"] == case["node"]["metadata"]["name"]);
+        let state = node.map_or(json!({"deleted": true}), |node| {
+            json!({
+                "providerID": node["spec"]["providerID"],
+                "labels": node["metadata"]["labels"].as_object().cloned().unwrap_or_default(),
+                "addresses": items(&node["status"]["addresses"]),
+                "taints": items(&node["spec"]["taints"]),
+            })
+        });
+        ensure!(state == case["expect"], "it is {state}");
+        Ok(())
+    };
+    conclude(cases.iter().map(|case| (case, check(case))).collect(), 22);
+    for (node, reason) in [
+        ("no-droplet", "InstanceNotFound"),
+        ("public-only", "NodeNotInitialized"),
+        ("node-ip-foreign", "NodeNotInitialized"),
+    ] {
+        scene.event(node, reason).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn firewalls() -> Result<()> {
+    let (mut scene, world, cases) =
+        (Scene::new(quick()).await?, departures::world(CLOUD)?, cases(CLOUD, "firewall")?);
+    let mut results = Vec::new();
+    for case in &cases {
+        enter(&mut scene, &world).await?;
+        results.push((case, check_firewall(&scene, &world, case).await));
+    }
+    conclude(results, 17);
+    Ok(())
+}
+
+async fn check_firewall(scene: &Scene, world: &Value, case: &Value) -> Result<()> {
+    let (variables, reference) = ([&world["env"], &world["firewall_env"]], cloud_of(world).await?);
+    for cloud in [&scene.cloud, &reference] {
+        cloud.console("POST", "/v2/tags", json!({"name": "k8s-edge"}))?;
+    }
+    let _lb = launch(scene, "lb-controller", &variables)?.start().await?;
+    let mut expected = case["expect"]["firewall"].to_string();
+    for service in items(&case["services"]) {
+        let name = text(&service["metadata"]["name"]);
+        scene.cluster.create(Service, service).await?;
+        let id = settled(scene, name).await?["metadata"]["annotations"][ID].take();
+        expected = expected.replace(&format!("\"$LB_ID:{name}\""), &id.to_string());
+    }
+    let firewall = launch(scene, "firewall-controller", &variables)?
+        .flags("--drift-period=50ms")
+        .start()
+        .await?;
+    firewall.reconciles(3).await?;
+
+    let recorded =
+        reference.console("POST", "/v2/firewalls", serde_json::from_str(&expected)?)?["firewall"]
+            .take();
+    let essence = |it: &Value| {
+        let mut outbound: Vec<_> =
+            items(&it["outbound_rules"]).iter().map(Value::to_string).collect();
+        outbound.sort();
+        json!([it["name"], it["tags"], it["droplet_ids"], permissions(it), outbound])
+    };
+    let actual: Vec<_> = scene.cloud.firewalls().iter().map(essence).collect();
+    ensure!(actual == [essence(&recorded)], "it is {}, not {}", json!(actual), essence(&recorded));
+    ensure!(
+        scene.writes().iter().filter(|it| it.contains("firewalls")).count() == 1,
+        "{:?}",
+        scene.writes()
+    );
+    Ok(())
+}
+
+#[test]
+fn every_departure_names_a_case_and_changes_it() -> Result<()> {
+    for departure in departures::table(CLOUD)? {
+        for (key, patch) in departure["cases"].as_object().unwrap() {
+            let (file, name) = key.split_once('/').unwrap();
+            let case = departures::recorded(CLOUD, file)?
+                .into_iter()
+                .find(|it| it["name"] == name)
+                .context(key.clone())?;
+            let mut patched = case["expect"].clone();
+            json_patch::merge(&mut patched, patch);
+            assert_ne!(patched, case["expect"], "{key}");
+        }
+    }
+    Ok(())
+}

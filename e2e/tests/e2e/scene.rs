@@ -1,0 +1,257 @@
+//! What the tests share: a quick world, builders for its objects, and checks made after each test.
+
+use std::{collections::BTreeSet, ops::Deref, sync::LazyLock, time::Duration};
+
+pub(crate) use anyhow::{Context, Result, ensure};
+use cloud_sim::{Call, digitalocean::DigitalOcean};
+pub(crate) use cloud_sim::{
+    Fault, Mishap, Transport,
+    digitalocean::{Behaviour, OTHER_ACCOUNTS_TOKEN, TOKEN, droplet},
+};
+pub(crate) use e2e::{
+    CLUSTER_ID, Controller, Kind::*, Launch, eventually, items, node_of, text, until,
+};
+use e2e::{World, spec::Spec};
+pub(crate) use serde_json::{Value, json};
+
+pub(crate) const ID: &str = "kubernetes.digitalocean.com/load-balancer-id";
+pub(crate) const DISOWN: &str = "service.kubernetes.io/do-loadbalancer-disown";
+pub(crate) const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+pub(crate) const BALANCERS: &str = "/v2/load_balancers";
+
+pub(crate) static SPEC: LazyLock<Option<Spec>> =
+    LazyLock::new(|| Spec::from_environment().unwrap());
+
+pub(crate) struct Scene(pub(crate) World);
+
+/// A cloud that keeps no test waiting.
+pub(crate) fn quick() -> Behaviour {
+    Behaviour {
+        calls_per_minute: 250_000,
+        calls_per_hour: 5_000_000,
+        provisioning: Duration::from_millis(100),
+        health_second: Duration::from_millis(10),
+        resize_lock: Duration::ZERO,
+        ..Behaviour::default()
+    }
+}
+
+impl Scene {
+    pub(crate) async fn new(behaviour: Behaviour) -> Result<Self> {
+        World::start(behaviour).await.map(Self)
+    }
+
+    /// A quick world with the initialised Nodes `node-1` and `node-2`.
+    pub(crate) async fn with_nodes() -> Result<Self> {
+        let scene = Self::new(quick()).await?;
+        scene.join(1..=2).await?;
+        Ok(scene)
+    }
+
+    /// Adds droplets with these IDs, and their initialised Nodes.
+    pub(crate) async fn join(&self, ids: impl IntoIterator<Item = u16>) -> Result<()> {
+        for id in ids {
+            let droplet = droplet(id, &format!("node-{id}"));
+            self.cloud.put_droplet(droplet.clone());
+            self.cluster.create(Node, &initialised(&droplet)).await?;
+        }
+        Ok(())
+    }
+
+    /// An lb-controller that sweeps five times a second.
+    pub(crate) fn lb(&self) -> Launch {
+        self.launch("lb-controller").unwrap().flags("--drift-period=200ms")
+    }
+
+    /// Creates the Service and waits until it is ready. Returns its load balancer.
+    pub(crate) async fn serve(&self, service: &Value) -> Result<Value> {
+        let name = text(&service["metadata"]["name"]);
+        self.cluster.create(Service, service).await?;
+        self.event(name, "EnsuredLoadBalancer").await?;
+        self.balancer_of(name).await
+    }
+
+    pub(crate) async fn annotate(&self, name: &str, pairs: &[&str]) -> Result<Value> {
+        self.cluster
+            .patch(Service, name, json!({"metadata": {"annotations": annotations(pairs)}}))
+            .await
+    }
+
+    pub(crate) async fn set_ready(&self, node: &str, status: &str) -> Result<Value> {
+        let patch = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+        self.cluster.patch(Node, &format!("{node}/status"), patch).await
+    }
+
+    /// Waits until the part of an object at a JSON pointer has this value.
+    pub(crate) async fn sees(
+        &self,
+        kind: e2e::Kind,
+        name: &str,
+        pointer: &str,
+        value: Value,
+    ) -> Result<()> {
+        eventually(async || has(&self.cluster.get(kind, name).await?, pointer, &value)).await
+    }
+
+    /// The same for the Service's load balancer.
+    pub(crate) async fn cloud_sees(&self, name: &str, pointer: &str, value: Value) -> Result<()> {
+        eventually(async || has(&self.balancer_of(name).await?, pointer, &value)).await
+    }
+
+    pub(crate) async fn has_backends(&self, name: &str, ids: &[u64]) -> Result<()> {
+        self.cloud_sees(name, "/droplet_ids", json!(ids.iter().rev().collect::<Vec<_>>())).await
+    }
+
+    pub(crate) async fn remove(&self, kind: e2e::Kind, name: &str) -> Result<()> {
+        self.cluster.delete(kind, name).await?;
+        self.gone(kind, name).await
+    }
+
+    pub(crate) async fn gone(&self, kind: e2e::Kind, name: &str) -> Result<()> {
+        eventually(async || {
+            (!self.cluster.has(kind, name).await?).then_some(()).context(format!("{name} exists"))
+        })
+        .await
+    }
+
+    /// The reasons of all Warning Events so far.
+    pub(crate) async fn warnings(&self) -> Result<BTreeSet<String>> {
+        let events =
+            self.cluster.list(Event).await?.into_iter().filter(|it| it["type"] == "Warning");
+        Ok(events.map(|it| text(&it["reason"]).to_owned()).collect())
+    }
+
+    pub(crate) fn writes(&self) -> Vec<String> {
+        self.cloud.calls().iter().filter(|call| call.is_write()).map(Call::to_string).collect()
+    }
+
+    pub(crate) fn fail(
+        &self,
+        method: &'static str,
+        path_prefix: &str,
+        times: usize,
+        mishap: Mishap,
+    ) {
+        self.cloud.inject(Fault { method, path_prefix: path_prefix.into(), times, mishap });
+    }
+
+    /// Makes a load balancer in the console: a REGIONAL one for droplet 1, with `fields` merged in.
+    pub(crate) fn build_by_hand(&self, fields: Value) -> Result<Value> {
+        let rule = json!({"entry_protocol": "tcp", "entry_port": 22, "target_protocol": "tcp", "target_port": 22});
+        let mut body = json!({"name": "by-hand", "region": "fra1", "droplet_ids": [1], "forwarding_rules": [rule]});
+        json_patch::merge(&mut body, &fields);
+        build(&self.cloud, body)
+    }
+}
+
+impl Deref for Scene {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.0
+    }
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        // The harness shows this only for a test that fails.
+        println!("{}", self.last_words());
+        if !std::thread::panicking() {
+            for (name, log) in self.controller_logs() {
+                assert!(!log.contains("panicked") && !log.contains("sim-token"), "in {name}");
+            }
+            check_against_spec(&self.cloud);
+        }
+    }
+}
+
+pub(crate) fn check_against_spec(cloud: &DigitalOcean) {
+    if let Some(spec) = &*SPEC {
+        let violations: BTreeSet<_> =
+            cloud.calls().iter().flat_map(|call| spec.violations(call)).collect();
+        assert!(violations.is_empty(), "{violations:#?}");
+    }
+}
+
+/// Creates a load balancer that is active at once, and returns it.
+pub(crate) fn build(cloud: &DigitalOcean, body: Value) -> Result<Value> {
+    let mut usual = Duration::ZERO;
+    cloud.behave(|it| std::mem::swap(&mut it.provisioning, &mut usual));
+    let created = cloud.console("POST", BALANCERS, body);
+    cloud.behave(|it| it.provisioning = usual);
+    let path = format!("{BALANCERS}/{}", text(&created?["load_balancer"]["id"]));
+    Ok(cloud.console("GET", &path, Value::Null)?["load_balancer"].take())
+}
+
+fn has(object: &Value, pointer: &str, value: &Value) -> Result<()> {
+    let found = object.pointer(pointer).unwrap_or(&Value::Null);
+    ensure!(found == value, "{pointer} is {found}, not {value}");
+    Ok(())
+}
+
+pub(crate) fn initialised(droplet: &Value) -> Value {
+    let interfaces =
+        items(&droplet["networks"]["v4"]).iter().chain(items(&droplet["networks"]["v6"]));
+    let address = |it: &Value| json!({"type": if it["type"] == "public" { "ExternalIP" } else { "InternalIP" }, "address": it["ip_address"]});
+    let mut node = node_of(droplet);
+    node["spec"] = json!({"providerID": format!("digitalocean://{}", droplet["id"])});
+    node["status"]["addresses"] = interfaces.map(address).collect();
+    node
+}
+
+/// A LoadBalancer Service on port 80.
+pub(crate) fn service(name: &str, pairs: &[&str]) -> Value {
+    json!({
+        "metadata": {"name": name, "annotations": annotations(pairs)},
+        "spec": {"type": "LoadBalancer", "ports": [{"name": "http", "port": 80}]},
+    })
+}
+
+/// From `key=value`, or a bare key to remove it. A key without a slash gets the vendor's prefix.
+pub(crate) fn annotations(pairs: &[&str]) -> Value {
+    let entry = |pair: &&str| {
+        let (key, value) =
+            pair.split_once('=').map_or((*pair, Value::Null), |(key, value)| (key, json!(value)));
+        (long_key(key), value)
+    };
+    Value::Object(pairs.iter().map(entry).collect())
+}
+
+pub(crate) fn long_key(key: &str) -> String {
+    if key.contains('/') {
+        key.to_owned()
+    } else {
+        format!("service.beta.kubernetes.io/do-loadbalancer-{key}")
+    }
+}
+
+pub(crate) fn pointing_at(balancer: &Value) -> String {
+    format!("{ID}={}", text(&balancer["id"]))
+}
+
+pub(crate) fn path_of(balancer: &Value) -> String {
+    format!("{BALANCERS}/{}", text(&balancer["id"]))
+}
+
+pub(crate) fn message(service: &Value) -> &str {
+    text(&service["status"]["conditions"][0]["message"])
+}
+
+pub(crate) fn default_name(service: &Value) -> String {
+    format!("a{}", text(&service["metadata"]["uid"]).replace('-', "")).chars().take(32).collect()
+}
+
+pub(crate) fn mark() -> String {
+    format!("k8s:{CLUSTER_ID}")
+}
+
+/// Every inbound permission of a firewall, as `protocol/port source`.
+pub(crate) fn permissions(firewall: &Value) -> BTreeSet<String> {
+    let each = |rule: &Value| {
+        let sources = rule["sources"].as_object().unwrap().values().flat_map(items);
+        sources
+            .map(|it| format!("{}/{} {}", text(&rule["protocol"]), text(&rule["ports"]), text(it)))
+            .collect::<Vec<_>>()
+    };
+    items(&firewall["inbound_rules"]).iter().flat_map(each).collect()
+}
