@@ -21,7 +21,13 @@ pub struct NodeView {
     pub addresses: Vec<NodeAddress>,
     /// The kubelet's `--node-ip`, as it was typed.
     pub provided_ip: Option<String>,
+    pub pod_cidrs: Vec<String>,
     pub ready: bool,
+    /// The kubelet has fallen silent: Ready is Unknown, and not merely False or missing.
+    pub unreachable: bool,
+    /// The status and reason of the NetworkUnavailable condition.
+    pub network_unavailable: Option<(bool, String)>,
+    pub cordoned: bool,
     pub deleting: bool,
 }
 
@@ -95,7 +101,9 @@ impl From<&Node> for NodeView {
     fn from(node: &Node) -> Self {
         let (meta, spec, status) = (&node.metadata, node.spec.as_ref(), node.status.as_ref());
         let addresses = status.and_then(|s| s.addresses.as_ref()).into_iter().flatten();
-        let mut conditions = status.and_then(|s| s.conditions.as_ref()).into_iter().flatten();
+        let condition =
+            |kind: &str| status?.conditions.as_ref()?.iter().find(|it| it.type_ == kind);
+        let readiness = condition("Ready").map(|it| it.status.as_str());
         Self {
             name: meta.name.clone().unwrap_or_default(),
             uid: meta.uid.clone().unwrap_or_default(),
@@ -112,7 +120,14 @@ impl From<&Node> for NodeView {
                 .annotations
                 .as_ref()
                 .and_then(|all| all.get(PROVIDED_IP_ANNOTATION).cloned()),
-            ready: conditions.any(|c| c.type_ == "Ready" && c.status == "True"),
+            pod_cidrs: spec
+                .and_then(|s| s.pod_cidrs.clone().or_else(|| Some(vec![s.pod_cidr.clone()?])))
+                .unwrap_or_default(),
+            ready: readiness == Some("True"),
+            unreachable: readiness == Some("Unknown"),
+            network_unavailable: condition("NetworkUnavailable")
+                .map(|it| (it.status == "True", it.reason.clone().unwrap_or_default())),
+            cordoned: spec.and_then(|s| s.unschedulable).unwrap_or(false),
             deleting: meta.deletion_timestamp.is_some(),
         }
     }
