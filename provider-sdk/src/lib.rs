@@ -1,6 +1,6 @@
 //! What a cloud must implement for Hawser, and the tools to implement it.
 //!
-//! A [`Provider`] offers some of the capabilities [`Instances`], [`LoadBalancers`] and
+//! A [`Provider`] offers some of the capabilities [`Instances`], [`Routes`], [`LoadBalancers`] and
 //! [`Firewalls`]. Resources go through four steps: `desire` and `diff` are pure, `observe` reads
 //! the cloud, and `apply` carries out one step of the [`Plan`].
 //!
@@ -30,6 +30,7 @@ mod priority;
 mod problem;
 mod provider;
 mod record;
+mod routes;
 mod service;
 
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
@@ -46,6 +47,7 @@ pub use priority::Priority;
 pub use problem::{Problem, Severity};
 pub use provider::{CheckError, Provider, ProviderConfig, Role};
 pub use record::Record;
+pub use routes::{Route, Routes};
 pub use service::{
     Ingress, IpMode, Protocol, READY_CONDITION, ServiceKind, ServicePort, ServiceView,
 };

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use crate::{AnyFirewalls, AnyLoadBalancers, CloudError, ConfigError, Fence, Instances};
+use crate::{AnyFirewalls, AnyLoadBalancers, CloudError, ConfigError, Fence, Instances, Routes};
 
 /// A cloud. It offers the capabilities that it has, and never talks to Kubernetes.
 #[async_trait]
@@ -16,6 +16,10 @@ pub trait Provider: Send + Sync {
     }
 
     fn instances(&self) -> Option<Arc<dyn Instances>> {
+        None
+    }
+
+    fn routes(&self) -> Option<Arc<dyn Routes>> {
         None
     }
 
@@ -43,6 +47,7 @@ pub enum CheckError {
 #[non_exhaustive]
 pub enum Role {
     Nodes,
+    Routes,
     LoadBalancers,
     Firewall,
     Other,

@@ -1,0 +1,71 @@
+use std::{fmt, str::FromStr};
+
+use ipnet::IpNet;
+use provider_sdk::ConfigError;
+
+/// The ranges that pod CIDRs are cut from, at most one per IP family.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ClusterCidr(Vec<IpNet>);
+
+impl ClusterCidr {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether all of `range` is inside. A wider one that shares an edge is somebody else's.
+    pub(crate) fn contains(&self, range: IpNet) -> bool {
+        self.0.iter().any(|own| own.contains(&range))
+    }
+
+    pub(crate) fn has_family_of(&self, range: IpNet) -> bool {
+        self.0.iter().any(|own| own.addr().is_ipv4() == range.addr().is_ipv4())
+    }
+
+    /// Returns the range that was taken out.
+    pub(crate) fn take_ipv6(&mut self) -> Option<IpNet> {
+        self.0.extract_if(.., |range| range.addr().is_ipv6()).next()
+    }
+}
+
+impl FromStr for ClusterCidr {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        let mut ranges = Self::default();
+        for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+            let range: IpNet = part.parse().map_err(|_| {
+                ConfigError::new(format!("{part:?} is not a range such as 172.20.0.0/16"))
+            })?;
+            if range.prefix_len() == 0 {
+                return Err(ConfigError::new(format!(
+                    "{part} would claim every route in the table; give the pods' own range"
+                )));
+            }
+            if ranges.has_family_of(range) {
+                return Err(ConfigError::new("give one range, or one for IPv4 and one for IPv6"));
+            }
+            ranges.0.push(range.trunc());
+        }
+        Ok(ranges)
+    }
+}
+
+impl fmt::Display for ClusterCidr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(IpNet::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_one_range_per_family() {
+        let ranges: ClusterCidr = "172.20.0.1/16, fd00::/48".parse().unwrap();
+        assert_eq!(ranges.to_string(), "172.20.0.0/16,fd00::/48");
+        for text in ["172.20.0.0", "pods", "10.0.0.0/8,172.20.0.0/16", "0.0.0.0/0", "::/0"] {
+            assert!(text.parse::<ClusterCidr>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+use std::fmt;
+
+use async_trait::async_trait;
+use ipnet::IpNet;
+
+use crate::{CloudError, NodeView};
+
+/// The route tables that lead pod traffic to Nodes.
+///
+/// A route means the same on every cloud, so the controller decides what to write and a provider
+/// only reads and writes. A cloud that offers this must offer [`Instances`](crate::Instances) too.
+#[async_trait]
+pub trait Routes: Send + Sync {
+    /// The instance that the Node's routes lead to. A Node without one is left alone, and so are
+    /// the routes inside its pod CIDRs.
+    fn next_hop(&self, node: &NodeView) -> Option<String>;
+
+    /// Whether an IPv6 range can be routed to an instance.
+    fn routes_ipv6(&self) -> bool {
+        false
+    }
+
+    /// The IDs of the tables that need every route.
+    async fn tables(&self) -> Result<Vec<String>, CloudError>;
+
+    /// The whole table, others' routes included. A part of it is an error.
+    async fn list(&self, table: &str) -> Result<Vec<Route>, CloudError>;
+
+    /// One answer per route, in order, from as few calls as the cloud allows. It does not wait for
+    /// the routes to settle: those that the table cannot take yet are
+    /// [`Busy`](crate::ErrorKind::Busy), and those that it has no room for are
+    /// [`Quota`](crate::ErrorKind::Quota).
+    async fn create(&self, table: &str, routes: &[Route]) -> Vec<Result<(), CloudError>>;
+
+    /// Like [`create`](Self::create), for routes that [`list`](Self::list) returned. One that has
+    /// gone meanwhile counts as deleted.
+    async fn delete(&self, table: &str, routes: &[Route]) -> Vec<Result<(), CloudError>>;
+}
+
+/// An entry of a route table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Route {
+    pub destination: IpNet,
+    /// The next hop, if the route is one that a user can make and leads to a single instance.
+    /// Any other route is never written to.
+    pub instance: Option<String>,
+    /// The cloud's ID, for clouds that delete by it.
+    pub id: Option<String>,
+    /// The cloud is still making or removing it.
+    pub in_flux: bool,
+}
+
+impl Route {
+    pub fn new(destination: IpNet, instance: Option<String>) -> Self {
+        Self { destination, instance, id: None, in_flux: false }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.instance {
+            Some(instance) => write!(f, "{} via {instance}", self.destination),
+            None => self.destination.fmt(f),
+        }
+    }
+}
