@@ -61,6 +61,9 @@ pub struct ProviderConfig {
     pub fence: Fence,
     pub cloud_config: Option<PathBuf>,
     pub cluster_name: Option<String>,
+    /// The flags that only some clouds read, as far as they were given, by name without dashes.
+    /// A boolean is `true` or `false`.
+    pub flags: BTreeMap<&'static str, String>,
     variables: BTreeMap<String, String>,
 }
 
@@ -72,7 +75,14 @@ impl ProviderConfig {
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Self {
         let variables = variables.into_iter().collect();
-        Self { role, fence, cloud_config: None, cluster_name: None, variables }
+        Self {
+            role,
+            fence,
+            cloud_config: None,
+            cluster_name: None,
+            flags: BTreeMap::new(),
+            variables,
+        }
     }
 
     /// A variable without the spaces around it. An empty one counts as unset.

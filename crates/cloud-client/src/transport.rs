@@ -1,5 +1,5 @@
 use std::{
-    net::IpAddr,
+    net::{IpAddr, Ipv4Addr},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -30,6 +30,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the idle limit of common gateways: a write on a dead connection has an unknown outcome.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 64 << 20;
+/// Unlike other clouds' metadata services, it is not link-local.
+const ALIBABA_METADATA: Ipv4Addr = Ipv4Addr::new(100, 100, 100, 200);
 const AGENT: &str = concat!("hawser/", env!("CARGO_PKG_VERSION"));
 
 /// Plain HTTP and TLS, with the system's CA roots and `HTTPS_PROXY`. It follows no redirect, so
@@ -118,7 +120,7 @@ impl Service<Uri> for Dialer {
 fn is_local(uri: &Uri) -> bool {
     let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
     match host.parse() {
-        Ok(IpAddr::V4(ip)) => ip.is_loopback() || ip.is_link_local(),
+        Ok(IpAddr::V4(ip)) => ip.is_loopback() || ip.is_link_local() || ip == ALIBABA_METADATA,
         Ok(IpAddr::V6(ip)) => ip.is_loopback(),
         Err(_) => host == "localhost",
     }

@@ -73,7 +73,11 @@ fn parse<C: Controller>() -> Result<Arguments<C::Flags>, ConfigError> {
         Ok((CommonFlags::from_arg_matches(&matches)?, C::Flags::from_arg_matches(&matches)?))
     });
     match parsed {
-        Ok((common, own)) => common.election.check().map(|()| Arguments { common, own, foreign }),
+        Ok((common, own)) => {
+            common.cloud.check()?;
+            common.election.check()?;
+            Ok(Arguments { common, own, foreign })
+        }
         Err(error) if error.use_stderr() => Err(ConfigError::new(one_sentence(&error))),
         Err(help_or_version) => help_or_version.exit(),
     }
@@ -151,6 +155,7 @@ fn provider_config<C: Controller>(flags: &CommonFlags, fence: &Fence) -> Provide
     let mut config = ProviderConfig::new(C::IDENTITY.role, fence.clone(), variables);
     config.cloud_config = given_path(&flags.cloud_config);
     config.cluster_name = given(&flags.cluster_name).map(str::to_owned);
+    config.flags = flags.cloud.given();
     config
 }
 

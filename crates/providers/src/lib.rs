@@ -11,6 +11,8 @@ pub struct Cloud {
     pub title: &'static str,
     /// The Service annotations that it reads.
     pub annotations: &'static [Annotation],
+    /// Other values of `--cloud-provider` that mean this cloud.
+    aliases: &'static [&'static str],
     connect: fn(&ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError>,
 }
 
@@ -21,13 +23,24 @@ pub const CLOUDS: &[Cloud] = &[
         name: "digitalocean",
         title: "DigitalOcean",
         annotations: provider_digitalocean::ANNOTATIONS,
+        aliases: &[],
         connect: provider_digitalocean::connect,
+    },
+    #[cfg(feature = "alibaba")]
+    Cloud {
+        name: "alibaba",
+        title: "Alibaba Cloud",
+        annotations: provider_alibaba::ANNOTATIONS,
+        aliases: &["alicloud"],
+        connect: provider_alibaba::connect,
     },
 ];
 
 /// Builds the provider called `name`. It checks the configuration and makes no call.
 pub fn connect(name: &str, config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
-    if let Some(cloud) = CLOUDS.iter().find(|cloud| cloud.name == name) {
+    if let Some(cloud) =
+        CLOUDS.iter().find(|cloud| cloud.name == name || cloud.aliases.contains(&name))
+    {
         return (cloud.connect)(config);
     }
     let known = CLOUDS.iter().map(|cloud| cloud.name).collect::<Vec<_>>().join(" or ");

@@ -1,5 +1,6 @@
 //! The flags that every binary takes. They keep upstream's names and Go's syntax.
 
+mod cloud;
 mod duration;
 mod foreign;
 
@@ -47,6 +48,9 @@ pub(crate) struct CommonFlags {
     /// The form of log lines
     #[arg(long, default_value = "text", value_name = "FORMAT")]
     pub(crate) logging_format: LogFormat,
+
+    #[command(flatten)]
+    pub(crate) cloud: cloud::CloudFlags,
 
     #[command(flatten)]
     pub(crate) election: ElectionFlags,

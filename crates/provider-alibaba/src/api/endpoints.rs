@@ -1,0 +1,126 @@
+//! The products, and where and how each is called.
+
+use http::{HeaderValue, uri::Authority};
+use provider_sdk::{ConfigError, ProviderConfig};
+
+/// Both a variable and a header. Apsara Stack wants it when a CLB is created.
+pub(super) const ASCM_CONTEXT: &str = "X-ACSPROXY-ASCM-CONTEXT";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Product {
+    Ecs,
+    Vpc,
+    Slb,
+    Nlb,
+    Eflo,
+}
+
+impl Product {
+    const ALL: [Self; 5] = [Self::Ecs, Self::Vpc, Self::Slb, Self::Nlb, Self::Eflo];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Ecs => "ecs",
+            Self::Vpc => "vpc",
+            Self::Slb => "slb",
+            Self::Nlb => "nlb",
+            Self::Eflo => "eflo-controller",
+        }
+    }
+
+    pub(super) fn version(self) -> &'static str {
+        match self {
+            Self::Ecs => "2014-05-26",
+            Self::Vpc => "2016-04-28",
+            Self::Slb => "2014-05-15",
+            Self::Nlb => "2022-04-30",
+            Self::Eflo => "2022-12-15",
+        }
+    }
+
+    /// The newer products know the region from the endpoint.
+    pub(super) fn needs_region(self) -> bool {
+        matches!(self, Self::Ecs | Self::Vpc | Self::Slb)
+    }
+
+    /// Whether a parameter goes into a form body, and not into the query.
+    pub(super) fn in_body(self, action: &str, parameter: &str) -> bool {
+        match (self, action) {
+            (Self::Ecs | Self::Vpc | Self::Slb, _) => false,
+            (Self::Nlb, "ListServerGroups") => !parameter.starts_with("Tag."),
+            (Self::Nlb, "ListLoadBalancers" | "ListListeners" | "ListAsynJobs") => false,
+            (Self::Nlb, _) => !action.starts_with("Get") && action != "DescribeZones",
+            (Self::Eflo, _) => true,
+        }
+    }
+}
+
+pub(crate) struct Endpoints {
+    pub(super) scheme: &'static str,
+    pub(super) ascm_context: Option<HeaderValue>,
+    /// What follows the product's name in a host name.
+    suffix: &'static str,
+    overrides: Vec<(Product, Authority)>,
+}
+
+impl Endpoints {
+    pub(crate) fn read(config: &ProviderConfig) -> Result<Self, ConfigError> {
+        let mut overrides = Vec::new();
+        for product in Product::ALL {
+            let name = format!("{}_ENDPOINT", product.name().to_uppercase().replace('-', "_"));
+            if let Some(value) = config.variable(&name) {
+                let wrong = || ConfigError::new(format!("{name} must be a host, or host:port"));
+                overrides.push((product, authority(value).ok_or_else(wrong)?));
+            }
+        }
+        let suffix = match config.flags.get("network").map(String::as_str) {
+            None | Some("vpc") => "-vpc",
+            Some("public") => "",
+            Some(other) => {
+                return Err(ConfigError::new(format!("--network: {other:?} is not vpc or public")));
+            }
+        };
+        let ascm_context = config.variable(ASCM_CONTEXT).map(HeaderValue::from_str).transpose();
+        let ascm_context = ascm_context
+            .map_err(|_| ConfigError::new(format!("{ASCM_CONTEXT} cannot go into a header")))?;
+        let is_plain = config.variable("ALICLOUD_CLIENT_SCHEME") == Some("HTTP");
+        Ok(Self {
+            scheme: if is_plain { "http" } else { "https" },
+            ascm_context,
+            suffix,
+            overrides,
+        })
+    }
+
+    pub(super) fn host(&self, product: Product, region: &str) -> String {
+        match self.overrides.iter().find(|(overridden, _)| *overridden == product) {
+            Some((_, authority)) => authority.to_string(),
+            None => format!("{}{}.{region}.aliyuncs.com", product.name(), self.suffix),
+        }
+    }
+}
+
+/// As in the vendor's CCM, a scheme and a path are dropped.
+fn authority(value: &str) -> Option<Authority> {
+    let rest = value.split_once("://").map_or(value, |(_, rest)| rest);
+    rest.split('/').next().filter(|it| !it.contains('@'))?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use provider_sdk::{Fence, Role};
+
+    use super::*;
+
+    #[test]
+    fn a_variable_beats_the_network_and_cannot_turn_off_tls() {
+        let variables = [("EFLO_CONTROLLER_ENDPOINT".into(), "http://127.0.0.1:81/x".into())];
+        let mut config = ProviderConfig::new(Role::Other, Fence::closed(), variables);
+        let endpoints = Endpoints::read(&config).unwrap();
+        assert_eq!(endpoints.scheme, "https");
+        assert_eq!(endpoints.host(Product::Eflo, "r"), "127.0.0.1:81");
+        assert_eq!(endpoints.host(Product::Nlb, "r"), "nlb-vpc.r.aliyuncs.com");
+        config.flags.insert("network", "public".into());
+        assert_eq!(Endpoints::read(&config).unwrap().host(Product::Ecs, "r"), "ecs.r.aliyuncs.com");
+    }
+}

@@ -1,0 +1,146 @@
+//! What the cloud's error codes mean to a caller.
+
+use std::time::Duration;
+
+use cloud_client::{Effect, Reply};
+use http::{StatusCode, header::RETRY_AFTER};
+use provider_sdk::{CloudError, ErrorKind};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use crate::credentials::Keys;
+
+const LONGEST_MESSAGE: usize = 400;
+
+/// Parts of codes, in lower case and without punctuation. The first row that matches decides.
+const KINDS: &[(ErrorKind, &[&str])] = &[
+    (ErrorKind::Throttled, &["throttling"]),
+    (ErrorKind::Denied, &["accesskey", "securitytoken", "forbiddenram", "nopermission"]),
+    (ErrorKind::Transient, &["signaturenonceused"]),
+    (ErrorKind::Denied, &["signature", "invalidtimestamp"]),
+    (ErrorKind::Invalid, &["invalidaction", "invalidapi", "invalidversion", "invalidregion"]),
+    (ErrorKind::Quota, &["availableipnotexist", "quota", "overlimit", "limitexceed"]),
+    (ErrorKind::NotFound, &["notfound", "notexist"]),
+    (ErrorKind::Busy, &["incorrectstatus", "operationbusy", "systembusy", "isconfiguring"]),
+    (ErrorKind::Busy, &["taskconflict", "invalidoperationconflict", "lasttokenprocessing"]),
+    (ErrorKind::Transient, &["internalerror", "serviceunavailable", "unknownerror"]),
+];
+
+/// What a request can refer to without being about it.
+const REFERENCES: &[&str] =
+    &["vswitch", "zone", "cert", "acl", "resourcegroup", "eip", "bandwidthpackage", "policy"];
+
+/// The error in a reply, or `None` for a success.
+pub(super) fn read(reply: &Reply, keys: Option<&Keys>) -> Option<CloudError> {
+    let status = reply.status();
+    if status.is_success() {
+        return None;
+    }
+    let body: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+    let text = |name: &str| body.get(name)?.as_str().filter(|text| !text.is_empty());
+    let header = |name: &str| reply.headers().get(name)?.to_str().ok();
+    let message = match (text("Code"), text("Message")) {
+        // The cloud's message quotes the request as it saw it, with the session token.
+        (Some(code), _) if code.contains("Signature") => "the signature was refused".to_owned(),
+        (_, Some(message)) => redacted(message, keys),
+        (_, None) => format!("the cloud answered {status}"),
+    };
+    let wait = header(RETRY_AFTER.as_str()).and_then(|seconds| seconds.parse().ok());
+    let error = CloudError::new(kind(status, text("Code"), &message), message)
+        .with_code(text("Code").map(str::to_owned))
+        .with_request_id(text("RequestId").or(header("x-acs-request-id")).map(str::to_owned))
+        .with_retry_after(wait.map(Duration::from_secs));
+    Some(error)
+}
+
+/// A missing certificate makes a call about a listener invalid. The listener is not gone.
+pub(super) fn in_context(action: &str, error: CloudError) -> CloudError {
+    let (code, action) = (plain(error.code().unwrap_or_default()), plain(action));
+    let is_reference = REFERENCES.iter().any(|it| code.contains(it) && !action.contains(it));
+    match error.kind() {
+        ErrorKind::NotFound if is_reference => error.with_kind(ErrorKind::Invalid),
+        _ => error,
+    }
+}
+
+pub(super) fn unreadable(action: &'static str, effect: Effect) -> CloudError {
+    CloudError::new(effect.when_unanswered(), "the reply is not the API's").with_action(action)
+}
+
+fn kind(status: StatusCode, code: Option<&str>, message: &str) -> ErrorKind {
+    let code = plain(code.unwrap_or_default());
+    let listed = KINDS.iter().find(|(_, parts)| parts.iter().any(|part| code.contains(part)));
+    match (listed, status.as_u16()) {
+        (Some((ErrorKind::NotFound, _)), 500..) => ErrorKind::Transient,
+        (Some((kind, _)), _) => *kind,
+        (None, 429) => ErrorKind::Throttled,
+        (None, _) if code.starts_with("conflict") => ErrorKind::Busy,
+        (None, 401 | 403) => ErrorKind::Denied,
+        // Without a code it is not the API that answers, so even a 404 says nothing.
+        (None, 408 | 500..) => ErrorKind::Transient,
+        (None, _) if code.is_empty() => ErrorKind::Transient,
+        // CLB says this under a general code too.
+        (None, _) if message.contains("LoadBalancerId does not exist") => ErrorKind::NotFound,
+        (None, _) if code.starts_with("forbidden") => ErrorKind::Denied,
+        (None, _) => ErrorKind::Invalid,
+    }
+}
+
+fn plain(code: &str) -> String {
+    code.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
+}
+
+fn redacted(message: &str, keys: Option<&Keys>) -> String {
+    let secrets = keys.into_iter().flat_map(|it| it.token.iter().chain([&it.secret, &it.id]));
+    let clean =
+        secrets.fold(message.to_owned(), |text, it| text.replace(it.expose_secret(), "***"));
+    clean.chars().take(LONGEST_MESSAGE).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn refusal(status: u16, body: Value, keys: Option<&Keys>) -> CloudError {
+        let reply = http::Response::builder().status(status).body(body.to_string().into()).unwrap();
+        in_context("UpdateListenerAttribute", read(&reply, keys).unwrap())
+    }
+
+    #[test]
+    fn tells_kinds_apart_by_code() {
+        use ErrorKind::*;
+        for (status, code, kind) in [
+            (404, "ResourceNotFound.listener", NotFound),
+            (400, "VPC_ROUTER_ENTRY_NOT_EXIST", NotFound),
+            (404, "ResourceNotFound.Certificate", Invalid),
+            (404, "InvalidAction.NotFound", Invalid),
+            (404, "InvalidRegionId.NotFound", Invalid),
+            (404, "InvalidAccessKeyId.NotFound", Denied),
+            (404, "", Transient),
+            (400, "InvalidSecurityToken.Expired", Denied),
+            (403, "Forbidden.RAM", Denied),
+            (400, "VSwitchAvailableIpNotExist", Quota),
+            (403, "AuthorizationLimitExceed", Quota),
+            (400, "Throttling.User", Throttled),
+            (400, "Conflict.Lock", Busy),
+            (400, "IncorrectStatus.loadBalancer", Busy),
+            (503, "SystemBusy", Busy),
+            (500, "InternalError", Transient),
+            (400, "InvalidParameter", Invalid),
+        ] {
+            assert_eq!(refusal(status, json!({"Code": code}), None).kind(), kind, "{code}");
+        }
+    }
+
+    #[test]
+    fn repeats_no_credential_that_the_cloud_quotes() {
+        let (id, secret, token) = ("k-1".into(), "k-2".into(), Some("k-3".into()));
+        let keys = Keys { id, secret, token, expires: None };
+        for (code, message) in [("SignatureDoesNotMatch", "k-old"), ("Other", "k-1 k-2 k-3")] {
+            let error = refusal(400, json!({"Code": code, "Message": message}), Some(&keys));
+            assert!(!error.to_string().contains("k-"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Calls to Alibaba's RPC APIs, which all share one form.
+
+mod endpoints;
+mod errors;
+mod parameters;
+mod signing;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use cloud_client::{Budget, Call, Client, Dialect, Effect, Quota, Reply, Transport};
+pub(crate) use endpoints::{Endpoints, Product};
+use http::{
+    Request,
+    header::{ACCEPT, CONTENT_TYPE, HOST},
+};
+use parameters::{encode, flatten};
+use provider_sdk::{CloudError, ErrorKind, Fence};
+use serde_json::Value;
+
+use crate::{credentials::Credentials, metadata::Locator};
+
+/// A list that goes on past this is not going to end.
+const MOST_PAGES: usize = 1000;
+
+/// `params` is always a JSON object. Arrays and objects are flattened to `Name.1.Field`, and nulls
+/// are left out. `RegionId` is added where the product needs it, unless the caller gives one.
+#[derive(Clone)]
+pub(crate) struct Api {
+    client: Client,
+    credentials: Arc<Credentials>,
+    endpoints: Arc<Endpoints>,
+    locator: Arc<Locator>,
+}
+
+impl Api {
+    pub(crate) fn new(
+        transport: Transport,
+        budget: Budget,
+        fence: Fence,
+        credentials: Credentials,
+        endpoints: Endpoints,
+        locator: Arc<Locator>,
+    ) -> Self {
+        let credentials = Arc::new(credentials);
+        let client = Client::new(transport, Arc::new(Wire(credentials.clone())), budget, fence);
+        Self { client, credentials, endpoints: Arc::new(endpoints), locator }
+    }
+
+    pub(crate) async fn read(
+        &self,
+        product: Product,
+        action: &'static str,
+        params: Value,
+    ) -> Result<Value, CloudError> {
+        self.call(Effect::Read, product, action, &params).await
+    }
+
+    /// A write that does no harm when it lands twice.
+    pub(crate) async fn write(
+        &self,
+        product: Product,
+        action: &'static str,
+        params: Value,
+    ) -> Result<Value, CloudError> {
+        self.call(Effect::Repeatable, product, action, &params).await
+    }
+
+    /// A write that is not sent again after an unknown outcome.
+    pub(crate) async fn create(
+        &self,
+        product: Product,
+        action: &'static str,
+        params: Value,
+    ) -> Result<Value, CloudError> {
+        self.call(Effect::Create, product, action, &params).await
+    }
+
+    /// Follows `NextToken`, and returns the items at the JSON pointer `items` of every page.
+    pub(crate) async fn list(
+        &self,
+        product: Product,
+        action: &'static str,
+        mut params: Value,
+        items: &str,
+    ) -> Result<Vec<Value>, CloudError> {
+        let mut all = Vec::new();
+        for _ in 0..MOST_PAGES {
+            let mut page = self.call(Effect::Read, product, action, &params).await?;
+            match page.pointer_mut(items).map(Value::take) {
+                Some(Value::Array(found)) => all.extend(found),
+                None | Some(Value::Null) => {}
+                Some(_) => return Err(errors::unreadable(action, Effect::Read)),
+            }
+            let next = page.get("NextToken").and_then(Value::as_str).filter(|it| !it.is_empty());
+            let Some(next) = next.map(Value::from) else { return Ok(all) };
+            let last = params.as_object_mut().map(|it| it.insert("NextToken".into(), next.clone()));
+            if last.is_none_or(|last| last == Some(next)) {
+                break;
+            }
+        }
+        Err(CloudError::new(ErrorKind::Transient, "the list does not end").with_action(action))
+    }
+
+    async fn call(
+        &self,
+        effect: Effect,
+        product: Product,
+        action: &'static str,
+        params: &Value,
+    ) -> Result<Value, CloudError> {
+        let region = &self.locator.placement().await?.region;
+        self.credentials.refresh().await?;
+        let request = self.request(product, action, region, params).map_err(|error| {
+            let message = "the request cannot be encoded";
+            CloudError::new(ErrorKind::Invalid, message).with_action(action).with_source(error)
+        })?;
+        let reply = self.client.call(Call { action, effect, request }).await;
+        let reply = reply.map_err(|error| errors::in_context(action, error))?;
+        // Every answer has a request ID. Anything else came from something in between.
+        let reply = serde_json::from_slice::<Value>(reply.body()).ok();
+        reply
+            .filter(|reply| reply.get("RequestId").is_some())
+            .ok_or_else(|| errors::unreadable(action, effect))
+    }
+
+    fn request(
+        &self,
+        product: Product,
+        action: &str,
+        region: &str,
+        params: &Value,
+    ) -> http::Result<Request<Bytes>> {
+        let mut flat = flatten(params);
+        if product.needs_region() {
+            flat.entry("RegionId".into()).or_insert_with(|| region.to_owned());
+        }
+        let (form, query) = flat.into_iter().partition(|(name, _)| product.in_body(action, name));
+        let (form, query) = (encode(&form), encode(&query));
+        let (scheme, host) = (self.endpoints.scheme, self.endpoints.host(product, region));
+        let mark = if query.is_empty() { "" } else { "?" };
+        let mut request = Request::post(format!("{scheme}://{host}/{mark}{query}"))
+            .header(HOST, host)
+            .header(ACCEPT, "application/json")
+            .header("x-acs-action", action)
+            .header("x-acs-version", product.version());
+        if !form.is_empty() {
+            request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        }
+        if let (Product::Slb, "CreateLoadBalancer", Some(context)) =
+            (product, action, &self.endpoints.ascm_context)
+        {
+            request = request.header(endpoints::ASCM_CONTEXT, context);
+        }
+        request.body(form.into())
+    }
+}
+
+struct Wire(Arc<Credentials>);
+
+impl Dialect for Wire {
+    fn sign(&self, request: &mut Request<Bytes>) -> Result<(), CloudError> {
+        let date = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let nonce = uuid::Uuid::new_v4().simple().to_string();
+        signing::sign(request, &*self.0.current()?, &date, &nonce).map_err(|_| {
+            CloudError::new(ErrorKind::Denied, "the credentials cannot go into a header")
+        })
+    }
+
+    fn error(&self, reply: &Reply) -> Option<CloudError> {
+        let error = errors::read(reply, self.0.current().ok().as_deref())?;
+        if error.kind() == ErrorKind::Denied {
+            self.0.doubt();
+        }
+        Some(error)
+    }
+
+    fn quota(&self, _: &Reply) -> Option<Quota> {
+        None
+    }
+}

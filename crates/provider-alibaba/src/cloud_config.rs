@@ -1,0 +1,101 @@
+//! The vendor's cloud-config file: JSON or YAML, with one `Global` object whose keys match in any
+//! case. It can hold keys, so no error quotes it.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+pub(crate) struct CloudConfig {
+    pub(crate) path: PathBuf,
+    /// By key in lower case.
+    values: BTreeMap<String, String>,
+}
+
+/// Scalars are read as text, so that YAML does not turn a cluster ID such as `0123` into a number.
+#[derive(Deserialize)]
+struct Yaml {
+    #[serde(rename = "Global", alias = "global", alias = "GLOBAL")]
+    global: Option<BTreeMap<String, Option<String>>>,
+}
+
+impl CloudConfig {
+    pub(crate) fn open(path: &Path) -> Result<Self, String> {
+        let name = path.display();
+        let text = std::fs::read_to_string(path)
+            .map_err(|error| format!("--cloud-config: {name} cannot be read: {error}"))?;
+        let values = parse(&text).map_err(|why| format!("--cloud-config: {name} {why}"))?;
+        Ok(Self { path: path.to_owned(), values })
+    }
+
+    /// A value without the spaces around it. An empty one counts as unset.
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.values.get(&key.to_lowercase()).map(|it| it.trim()).filter(|it| !it.is_empty())
+    }
+
+    /// The items of a value with commas between them.
+    pub(crate) fn list(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.get(key).unwrap_or_default().split(',').map(str::trim).filter(|it| !it.is_empty())
+    }
+
+    /// The keys that are set, in lower case.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.values.keys().map(String::as_str).filter(|key| self.get(key).is_some())
+    }
+}
+
+fn parse(text: &str) -> Result<BTreeMap<String, String>, &'static str> {
+    const SHAPE: &str = "must hold one Global object of plain values";
+    let pairs: Vec<(String, Option<String>)> = match serde_json::from_str::<Value>(text) {
+        Ok(json) => {
+            let mut sections = json.as_object().into_iter().flatten();
+            let global = sections.find(|(key, _)| key.eq_ignore_ascii_case("global"));
+            let global = global.and_then(|(_, value)| value.as_object()).ok_or(SHAPE)?;
+            let plain = |(key, value): (&String, &Value)| match value {
+                Value::Null => Ok((key.clone(), None)),
+                Value::String(text) => Ok((key.clone(), Some(text.clone()))),
+                Value::Array(_) | Value::Object(_) => Err(SHAPE),
+                other => Ok((key.clone(), Some(other.to_string()))),
+            };
+            global.iter().map(plain).collect::<Result<_, _>>()?
+        }
+        Err(_) => {
+            serde_saphyr::from_str::<IgnoredAny>(text).map_err(|_| "is neither JSON nor YAML")?;
+            let yaml = serde_saphyr::from_str::<Yaml>(text).ok();
+            yaml.and_then(|yaml| yaml.global).ok_or(SHAPE)?.into_iter().collect()
+        }
+    };
+    Ok(pairs.into_iter().filter_map(|(key, value)| Some((key.to_lowercase(), value?))).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_json_and_yaml_with_keys_in_any_case() {
+        for text in [
+            r#"{"gLoBal": {"ClusterId": "0123", "disablePublicSLB": true, "uid": null}}"#,
+            "Global:\n  clusterID: 0123\n  DISABLEPUBLICSLB: true\n  uid:\n",
+            "global: {clusterid: '0123', disablepublicslb: true}",
+        ] {
+            let expected = [("clusterid", "0123"), ("disablepublicslb", "true")];
+            assert_eq!(
+                parse(text),
+                Ok(expected.map(|(k, v)| (k.into(), v.into())).into()),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn refuses_other_shapes() {
+        for text in ["", "[]", r#"{"clusterID": "x"}"#, r#"{"Global": {"a": []}}"#, "{\"Global\": "]
+        {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Alibaba Cloud: ECS instances, VPC routes, CLB, NLB and a security group, with the cloud-config,
+//! annotations, names and tags of the vendor's own CCM.
+
+mod annotations;
+mod api;
+mod cloud_config;
+mod config;
+mod credentials;
+mod metadata;
+mod nodes;
+
+use std::{sync::Arc, time::Duration};
+
+pub use annotations::ANNOTATIONS;
+use async_trait::async_trait;
+use cloud_client::{Budget, Limits, Transport};
+use provider_sdk::{CheckError, CloudError, ConfigError, Provider, ProviderConfig};
+use serde_json::json;
+
+use crate::{
+    api::{Api, Product},
+    config::{Cluster, Config, Placement},
+    credentials::Credentials,
+    metadata::{Locator, Metadata},
+};
+
+/// The cloud limits each action by itself, far above our needs. This only stops a runaway loop.
+const LIMITS: Limits =
+    Limits { per_minute: 12_000, per_hour: 720_000, share: 1.0, fixed_pace: None };
+
+/// Builds the provider from the vendor's cloud-config and variables. It makes no call.
+pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
+    let config = Config::read(provider_config)?;
+    let (transport, budget) = (Transport::default(), Budget::new(LIMITS));
+    let metadata = Arc::new(Metadata::new(config.metadata_url, config.imdsv2, transport.clone()));
+    let credentials = Credentials::choose(provider_config, &config.file, metadata.clone())?;
+    let locator = Arc::new(Locator::new(config.placement, metadata));
+    let fence = provider_config.fence.clone();
+    let api =
+        Api::new(transport, budget.clone(), fence, credentials, config.endpoints, locator.clone());
+    let account = Arc::new(Account { api, cluster: config.cluster, locator });
+    Ok(Arc::new(Alibaba { account, budget }))
+}
+
+/// What the capabilities share.
+pub(crate) struct Account {
+    pub(crate) api: Api,
+    pub(crate) cluster: Cluster,
+    locator: Arc<Locator>,
+}
+
+impl Account {
+    /// From the cloud-config, or else from the metadata service, which is asked once.
+    pub(crate) async fn placement(&self) -> Result<&Placement, CloudError> {
+        self.locator.placement().await
+    }
+}
+
+struct Alibaba {
+    account: Arc<Account>,
+    budget: Budget,
+}
+
+#[async_trait]
+impl Provider for Alibaba {
+    async fn check(&self) -> Result<(), CheckError> {
+        let params = json!({"MaxResults": 10});
+        self.account.api.read(Product::Ecs, "DescribeInstances", params).await?;
+        Ok(())
+    }
+
+    fn sweep_delay(&self) -> Duration {
+        self.budget.sweep_delay()
+    }
+}
