@@ -8,13 +8,14 @@ mod config;
 mod credentials;
 mod metadata;
 mod nodes;
+mod routes;
 
 use std::{sync::Arc, time::Duration};
 
 pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Limits, Transport};
-use provider_sdk::{CheckError, CloudError, ConfigError, Provider, ProviderConfig};
+use provider_sdk::{CheckError, CloudError, ConfigError, Provider, ProviderConfig, Routes};
 use serde_json::json;
 
 use crate::{
@@ -71,5 +72,9 @@ impl Provider for Alibaba {
 
     fn sweep_delay(&self) -> Duration {
         self.budget.sweep_delay()
+    }
+
+    fn routes(&self) -> Option<Arc<dyn Routes>> {
+        Some(Arc::new(routes::VpcRoutes(self.account.clone())))
     }
 }
