@@ -5,6 +5,7 @@
 
 #![expect(clippy::indexing_slicing, reason = "reading a missing JSON field gives null")]
 
+pub mod alibaba;
 mod calls;
 pub mod digitalocean;
 mod faults;

@@ -4,7 +4,7 @@
 //! to a loopback socket, and a load balancer is entered through a loopback socket of its own.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
@@ -30,14 +30,26 @@ pub enum Transport {
     Udp,
 }
 
-/// A load balancer as the data plane sees it.
+/// Backends of a load balancer that share their ports and their health check.
 pub(crate) struct Pool {
     pub(crate) address: IpAddr,
+    /// Tells the pools of one load balancer apart.
+    pub(crate) name: String,
     /// Entry port and target port.
     pub(crate) listeners: Vec<(Transport, u16, u16)>,
     pub(crate) backends: Vec<IpAddr>,
-    pub(crate) check: Check,
+    /// Without one, every backend counts as healthy.
+    pub(crate) check: Option<Check>,
 }
+
+impl Pool {
+    fn member(&self, backend: IpAddr) -> Member {
+        (self.address, self.name.clone(), backend)
+    }
+}
+
+/// A load balancer, one of its pools, and a backend in it.
+type Member = (IpAddr, String, IpAddr);
 
 pub(crate) struct Check {
     pub(crate) port: u16,
@@ -61,8 +73,7 @@ pub struct Traffic {
 #[derive(Default)]
 struct State {
     wires: HashMap<(IpAddr, Option<u16>), SocketAddr>,
-    /// By load balancer and backend.
-    health: HashMap<(IpAddr, IpAddr), Health>,
+    health: HashMap<Member, Health>,
     turn: usize,
 }
 
@@ -126,14 +137,28 @@ impl Traffic {
 
     /// The next healthy backend, in turn.
     fn pick(&self, address: IpAddr, transport: Transport, port: u16) -> Option<SocketAddr> {
-        let pool = (self.pools)().into_iter().find(|pool| pool.address == address)?;
-        let (.., target) = pool.listeners.iter().find(|it| (it.0, it.1) == (transport, port))?;
+        let pools = (self.pools)();
         let mut state = self.state.lock();
-        let is_up =
-            |backend: &&IpAddr| state.health.get(&(address, **backend)).is_some_and(|it| it.is_up);
-        let healthy: Vec<_> = pool.backends.iter().filter(is_up).collect();
+        let mut healthy = Vec::new();
+        for pool in pools.iter().filter(|pool| pool.address == address) {
+            let listener = pool.listeners.iter().find(|it| (it.0, it.1) == (transport, port));
+            let Some((.., target)) = listener else { continue };
+            let is_up = |backend: &&IpAddr| {
+                pool.check.is_none()
+                    || state.health.get(&pool.member(**backend)).is_some_and(|it| it.is_up)
+            };
+            healthy.extend(pool.backends.iter().filter(is_up).map(|it| (*it, *target)));
+        }
         state.turn += 1;
-        state.socket(*healthy[state.turn.checked_rem(healthy.len())?], *target)
+        let (backend, target) = healthy[state.turn.checked_rem(healthy.len())?];
+        state.socket(backend, target)
+    }
+
+    /// Whether all of a pool's backends are up. `None` if one has not been probed.
+    pub(crate) fn is_healthy(&self, pool: &Pool) -> Option<bool> {
+        let state = self.state.lock();
+        let is_up = |backend: &IpAddr| Some(state.health.get(&pool.member(*backend))?.is_up);
+        pool.backends.iter().try_fold(true, |all, backend| Some(is_up(backend)? && all))
     }
 
     async fn probe_what_is_due(&self) {
@@ -141,19 +166,19 @@ impl Traffic {
             return;
         }
         let pools = (self.pools)();
+        let checked = pools.iter().filter(|pool| pool.check.is_some());
         let members: Vec<_> =
-            pools.iter().flat_map(|pool| pool.backends.iter().map(move |it| (pool, *it))).collect();
-        self.state
-            .lock()
-            .health
-            .retain(|key, _| members.iter().any(|(pool, it)| (pool.address, *it) == *key));
+            checked.flat_map(|pool| pool.backends.iter().map(move |it| (pool, *it))).collect();
+        let current: HashSet<_> = members.iter().map(|(pool, it)| pool.member(*it)).collect();
+        self.state.lock().health.retain(|member, _| current.contains(member));
         join_all(members.into_iter().map(|(pool, backend)| self.probe(pool, backend))).await;
     }
 
-    async fn probe(&self, Pool { address, check, .. }: &Pool, backend: IpAddr) {
+    async fn probe(&self, pool: &Pool, backend: IpAddr) {
+        let Some(check) = &pool.check else { return };
         let socket = {
             let mut state = self.state.lock();
-            let health = state.health.entry((*address, backend)).or_default();
+            let health = state.health.entry(pool.member(backend)).or_default();
             if health.probed_at.is_some_and(|at| at.elapsed() < check.interval) {
                 return;
             }
@@ -167,7 +192,7 @@ impl Traffic {
             None => false,
         };
         let mut state = self.state.lock();
-        let health = state.health.entry((*address, backend)).or_default();
+        let health = state.health.entry(pool.member(backend)).or_default();
         health.streak = if passed == health.is_up { 0 } else { health.streak + 1 };
         if health.streak >= if passed { check.passes_to_enter } else { check.failures_to_leave } {
             (health.is_up, health.streak) = (passed, 0);

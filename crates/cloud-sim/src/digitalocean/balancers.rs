@@ -290,15 +290,16 @@ fn pool(account: &Account, balancer: &Balancer, behaviour: &Behaviour) -> Option
     };
     Some(Pool {
         address: text(&fields["ip"]).parse().ok()?,
+        name: String::new(),
         listeners: rules.filter_map(listener).collect(),
         backends: droplet_ids.iter().filter_map(address).collect(),
-        check: Check {
+        check: Some(Check {
             port: port(&check["port"])?,
             path: (check["protocol"] == "http").then(|| text(&check["path"]).to_owned()),
             interval: behaviour.health_second * seconds("check_interval_seconds")?,
             timeout: Duration::from_secs(seconds("response_timeout_seconds")?.into()),
             passes_to_enter: check["healthy_threshold"].as_u64()?,
             failures_to_leave: check["unhealthy_threshold"].as_u64()?,
-        },
+        }),
     })
 }

@@ -1,0 +1,112 @@
+//! What an account holds, and how it answers or refuses.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::{Ipv4Addr, Ipv6Addr},
+};
+
+use serde_json::Value;
+
+use super::{actions, jobs, jobs::Jobs, request::Request, routes::Route};
+
+/// Documents by ID.
+pub(super) type Table = BTreeMap<String, Value>;
+pub(super) type Answer = Result<Value, Refusal>;
+
+pub(super) const DEFAULT_RESOURCE_GROUP: &str = "rg-default";
+
+#[derive(Default)]
+pub(super) struct Account {
+    pub(super) vpcs: Table,
+    pub(super) vswitches: Table,
+    pub(super) route_tables: BTreeSet<String>,
+    pub(super) system_route_table: Option<String>,
+    pub(super) routes: Vec<Route>,
+    pub(super) instances: Table,
+    pub(super) lingjun_nodes: Table,
+    /// The addresses of each secondary ENI.
+    pub(super) pod_enis: Table,
+    pub(super) security_groups: Table,
+    pub(super) certificates: Table,
+    pub(super) clbs: Table,
+    pub(super) nlbs: Table,
+    pub(super) server_groups: Table,
+    pub(super) jobs: Jobs,
+    /// By product, action and `ClientToken`.
+    first_replies: HashMap<[String; 3], Value>,
+    ids: u32,
+    addresses: u16,
+}
+
+impl Account {
+    pub(super) fn answer(&mut self, request: &Request) -> Answer {
+        let unknown = || Refusal::new(404, "InvalidAction.NotFound", "no such action or version");
+        let handler = actions::handler(request.product, request.action).ok_or_else(unknown)?;
+        let token = request.optional("ClientToken");
+        if token.is_some_and(|it| it.len() > 64 || !it.is_ascii()) {
+            return Err(Refusal::invalid("ClientToken", "must be at most 64 ASCII characters"));
+        }
+        let key = token.map(|it| [request.product, request.action, it].map(str::to_owned));
+        if let Some(reply) = key.as_ref().and_then(|it| self.first_replies.get(it)) {
+            return Ok(reply.clone());
+        }
+        let reply = handler(self.settled(), request)?;
+        self.first_replies.extend(key.map(|it| (it, reply.clone())));
+        Ok(reply)
+    }
+
+    /// The account once every job that is due has ended.
+    pub(super) fn settled(&mut self) -> &mut Self {
+        jobs::end_those_due(self);
+        self
+    }
+
+    pub(super) fn new_id(&mut self, prefix: &str) -> String {
+        self.ids += 1;
+        format!("{prefix}-sim{:08}", self.ids)
+    }
+
+    /// Public addresses come from the ranges kept for benchmarks and for documentation.
+    pub(super) fn new_address(&mut self, is_public: bool, is_ipv6: bool) -> String {
+        self.addresses = self.addresses.wrapping_add(1);
+        let [high, low] = self.addresses.to_be_bytes();
+        match (is_ipv6, is_public) {
+            (true, _) => Ipv6Addr::new(0x2001, 0xdb8, 1, 0, 0, 0, 0, self.addresses).to_string(),
+            (false, true) => Ipv4Addr::new(198, 18, high, low).to_string(),
+            (false, false) => Ipv4Addr::new(10, 0, high | 0xc0, low).to_string(),
+        }
+    }
+
+    /// The VPC of whatever names none.
+    pub(super) fn vpc_id(&self) -> &str {
+        self.vpcs.keys().next().map_or("", String::as_str)
+    }
+}
+
+pub(super) struct Refusal {
+    pub(super) status: u16,
+    pub(super) code: String,
+    pub(super) message: String,
+}
+
+impl Refusal {
+    pub(super) fn new(status: u16, code: &str, message: &str) -> Self {
+        Self { status, code: code.into(), message: message.into() }
+    }
+
+    pub(super) fn bad(code: &str, message: &str) -> Self {
+        Self::new(400, code, message)
+    }
+
+    pub(super) fn missing(name: &str) -> Self {
+        Self::bad("MissingParameter", &format!("{name} is required"))
+    }
+
+    pub(super) fn invalid(name: &str, why: &str) -> Self {
+        Self::bad("InvalidParameter", &format!("{name} {why}"))
+    }
+
+    pub(super) fn not_found(code: &str, name: &str) -> Self {
+        Self::new(404, code, &format!("The specified {name} does not exist."))
+    }
+}

@@ -1,0 +1,104 @@
+//! What happens to a request before and after the account answers it.
+
+use std::{io, mem, sync::Arc};
+
+use axum::{
+    Router,
+    body::{Body, Bytes},
+    extract::State,
+    http::{HeaderMap, Method, StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{
+    Cloud, OTHER_ACCOUNTS_KEY_ID, REGION,
+    account::{Account, Answer, Refusal},
+    actions, metadata,
+    request::{Request, fold},
+    signatures::Wire,
+};
+use crate::{Call, Mishap, Traffic};
+
+pub(super) fn router(cloud: Arc<Mutex<Cloud>>, traffic: Traffic) -> Router {
+    Router::new().fallback(serve).with_state((cloud, traffic))
+}
+
+async fn serve(
+    State((cloud, traffic)): State<(Arc<Mutex<Cloud>>, Traffic)>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    if uri.path().starts_with("/latest/") {
+        return metadata::serve(&mut cloud.lock(), &method, uri.path(), &headers).into_response();
+    }
+    let latency = cloud.lock().behaviour.latency;
+    tokio::time::sleep(latency).await;
+    let (call, mishap) = cloud.lock().handle(&Wire::new(&method, &uri, &headers, &body), &traffic);
+    match mishap {
+        Some(Mishap::LoseReply) => {
+            let cut = futures::stream::once(async { Err::<Bytes, _>(io::Error::other("cut")) });
+            return Body::from_stream(cut).into_response();
+        }
+        Some(Mishap::HoldReply(release)) => release.cancelled().await,
+        _ => {}
+    }
+    let status = StatusCode::from_u16(call.status).unwrap_or_default();
+    let headers = [(header::CONTENT_TYPE, "application/json;charset=utf-8")];
+    (status, headers, call.reply.to_string()).into_response()
+}
+
+impl Cloud {
+    fn handle(&mut self, wire: &Wire, traffic: &Traffic) -> (Call, Option<Mishap>) {
+        let (product, action) = (actions::product_of(wire.version()), wire.action());
+        let query = wire.params_of_the_action();
+        let mut call = Call {
+            method: if actions::is_read(action) { "GET" } else { "POST" }.into(),
+            path: format!("/{product}/{action}"),
+            body: fold(&query),
+            query,
+            ..Call::default()
+        };
+        let mishap = self.faults.strike(&call);
+        let injected = match mishap {
+            Some(Mishap::Refuse(status, code)) => Some((status, code)),
+            _ => self.failing_actions.get(action).map(|code| (403, code.as_str())),
+        };
+        call.is_injected = injected.is_some();
+        let answer = match injected {
+            Some((status, code)) => Err(Refusal::new(status, code, "the call was refused")),
+            None => {
+                let (params, behaviour) = (&call.body, &self.behaviour.clone());
+                let request =
+                    Request { product, action, params, behaviour, traffic, is_console: false };
+                self.admit(wire, &request)
+            }
+        };
+        (call.status, call.reply) = match answer {
+            Ok(reply) => (200, reply),
+            Err(it) => (it.status, json!({"Code": it.code, "Message": it.message})),
+        };
+        call.reply["RequestId"] = uuid::Uuid::new_v4().to_string().to_uppercase().into();
+        self.calls.push(call.clone());
+        (call, mishap)
+    }
+
+    fn admit(&mut self, wire: &Wire, request: &Request) -> Answer {
+        let claim = wire.claim()?;
+        self.keys.admit(&claim)?;
+        let account = if request.optional("RegionId").is_some_and(|it| it != REGION) {
+            &mut Account::default()
+        } else if claim.key_id == OTHER_ACCOUNTS_KEY_ID {
+            &mut self.strangers
+        } else {
+            &mut self.ours
+        };
+        let answer = account.answer(request);
+        let doomed = mem::take(&mut account.jobs.newly_doomed);
+        self.behaviour.failing_jobs = self.behaviour.failing_jobs.saturating_sub(doomed);
+        answer
+    }
+}
