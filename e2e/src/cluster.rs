@@ -20,42 +20,34 @@ use crate::{
 
 const START_ATTEMPTS: usize = 3;
 
+/// Services, EndpointSlices and Pods are those of the cluster's own namespace.
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Node,
-    /// In the default namespace, as are Events.
     Service,
-    /// Of every namespace when listed.
+    EndpointSlice,
+    Pod,
+    /// Of every namespace.
     Event,
     /// In kube-system.
     Lease,
 }
 
-impl Kind {
-    fn path(self) -> &'static str {
-        match self {
-            Self::Node => "/api/v1/nodes",
-            Self::Service => "/api/v1/namespaces/default/services",
-            Self::Event => "/api/v1/events",
-            Self::Lease => "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases",
-        }
-    }
-}
-
 /// Fields drop in this order: the API server, then etcd, then their files.
 pub struct Cluster {
     client: Client,
+    namespace: &'static str,
     apiserver: Process,
     etcd: Process,
     folder: TempDir,
 }
 
 impl Cluster {
-    pub async fn start(assets: &Assets) -> Result<Self> {
+    pub async fn start(assets: &Assets, namespace: &'static str) -> Result<Self> {
         let mut complaint = String::new();
         // Another process can take a port between our look and the server's bind.
         for _ in 0..START_ATTEMPTS {
-            let mut cluster = Self::launch(assets).await?;
+            let mut cluster = Self::launch(assets, namespace).await?;
             let exited = eventually(async || {
                 for process in [&mut cluster.etcd, &mut cluster.apiserver] {
                     if process.exit_status().is_some() {
@@ -67,13 +59,13 @@ impl Cluster {
             });
             match exited.await.context("the API server did not become ready")? {
                 Some(log) => complaint = log,
-                None => return Ok(cluster),
+                None => return cluster.make_namespace().await.map(|()| cluster),
             }
         }
         bail!("etcd or the API server exited:\n{complaint}")
     }
 
-    async fn launch(assets: &Assets) -> Result<Self> {
+    async fn launch(assets: &Assets, namespace: &'static str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("hawser-").tempdir()?;
         let file = |name: &str| folder.path().join(name);
         let (port, token) = (free_port()?, format!("{:032x}", fastrand::u128(..)));
@@ -87,7 +79,7 @@ impl Cluster {
                 "server": format!("https://127.0.0.1:{port}"), "certificate-authority": file("ca.crt"),
             }}],
             "users": [{"name": "admin", "user": {"token": token}}],
-            "contexts": [{"name": "hawser", "context": {"cluster": "hawser", "user": "admin"}}],
+            "contexts": [{"name": "hawser", "context": {"cluster": "hawser", "user": "admin", "namespace": namespace}}],
         });
         fs::write(file("kubeconfig"), kubeconfig.to_string())?;
 
@@ -127,7 +119,31 @@ impl Cluster {
         let kubeconfig = Kubeconfig::read_from(file("kubeconfig"))?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
         config.proxy_url = None;
-        Ok(Self { client: config.try_into()?, apiserver, etcd, folder })
+        Ok(Self { client: config.try_into()?, namespace, apiserver, etcd, folder })
+    }
+
+    async fn make_namespace(&self) -> Result<()> {
+        if self.namespace != "default" {
+            let namespace = json!({"metadata": {"name": self.namespace}});
+            self.send("POST", "/api/v1/namespaces", &namespace).await?;
+        }
+        Ok(())
+    }
+
+    fn path(&self, kind: Kind) -> String {
+        let own = |api: &str, plural: &str| format!("{api}/namespaces/{}/{plural}", self.namespace);
+        match kind {
+            Kind::Node => "/api/v1/nodes".into(),
+            Kind::Service => own("/api/v1", "services"),
+            Kind::EndpointSlice => own("/apis/discovery.k8s.io/v1", "endpointslices"),
+            Kind::Pod => own("/api/v1", "pods"),
+            Kind::Event => "/api/v1/events".into(),
+            Kind::Lease => "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases".into(),
+        }
+    }
+
+    pub fn namespace(&self) -> &'static str {
+        self.namespace
     }
 
     /// Holds the logs, and is deleted with the cluster.
@@ -140,15 +156,15 @@ impl Cluster {
     }
 
     pub async fn create(&self, kind: Kind, object: &Value) -> Result<Value> {
-        self.send("POST", kind.path(), object).await
+        self.send("POST", &self.path(kind), object).await
     }
 
     pub async fn get(&self, kind: Kind, name: &str) -> Result<Value> {
-        self.send("GET", &format!("{}/{name}", kind.path()), &Value::Null).await
+        self.send("GET", &format!("{}/{name}", self.path(kind)), &Value::Null).await
     }
 
     pub async fn list(&self, kind: Kind) -> Result<Vec<Value>> {
-        Ok(items(&self.send("GET", kind.path(), &Value::Null).await?["items"]).to_vec())
+        Ok(items(&self.send("GET", &self.path(kind), &Value::Null).await?["items"]).to_vec())
     }
 
     pub async fn has(&self, kind: Kind, name: &str) -> Result<bool> {
@@ -157,11 +173,13 @@ impl Cluster {
 
     /// A JSON merge patch. The name may end in `/status`.
     pub async fn patch(&self, kind: Kind, name: &str, patch: Value) -> Result<Value> {
-        self.send("PATCH", &format!("{}/{name}", kind.path()), &patch).await
+        self.send("PATCH", &format!("{}/{name}", self.path(kind)), &patch).await
     }
 
     pub async fn delete(&self, kind: Kind, name: &str) -> Result<()> {
-        self.send("DELETE", &format!("{}/{name}", kind.path()), &Value::Null).await.map(drop)
+        // No kubelet runs that would see a Pod through its grace period.
+        let options = matches!(kind, Kind::Pod).then(|| json!({"gracePeriodSeconds": 0}));
+        self.send("DELETE", &format!("{}/{name}", self.path(kind)), &options.unwrap_or_default()).await.map(drop)
     }
 
     async fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value> {

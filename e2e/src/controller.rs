@@ -11,6 +11,11 @@ use rustix::process::Signal;
 
 use crate::{eventually, process::Process, until, web};
 
+/// The variables that keep a controller from a real cloud: whole URLs, then hosts with ports.
+const URLS: [&str; 3] = ["DO_OVERRIDE_URL", "DO_METADATA_URL", "METADATA_ENDPOINT"];
+const ENDPOINTS: [&str; 5] =
+    ["ECS_ENDPOINT", "VPC_ENDPOINT", "SLB_ENDPOINT", "NLB_ENDPOINT", "EFLO_CONTROLLER_ENDPOINT"];
+
 /// A controller that is about to be started.
 pub struct Launch {
     command: Command,
@@ -28,7 +33,9 @@ impl Launch {
         let mut command =
             Command::new(binary.with_context(|| format!("{name} is not built; use cargo xtask"))?);
         command.env_clear().env("METRICS_ADDR", "127.0.0.1:0");
-        command.env("DO_OVERRIDE_URL", cloud_url).env("DO_METADATA_URL", cloud_url);
+        let endpoint = cloud_url.trim_start_matches("http://").trim_end_matches('/');
+        command.envs(URLS.map(|name| (name, cloud_url))).envs(ENDPOINTS.map(|it| (it, endpoint)));
+        command.env("ALICLOUD_CLIENT_SCHEME", "HTTP");
         let numbered = (1..)
             .map(|count: u32| logs.join(format!("{name}-{count}.log")))
             .find(|it| !it.exists());
@@ -43,6 +50,12 @@ impl Launch {
         self
     }
 
+    /// One flag, which may hold spaces.
+    pub fn argument(mut self, flag: String) -> Self {
+        self.command.arg(flag);
+        self
+    }
+
     /// An empty value unsets the variable.
     pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
         match value.as_ref().is_empty() {
@@ -53,6 +66,10 @@ impl Launch {
     }
 
     pub fn spawn(mut self) -> Result<Controller> {
+        for name in URLS.iter().chain(&ENDPOINTS) {
+            let is_set = self.command.get_envs().any(|(it, value)| it == *name && value.is_some());
+            ensure!(is_set, "without {name} the controller would call a real cloud");
+        }
         Process::spawn(&mut self.command, self.log).map(Controller)
     }
 

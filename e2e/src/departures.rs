@@ -16,7 +16,8 @@ pub fn world(cloud: &str) -> Result<Value> {
 }
 
 /// Each entry says what the `vendor` does, what `hawser` does and `why`. Its `cases` map
-/// `file/name` to a JSON merge patch for that case's `expect`.
+/// `file/name` to a JSON merge patch for that case's `expect`. `file/name/1` is for the first of
+/// its later steps, and `file/name/on_delete` for its deletion.
 pub fn table(cloud: &str) -> Result<Vec<Value>> {
     Ok(serde_json::from_str(&read(cloud, "departures.json")?)?)
 }
@@ -34,9 +35,22 @@ pub fn cases(cloud: &str, file: &str) -> Result<Vec<Value>> {
     let (table, mut cases) = (table(cloud)?, recorded(cloud, file)?);
     for case in &mut cases {
         let key = format!("{file}/{}", crate::text(&case["name"]));
-        for patch in table.iter().filter_map(|departure| departure["cases"].get(&key)) {
-            json_patch::merge(&mut case["expect"], patch);
+        for (own, patch) in table.iter().filter_map(|it| it["cases"].as_object()).flatten() {
+            let step = own.strip_prefix(&key).filter(|it| it.is_empty() || it.starts_with('/'));
+            if let Some(step) = step {
+                let expect = case.pointer_mut(&pointer(step.trim_start_matches('/')));
+                json_patch::merge(expect.with_context(|| format!("{own}: no such step"))?, patch);
+            }
         }
     }
     Ok(cases)
+}
+
+/// Where in a case the outcome of a step is, given what follows the case's name in a key.
+pub fn pointer(step: &str) -> String {
+    match step.parse::<usize>() {
+        Ok(number @ 1..) => format!("/then/{}/expect", number - 1),
+        _ if step.is_empty() => "/expect".into(),
+        _ => format!("/{step}"),
+    }
 }

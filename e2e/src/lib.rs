@@ -8,6 +8,7 @@ mod cluster;
 mod controller;
 pub mod departures;
 pub mod docs;
+mod endpoints;
 mod pki;
 mod process;
 pub mod spec;
@@ -19,8 +20,9 @@ use std::path::PathBuf;
 
 pub use cluster::{Cluster, Kind};
 pub use controller::{Controller, Launch};
+pub use endpoints::pod_name;
 pub use wait::{eventually, until};
-pub use world::{CLUSTER_ID, World, items, node_of, text};
+pub use world::{CLUSTER_ID, Cloud, World, has, items, node_of, text};
 
 /// The root of the checkout.
 pub fn root() -> PathBuf {

@@ -3,15 +3,15 @@
 use std::{collections::BTreeSet, ops::Deref, sync::LazyLock, time::Duration};
 
 pub(crate) use anyhow::{Context, Result, ensure};
-use cloud_sim::{Call, digitalocean::DigitalOcean};
+use cloud_sim::digitalocean::DigitalOcean;
 pub(crate) use cloud_sim::{
-    Fault, Mishap, Transport,
+    Mishap, Transport,
     digitalocean::{Behaviour, OTHER_ACCOUNTS_TOKEN, TOKEN, droplet},
 };
 pub(crate) use e2e::{
     CLUSTER_ID, Controller, Kind::*, Launch, eventually, items, node_of, text, until,
 };
-use e2e::{World, spec::Spec};
+use e2e::{World, has, spec::digitalocean::Spec};
 pub(crate) use serde_json::{Value, json};
 
 pub(crate) const ID: &str = "kubernetes.digitalocean.com/load-balancer-id";
@@ -77,62 +77,13 @@ impl Scene {
             .await
     }
 
-    pub(crate) async fn set_ready(&self, node: &str, status: &str) -> Result<Value> {
-        let patch = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
-        self.cluster.patch(Node, &format!("{node}/status"), patch).await
-    }
-
-    /// Waits until the part of an object at a JSON pointer has this value.
-    pub(crate) async fn sees(
-        &self,
-        kind: e2e::Kind,
-        name: &str,
-        pointer: &str,
-        value: Value,
-    ) -> Result<()> {
-        eventually(async || has(&self.cluster.get(kind, name).await?, pointer, &value)).await
-    }
-
-    /// The same for the Service's load balancer.
+    /// Waits until the part of the Service's load balancer at a JSON pointer has this value.
     pub(crate) async fn cloud_sees(&self, name: &str, pointer: &str, value: Value) -> Result<()> {
         eventually(async || has(&self.balancer_of(name).await?, pointer, &value)).await
     }
 
     pub(crate) async fn has_backends(&self, name: &str, ids: &[u64]) -> Result<()> {
         self.cloud_sees(name, "/droplet_ids", json!(ids.iter().rev().collect::<Vec<_>>())).await
-    }
-
-    pub(crate) async fn remove(&self, kind: e2e::Kind, name: &str) -> Result<()> {
-        self.cluster.delete(kind, name).await?;
-        self.gone(kind, name).await
-    }
-
-    pub(crate) async fn gone(&self, kind: e2e::Kind, name: &str) -> Result<()> {
-        eventually(async || {
-            (!self.cluster.has(kind, name).await?).then_some(()).context(format!("{name} exists"))
-        })
-        .await
-    }
-
-    /// The reasons of all Warning Events so far.
-    pub(crate) async fn warnings(&self) -> Result<BTreeSet<String>> {
-        let events =
-            self.cluster.list(Event).await?.into_iter().filter(|it| it["type"] == "Warning");
-        Ok(events.map(|it| text(&it["reason"]).to_owned()).collect())
-    }
-
-    pub(crate) fn writes(&self) -> Vec<String> {
-        self.cloud.calls().iter().filter(|call| call.is_write()).map(Call::to_string).collect()
-    }
-
-    pub(crate) fn fail(
-        &self,
-        method: &'static str,
-        path_prefix: &str,
-        times: usize,
-        mishap: Mishap,
-    ) {
-        self.cloud.inject(Fault { method, path_prefix: path_prefix.into(), times, mishap });
     }
 
     /// Makes a load balancer in the console: a REGIONAL one for droplet 1, with `fields` merged in.
@@ -157,9 +108,7 @@ impl Drop for Scene {
         // The harness shows this only for a test that fails.
         println!("{}", self.last_words());
         if !std::thread::panicking() {
-            for (name, log) in self.controller_logs() {
-                assert!(!log.contains("panicked") && !log.contains("sim-token"), "in {name}");
-            }
+            self.check_logs().unwrap();
             check_against_spec(&self.cloud);
         }
     }
@@ -181,12 +130,6 @@ pub(crate) fn build(cloud: &DigitalOcean, body: Value) -> Result<Value> {
     cloud.behave(|it| it.provisioning = usual);
     let path = format!("{BALANCERS}/{}", text(&created?["load_balancer"]["id"]));
     Ok(cloud.console("GET", &path, Value::Null)?["load_balancer"].take())
-}
-
-fn has(object: &Value, pointer: &str, value: &Value) -> Result<()> {
-    let found = object.pointer(pointer).unwrap_or(&Value::Null);
-    ensure!(found == value, "{pointer} is {found}, not {value}");
-    Ok(())
 }
 
 pub(crate) fn initialised(droplet: &Value) -> Value {

@@ -41,7 +41,7 @@ pub(crate) fn run(keep: bool) -> Result<()> {
 async fn demo(assets: &e2e::assets::Assets, keep: bool) -> Result<()> {
     let stage = Stage::begin("Starting the API server and a simulated DigitalOcean");
     let behaviour = Behaviour { health_second: Duration::from_millis(100), ..Behaviour::default() };
-    let world = World::start_with(assets, behaviour).await?;
+    let world: World = World::start_with(assets, behaviour).await?;
     stage.end("");
 
     let stage = Stage::begin("Starting node-controller, lb-controller and firewall-controller");

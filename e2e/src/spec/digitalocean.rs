@@ -1,15 +1,13 @@
-//! Holds calls against DigitalOcean's OpenAPI description, which the project does not contain.
+//! Holds calls against DigitalOcean's OpenAPI description.
 
-use std::{collections::HashMap, path::Path, sync::Mutex};
+use std::{collections::HashMap, sync::Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use cloud_sim::Call;
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use crate::items;
-
-pub const VARIABLE: &str = "HAWSER_SPECS";
 
 /// Fields of a load balancer that the vendor's own CCM sends, and that the description lacks or
 /// calls read-only.
@@ -24,13 +22,10 @@ pub struct Spec {
 impl Spec {
     /// `None` if the variable is not set.
     pub fn from_environment() -> Result<Option<Self>> {
-        let Some(folder) = std::env::var_os(VARIABLE).filter(|it| !it.is_empty()) else {
+        let Some(mut description) = super::read("digitalocean-openapi.json")? else {
             return Ok(None);
         };
-        let path = Path::new(&folder).join("digitalocean-openapi.json");
-        let file = std::fs::read(&path)
-            .with_context(|| format!("{VARIABLE}: cannot read {}", path.display()))?;
-        let mut paths = serde_json::from_slice::<Value>(&file)?["paths"].take();
+        let mut paths = description["paths"].take();
         to_json_schema(&mut paths);
         Ok(Some(Self { paths, validators: Mutex::default() }))
     }

@@ -1,0 +1,52 @@
+use anyhow::Result;
+use cloud_sim::{
+    Call, Fault,
+    alibaba::{ACCESS_KEY_ID, ACCESS_KEY_SECRET, Alibaba, Behaviour},
+};
+use serde_json::{Value, json};
+
+use crate::{Cloud, Launch, World, departures};
+
+impl Cloud for Alibaba {
+    type Behaviour = Behaviour;
+    const NAMESPACE: &str = "shop";
+
+    /// With the network, the instances and the certificates that the cases were recorded with.
+    async fn simulate(behaviour: Behaviour) -> Result<Self> {
+        let cloud = Self::start(behaviour).await?;
+        cloud.seed(&departures::world("alibaba")?);
+        Ok(cloud)
+    }
+
+    fn calls(&self) -> Vec<Call> {
+        self.calls()
+    }
+
+    fn inject(&self, fault: Fault) {
+        self.inject(fault);
+    }
+}
+
+impl World<Alibaba> {
+    /// A controller that is set up for this cluster and this cloud. Its keys are in the
+    /// environment.
+    pub fn launch(&self, name: &str) -> Result<Launch> {
+        self.launch_with(name, Value::Null)
+    }
+
+    /// The same, with keys laid over the cloud-config's `Global`. A null removes its key.
+    pub fn launch_with(&self, name: &str, config: Value) -> Result<Launch> {
+        let mut global = departures::world("alibaba")?["cloud_config"].take();
+        if !config.is_null() {
+            json_patch::merge(&mut global, &config);
+        }
+        let file = self.cluster.folder().join(format!("cloud-config-{:x}", fastrand::u64(..)));
+        std::fs::write(&file, json!({"Global": global}).to_string())?;
+        Ok(Launch::new(name, self.cloud.url(), self.cluster.folder())?
+            .flags("--cloud-provider=alibaba --leader-elect=false")
+            .argument(format!("--cloud-config={}", file.display()))
+            .env("KUBECONFIG", self.cluster.kubeconfig())
+            .env("ACCESS_KEY_ID", ACCESS_KEY_ID)
+            .env("ACCESS_KEY_SECRET", ACCESS_KEY_SECRET))
+    }
+}

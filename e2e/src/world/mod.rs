@@ -1,0 +1,175 @@
+//! A cluster together with its cloud.
+
+mod alibaba;
+mod digitalocean;
+
+use std::{collections::BTreeSet, sync::OnceLock};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use cloud_sim::{Call, Fault, Mishap, digitalocean::DigitalOcean};
+pub use digitalocean::{CLUSTER_ID, node_of};
+use serde_json::{Value, json};
+
+use crate::{
+    Cluster, Kind,
+    assets::{Assets, Sources},
+    eventually,
+    process::last_lines,
+};
+
+/// A simulator, as far as the harness treats them alike.
+pub trait Cloud: Sized {
+    type Behaviour;
+    /// Where the cluster's Services are.
+    const NAMESPACE: &str;
+
+    fn simulate(behaviour: Self::Behaviour) -> impl Future<Output = Result<Self>>;
+    fn calls(&self) -> Vec<Call>;
+    fn inject(&self, fault: Fault);
+}
+
+pub struct World<C = DigitalOcean> {
+    pub cluster: Cluster,
+    pub cloud: C,
+}
+
+impl<C: Cloud> World<C> {
+    pub async fn start(behaviour: C::Behaviour) -> Result<Self> {
+        static ASSETS: OnceLock<Result<Assets>> = OnceLock::new();
+        let assets = ASSETS
+            .get_or_init(|| Sources::from_environment()?.resolve(&|step| eprintln!("{step}")));
+        Self::start_with(assets.as_ref().map_err(|error| anyhow!("{error:#}"))?, behaviour).await
+    }
+
+    pub async fn start_with(assets: &Assets, behaviour: C::Behaviour) -> Result<Self> {
+        Ok(Self {
+            cluster: Cluster::start(assets, C::NAMESPACE).await?,
+            cloud: C::simulate(behaviour).await?,
+        })
+    }
+
+    /// Waits until the Service's LoadBalancerReady condition has this reason. Returns the Service.
+    pub async fn condition(&self, name: &str, reason: &str) -> Result<Value> {
+        eventually(async || {
+            let service = self.cluster.get(Kind::Service, name).await?;
+            let conditions = &service["status"]["conditions"];
+            let has_it = items(conditions)
+                .iter()
+                .any(|it| it["type"] == "LoadBalancerReady" && it["reason"] == reason);
+            ensure!(has_it, "{name} should be {reason}, and has the conditions {conditions}");
+            Ok(service)
+        })
+        .await
+    }
+
+    /// Waits for an Event about the object, and returns its message.
+    pub async fn event(&self, name: &str, reason: &str) -> Result<String> {
+        eventually(async || {
+            let events = self.cluster.list(Kind::Event).await?;
+            let found = events
+                .iter()
+                .rfind(|it| it["involvedObject"]["name"] == name && it["reason"] == reason);
+            Ok(text(&found.with_context(|| format!("{name} has no Event {reason}"))?["message"])
+                .to_owned())
+        })
+        .await
+    }
+
+    pub async fn set_ready(&self, node: &str, status: &str) -> Result<Value> {
+        let patch = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+        self.cluster.patch(Kind::Node, &format!("{node}/status"), patch).await
+    }
+
+    /// Waits until the part of an object at a JSON pointer has this value.
+    pub async fn sees(
+        &self,
+        kind: Kind,
+        name: &str,
+        pointer: &str,
+        value: Value,
+    ) -> Result<()> {
+        eventually(async || has(&self.cluster.get(kind, name).await?, pointer, &value)).await
+    }
+
+    pub async fn remove(&self, kind: Kind, name: &str) -> Result<()> {
+        self.cluster.delete(kind, name).await?;
+        self.gone(kind, name).await
+    }
+
+    pub async fn gone(&self, kind: Kind, name: &str) -> Result<()> {
+        eventually(async || {
+            (!self.cluster.has(kind, name).await?).then_some(()).context(format!("{name} exists"))
+        })
+        .await
+    }
+
+    /// The reasons of all Warning Events so far.
+    pub async fn warnings(&self) -> Result<BTreeSet<String>> {
+        let events =
+            self.cluster.list(Kind::Event).await?.into_iter().filter(|it| it["type"] == "Warning");
+        Ok(events.map(|it| text(&it["reason"]).to_owned()).collect())
+    }
+
+    pub fn writes(&self) -> Vec<String> {
+        self.cloud.calls().iter().filter(|call| call.is_write()).map(Call::to_string).collect()
+    }
+
+    pub fn fail(
+        &self,
+        method: &'static str,
+        path_prefix: &str,
+        times: usize,
+        mishap: Mishap,
+    ) {
+        self.cloud.inject(Fault { method, path_prefix: path_prefix.into(), times, mishap });
+    }
+
+    /// Fails if a controller has panicked, or has logged one of the simulators' secrets.
+    pub fn check_logs(&self) -> Result<()> {
+        for (name, log) in self.controller_logs() {
+            ensure!(!log.contains("panicked"), "{name} shows a panic");
+            ensure!(!log.contains("sim-token"), "{name} shows a secret");
+        }
+        Ok(())
+    }
+
+    /// Each controller's file name and whole log.
+    pub fn controller_logs(&self) -> Vec<(String, String)> {
+        let files = std::fs::read_dir(self.cluster.folder()).into_iter().flatten().flatten();
+        let named =
+            files.map(|file| (file.file_name().to_string_lossy().into_owned(), file.path()));
+        let logs = named.filter(|(name, _)| name.contains("-controller-"));
+        logs.map(|(name, path)| (name, std::fs::read_to_string(path).unwrap_or_default())).collect()
+    }
+
+    /// Lets a test that runs many controllers in turn report on each by itself.
+    pub fn discard_logs(&self) -> Result<()> {
+        for (name, _) in self.controller_logs() {
+            std::fs::remove_file(self.cluster.folder().join(name))?;
+        }
+        Ok(())
+    }
+
+    /// The ends of the controllers' logs, for a failure's report.
+    pub fn last_words(&self) -> String {
+        self.controller_logs()
+            .iter()
+            .map(|(name, log)| format!("--- {name}\n{}\n", last_lines(log, 25)))
+            .collect()
+    }
+}
+
+/// Fails unless the part of an object at a JSON pointer has this value.
+pub fn has(object: &Value, pointer: &str, value: &Value) -> Result<()> {
+    let found = object.pointer(pointer).unwrap_or(&Value::Null);
+    ensure!(found == value, "{pointer} is {found}, not {value}");
+    Ok(())
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

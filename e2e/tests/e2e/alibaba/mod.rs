@@ -1,0 +1,4 @@
+//! The controllers on Alibaba Cloud.
+
+mod harness;
+mod scene;

@@ -1,0 +1,143 @@
+//! What the tests share: the world of the recorded cases, and checks made after each test.
+
+use std::{collections::BTreeSet, ops::Deref, sync::LazyLock};
+
+pub(crate) use anyhow::{Context, Result, ensure};
+pub(crate) use cloud_sim::{
+    Fault, Mishap, Transport,
+    alibaba::{Alibaba, Behaviour},
+};
+pub(crate) use e2e::{Controller, Kind::*, Launch, eventually, has, items, pod_name, text, until};
+use e2e::{World, departures, spec::alibaba::Spec};
+pub(crate) use serde_json::{Value, json};
+
+pub(crate) use crate::scene::{default_name, message};
+
+pub(crate) const CLOUD: &str = "alibaba";
+pub(crate) const ID_LABEL: &str = "service.k8s.alibaba/loadbalancer-id";
+
+/// What the cases were recorded in. Every scene's cloud starts as this one.
+pub(crate) static WORLD: LazyLock<Value> = LazyLock::new(|| departures::world(CLOUD).unwrap());
+pub(crate) static SPEC: LazyLock<Option<Spec>> =
+    LazyLock::new(|| Spec::from_environment().unwrap());
+
+pub(crate) struct Scene(pub(crate) World<Alibaba>);
+
+impl Scene {
+    /// With the world's instances, and no Nodes.
+    pub(crate) async fn new(behaviour: Behaviour) -> Result<Self> {
+        World::start(behaviour).await.map(Self)
+    }
+
+    /// A quick world with its Nodes, of which `node-a`, `node-b` and `node-c` can be backends.
+    pub(crate) async fn with_nodes() -> Result<Self> {
+        let scene = Self::new(Behaviour::quick()).await?;
+        for node in items(&WORLD["nodes"]) {
+            scene.cluster.create(Node, node).await?;
+        }
+        Ok(scene)
+    }
+
+    /// An lb-controller that sweeps five times a second.
+    pub(crate) fn lb(&self) -> Launch {
+        self.launch("lb-controller").unwrap().flags("--drift-period=200ms")
+    }
+
+    /// Creates the Service and waits until it is ready. Returns its load balancer.
+    pub(crate) async fn serve(&self, service: &Value) -> Result<Value> {
+        let name = text(&service["metadata"]["name"]);
+        self.cluster.create(Service, service).await?;
+        self.condition(name, "Ready").await?;
+        self.balancer_of(name).await
+    }
+
+    /// The CLB or NLB that the Service's label names, as the simulator's `state` shows it.
+    pub(crate) async fn balancer_of(&self, name: &str) -> Result<Value> {
+        let id = self.cluster.get(Service, name).await?["metadata"]["labels"][ID_LABEL].take();
+        let state = self.cloud.state();
+        let mut all = items(&state["clbs"]).iter().chain(items(&state["nlbs"]));
+        let found = all.find(|balancer| balancer["LoadBalancerId"] == id).cloned();
+        found.with_context(|| format!("{name} points at {id}, which is no load balancer"))
+    }
+
+    /// Waits until the part of the Service's load balancer at a JSON pointer has this value.
+    pub(crate) async fn cloud_sees(&self, name: &str, pointer: &str, value: Value) -> Result<()> {
+        eventually(async || has(&self.balancer_of(name).await?, pointer, &value)).await
+    }
+
+    pub(crate) async fn annotate(&self, name: &str, pairs: &[&str]) -> Result<Value> {
+        let patch = json!({"metadata": {"annotations": annotations(pairs)}});
+        self.cluster.patch(Service, name, patch).await
+    }
+
+    /// Takes a list in the form of the recorded cases. The Service must exist.
+    pub(crate) async fn set_endpoints(&self, name: &str, endpoints: &Value) -> Result<()> {
+        let service = self.cluster.get(Service, name).await?;
+        self.cluster.set_endpoints(&service, endpoints, &gate(name)).await
+    }
+}
+
+impl Deref for Scene {
+    type Target = World<Alibaba>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        // The harness shows this only for a test that fails.
+        println!("{}", self.last_words());
+        if !std::thread::panicking() {
+            self.check_logs().unwrap();
+            check_against_spec(&self.cloud).unwrap();
+        }
+    }
+}
+
+pub(crate) fn check_against_spec(cloud: &Alibaba) -> Result<()> {
+    let Some(spec) = &*SPEC else { return Ok(()) };
+    let violations: BTreeSet<_> =
+        cloud.calls().iter().flat_map(|call| spec.violations(call)).collect();
+    ensure!(violations.is_empty(), "against the API description: {violations:#?}");
+    Ok(())
+}
+
+/// The type of the readiness gate for a Service's pods.
+pub(crate) fn gate(service: &str) -> String {
+    format!("service.readiness.alibabacloud.com/{service}")
+}
+
+/// A Service for a CLB, from port 80 to the pods' 8080.
+pub(crate) fn service(name: &str, pairs: &[&str]) -> Value {
+    json!({
+        "metadata": {"name": name, "annotations": annotations(pairs)},
+        "spec": {"type": "LoadBalancer", "ports": [{"name": "http", "port": 80, "targetPort": 8080}]},
+    })
+}
+
+/// The same for an NLB in two zones.
+pub(crate) fn nlb_service(name: &str, pairs: &[&str]) -> Value {
+    let zones = "zone-maps=cn-hangzhou-j:vsw-j,cn-hangzhou-k:vsw-k";
+    let mut service = service(name, &[&[zones], pairs].concat());
+    service["spec"]["loadBalancerClass"] = json!("alibabacloud.com/nlb");
+    service
+}
+
+/// From `key=value`, or a bare key to remove it. A key without a slash gets the vendor's prefix.
+pub(crate) fn annotations(pairs: &[&str]) -> Value {
+    let entry = |pair: &&str| {
+        let (key, value) =
+            pair.split_once('=').map_or((*pair, Value::Null), |(key, value)| (key, json!(value)));
+        (long_key(key), value)
+    };
+    Value::Object(pairs.iter().map(entry).collect())
+}
+
+pub(crate) fn long_key(key: &str) -> String {
+    match key.contains('/') {
+        true => key.to_owned(),
+        false => format!("service.beta.kubernetes.io/alibaba-cloud-loadbalancer-{key}"),
+    }
+}
