@@ -1,4 +1,5 @@
 //! The controllers on Alibaba Cloud.
 
 mod harness;
+mod recorded;
 mod scene;

@@ -1,0 +1,116 @@
+//! Replays the recordings of the vendor's CCM through the real lb-controller. What is compared is
+//! the state that the cloud ends in: the recorded writes are made in a second simulator for that.
+
+mod reference;
+mod replay;
+mod state;
+
+use e2e::departures;
+
+use super::scene::*;
+
+/// Picks the cases whose names hold one of its comma-separated parts.
+const FILTER: &str = "HAWSER_CASE";
+const FILES: [(&str, usize); 2] = [("clb", 69), ("nlb", 55)];
+
+fn is_picked(case: &Value) -> bool {
+    let filter = std::env::var(FILTER).unwrap_or_default();
+    filter.split(',').any(|part| text(&case["name"]).contains(part))
+}
+
+/// Replays every second case of a file, on one API server.
+async fn replay_half(file: &str, half: usize) -> Result<()> {
+    let cases = departures::cases(CLOUD, file)?;
+    let cases: Vec<_> = cases.iter().skip(half).step_by(2).filter(|it| is_picked(it)).collect();
+    if cases.is_empty() {
+        return Ok(());
+    }
+    let (mut scene, mut failed) = (Scene::with_nodes().await?, Vec::new());
+    for case in cases {
+        let name = text(&case["name"]);
+        if let Err(error) = replay::run(&scene, case).await {
+            println!("=== {name}: {error:#}\nwrites: {:?}\n{}", scene.writes(), scene.last_words());
+            failed.push(format!("{name}: {error:#}"));
+        }
+        reset(&mut scene, case).await?;
+    }
+    ensure!(failed.is_empty(), "{} failed; pick with {FILTER}\n{}", failed.len(), failed.join("\n"));
+    Ok(())
+}
+
+/// Takes away all that a case has left, wherever it stopped.
+async fn reset(scene: &mut Scene, case: &Value) -> Result<()> {
+    for kind in [Service, EndpointSlice, Pod] {
+        for object in scene.cluster.list(kind).await? {
+            let name = text(&object["metadata"]["name"]);
+            scene.cluster.patch(kind, name, json!({"metadata": {"finalizers": null}})).await?;
+            if object["metadata"]["deletionTimestamp"].is_null() {
+                scene.cluster.delete(kind, name).await?;
+            }
+            scene.gone(kind, name).await?;
+        }
+    }
+    for node in items(&case["given"]["nodes"]) {
+        scene.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
+    }
+    scene.0.cloud = e2e::Cloud::simulate(Behaviour::quick()).await?;
+    scene.discard_logs()
+}
+
+#[tokio::test]
+async fn clb_odd_cases() -> Result<()> {
+    replay_half("clb", 0).await
+}
+
+#[tokio::test]
+async fn clb_even_cases() -> Result<()> {
+    replay_half("clb", 1).await
+}
+
+#[tokio::test]
+async fn nlb_odd_cases() -> Result<()> {
+    replay_half("nlb", 0).await
+}
+
+#[tokio::test]
+async fn nlb_even_cases() -> Result<()> {
+    replay_half("nlb", 1).await
+}
+
+/// This holds the simulator to the recordings, and the departures to the simulator.
+#[tokio::test]
+async fn the_simulator_takes_every_write_that_is_expected() -> Result<()> {
+    let (mut failed, mut picked) = (Vec::new(), 0);
+    for (file, count) in FILES {
+        let cases = departures::cases(CLOUD, file)?;
+        assert_eq!(cases.len(), count);
+        for case in cases.iter().filter(|it| is_picked(it)) {
+            let case = replay::for_service(case, "a0123456789abcdef0123456789abcde")?;
+            let mut reference = reference::Reference::start(&case).await?;
+            let made = replay::outcomes(&case).try_for_each(|it| reference.apply(it));
+            failed.extend(made.err().map(|error| format!("{}: {error:#}", case["name"])));
+            picked += 1;
+        }
+    }
+    assert!(picked > 0, "{FILTER} picks no case");
+    assert!(failed.is_empty(), "{failed:#?}");
+    Ok(())
+}
+
+#[test]
+fn every_departure_names_a_step_and_changes_it() -> Result<()> {
+    let table = departures::table(CLOUD)?;
+    for (file, _) in FILES {
+        let cases = departures::recorded(CLOUD, file)?;
+        for (key, patch) in table.iter().flat_map(|it| it["cases"].as_object().unwrap()) {
+            let Some(rest) = key.strip_prefix(&format!("{file}/")) else { continue };
+            let (name, step) = rest.split_once('/').unwrap_or((rest, ""));
+            let case = cases.iter().find(|it| it["name"] == name).context(key.clone())?;
+            let recorded = case.pointer(&departures::pointer(step)).context(key.clone())?;
+            let mut patched = recorded.clone();
+            json_patch::merge(&mut patched, patch);
+            assert_ne!(patched, *recorded, "{key}");
+        }
+    }
+    Ok(())
+}
