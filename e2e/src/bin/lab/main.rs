@@ -12,6 +12,7 @@ use e2e::assets::Sources;
 #[derive(Parser)]
 enum Task {
     Demo {
+        provider: demo::Provider,
         #[arg(long)]
         keep: bool,
     },
@@ -22,7 +23,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Demo { keep } => demo::run(keep),
+        Task::Demo { provider, keep } => demo::run(provider, keep),
         Task::Assets => {
             let assets = Sources::from_environment()?.resolve(&|step| eprintln!("{step}"))?;
             println!("using {} and {}", assets.etcd.display(), assets.apiserver.display());

@@ -1,0 +1,183 @@
+//! The controllers at work, from joining Nodes to a page fetched through a load balancer.
+
+mod alibaba;
+mod digitalocean;
+
+use std::{collections::BTreeSet, net::SocketAddr, time::Duration};
+
+use anyhow::{Result, ensure};
+use cloud_sim::{Traffic, Transport, alibaba::Alibaba, digitalocean::DigitalOcean};
+use e2e::{
+    Cloud, Controller, Kind, World,
+    assets::{Assets, Sources},
+    eventually, items, text, web,
+};
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::progress::Stage;
+
+const NODES: u16 = 3;
+const SERVICE: &str = "web";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Provider {
+    Digitalocean,
+    Alibaba,
+}
+
+/// What differs from cloud to cloud. A step returns what to say of it.
+trait Story: Cloud {
+    const STARTING_CLOUD: &str;
+    const STARTING_CONTROLLERS: &str;
+    const TAMPERING: &str;
+
+    fn behaviour() -> Self::Behaviour;
+    async fn start_controllers(world: &World<Self>) -> Result<Vec<Controller>>;
+    /// Registers the Nodes as their kubelets would, and waits until they can run pods.
+    async fn join(world: &World<Self>) -> Result<String>;
+    /// Waits for what else the cloud does for a Service that is ready.
+    async fn served(world: &World<Self>) -> Result<String>;
+    async fn tamper(world: &World<Self>) -> Result<()>;
+    /// Waits until nothing of the Service is left in the cloud.
+    async fn emptied(world: &World<Self>) -> Result<String>;
+    fn traffic(&self) -> &Traffic;
+    /// The addresses and ports at which the simulator forwards TCP.
+    fn listeners(&self) -> Vec<SocketAddr>;
+    /// A command that shows what is in the cloud, if one is that simple.
+    fn look_inside(&self) -> Option<String> {
+        None
+    }
+}
+
+pub(crate) fn run(provider: Provider, keep: bool) -> Result<()> {
+    let stage = Stage::begin("Finding etcd and kube-apiserver");
+    let assets = Sources::from_environment()?.resolve(&|step| stage.note(step))?;
+    stage.end("");
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let [mut interrupt, mut terminate, mut hangup] = [
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+        ];
+        let demo = async {
+            match provider {
+                Provider::Digitalocean => demo::<DigitalOcean>(&assets, keep).await,
+                Provider::Alibaba => demo::<Alibaba>(&assets, keep).await,
+            }
+        };
+        // Dropping the demo ends its processes and deletes its files.
+        let result = tokio::select! {
+            biased;
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+            _ = hangup.recv() => return Ok(()),
+            result = demo => result,
+        };
+        println!("Stopped everything, and deleted its files.");
+        result
+    })
+}
+
+async fn demo<C: Story>(assets: &Assets, keep: bool) -> Result<()> {
+    let stage = Stage::begin(C::STARTING_CLOUD);
+    let world = World::<C>::start_with(assets, C::behaviour()).await?;
+    stage.end("");
+
+    let story = async {
+        let stage = Stage::begin(C::STARTING_CONTROLLERS);
+        let _controllers = C::start_controllers(&world).await?;
+        stage.end("");
+        Stage::run("Joining three Nodes", C::join(&world)).await?;
+        Stage::run("Applying a Service of type LoadBalancer", apply(&world)).await?;
+        Stage::run("Fetching a page through the load balancer", fetch(&world)).await?;
+        Stage::run(C::TAMPERING, tamper(&world)).await?;
+        if keep {
+            return stay(&world).await;
+        }
+        Stage::run("Deleting the Service", delete(&world)).await
+    };
+    story.await.inspect_err(|_| eprintln!("{}", world.last_words()))
+}
+
+/// Waits until no Node is tainted, and says what each has become.
+async fn initialised<C: Cloud>(world: &World<C>) -> Result<String> {
+    eventually(async || {
+        let nodes = world.cluster.list(Kind::Node).await?;
+        ensure!(
+            nodes.iter().all(|node| items(&node["spec"]["taints"]).is_empty()),
+            "a Node is still tainted"
+        );
+        let line = |node: &Value| {
+            let addresses: Vec<_> =
+                items(&node["status"]["addresses"]).iter().map(|it| text(&it["address"])).collect();
+            format!("{} is {}\n", addresses.join(", "), text(&node["spec"]["providerID"]))
+        };
+        Ok(nodes.iter().map(line).collect())
+    })
+    .await
+}
+
+async fn address<C: Cloud>(world: &World<C>) -> Result<String> {
+    let service = world.condition(SERVICE, "Ready").await?;
+    Ok(text(&service["status"]["loadBalancer"]["ingress"][0]["ip"]).to_owned())
+}
+
+async fn apply<C: Story>(world: &World<C>) -> Result<String> {
+    let service = json!({"metadata": {"name": SERVICE}, "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}});
+    world.cluster.create(Kind::Service, &service).await?;
+    Ok(format!("{SERVICE} has the address {}\n{}", address(world).await?, C::served(world).await?))
+}
+
+async fn fetch<C: Story>(world: &World<C>) -> Result<String> {
+    let address = address(world).await?.parse()?;
+    let entrance = world.cloud.traffic().entrance(address, Transport::Tcp, 80).await?;
+    let mut pages = BTreeSet::new();
+    eventually(async || {
+        pages.insert(web::get(entrance, "/").await?.1);
+        ensure!(pages.len() == usize::from(NODES), "only {} Nodes have answered", pages.len());
+        Ok(())
+    })
+    .await?;
+    Ok(pages.into_iter().collect())
+}
+
+async fn tamper<C: Story>(world: &World<C>) -> Result<String> {
+    C::tamper(world).await?;
+    let event = world.event(SERVICE, "DriftRepaired").await?;
+    fetch(world).await?;
+    Ok(format!("Event on {SERVICE}: {event}\nport 80 serves again"))
+}
+
+async fn delete<C: Story>(world: &World<C>) -> Result<String> {
+    world.remove(Kind::Service, SERVICE).await?;
+    let emptied = C::emptied(world).await?;
+    Ok(format!("{emptied}\nall this took {} calls to the cloud", world.cloud.calls().len()))
+}
+
+/// Prints where each listener can be reached, as it appears.
+async fn stay<C: Story>(world: &World<C>) -> Result<()> {
+    println!("\nEverything keeps running until Ctrl-C. In another terminal:\n");
+    println!("export KUBECONFIG={}", world.cluster.kubeconfig().display());
+    println!("kubectl create service loadbalancer mine --tcp=443");
+    if let Some(command) = world.cloud.look_inside() {
+        println!("{command}");
+    }
+    println!(
+        "\nLogs are in {}. No pods run: each Node answers on every TCP port.\n",
+        world.cluster.folder().display()
+    );
+    let mut announced = BTreeSet::new();
+    loop {
+        for listener in world.cloud.listeners().into_iter().filter(|it| announced.insert(*it)) {
+            let entrance =
+                world.cloud.traffic().entrance(listener.ip(), Transport::Tcp, listener.port());
+            println!("{listener} is at http://{}/", entrance.await?);
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+fn socket(address: &Value, port: &Value) -> Option<SocketAddr> {
+    Some(SocketAddr::new(text(address).parse().ok()?, port.as_u64()?.try_into().ok()?))
+}
