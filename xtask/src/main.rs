@@ -11,14 +11,25 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-/// The folder with the vendors' API descriptions, which the project does not hold.
-const SPECS: &str = "HAWSER_SPECS";
+/// What the project does not hold: the variable with its path, part of the names of the ignored
+/// tests that need it, and what goes unchecked without it.
+const OUTSIDE: [(&str, &str, &str); 2] = [
+    (
+        "HAWSER_SPECS",
+        "against_the_api_description",
+        "no call is checked against the API descriptions",
+    ),
+    ("HAWSER_SDK_PYTHON", "the_official_sdks", "Alibaba's SDKs do not drive the simulator"),
+];
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Show the controllers at work on a real API server and a simulated cloud
     Demo {
+        /// The cloud to simulate
+        #[arg(long, default_value = "digitalocean", value_parser = ["digitalocean", "alibaba"])]
+        provider: String,
         /// Leave everything running until Ctrl-C, for Services of your own
         #[arg(long)]
         keep: bool,
@@ -37,10 +48,10 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Demo { keep } => {
+        Task::Demo { provider, keep } => {
             build()?;
             // The demo takes over this process, so that Ctrl-C waits for its clean-up.
-            Err(lab()?.arg("demo").args(keep.then_some("--keep")).exec())
+            Err(lab()?.args(["demo", &provider]).args(keep.then_some("--keep")).exec())
                 .context("cannot start the demo")
         }
         Task::Test { arguments } => test(&arguments),
@@ -68,9 +79,18 @@ fn test(arguments: &[String]) -> Result<()> {
     run(lab()?.arg("assets"))?;
     let mut tests = cargo();
     tests.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(arguments);
-    match env::var_os(SPECS).filter(|path| !path.is_empty()) {
-        Some(specs) => drop(tests.env(SPECS, std::path::absolute(specs)?).arg("--include-ignored")),
-        None => eprintln!("{SPECS} is not set, so no call is checked against the API descriptions"),
+    let mut lacking = Vec::new();
+    for (variable, name, loss) in OUTSIDE {
+        match env::var_os(variable).filter(|path| !path.is_empty()) {
+            Some(path) => drop(tests.env(variable, std::path::absolute(path)?)),
+            None => {
+                eprintln!("{variable} is not set, so {loss}");
+                lacking.push(name);
+            }
+        }
+    }
+    if lacking.len() < OUTSIDE.len() {
+        tests.arg("--include-ignored").args(lacking.iter().flat_map(|name| ["--skip", name]));
     }
     run(&mut tests)
 }

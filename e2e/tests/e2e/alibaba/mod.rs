@@ -3,3 +3,4 @@
 mod harness;
 mod recorded;
 mod scene;
+mod sdk;
