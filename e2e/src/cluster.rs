@@ -179,7 +179,9 @@ impl Cluster {
     pub async fn delete(&self, kind: Kind, name: &str) -> Result<()> {
         // No kubelet runs that would see a Pod through its grace period.
         let options = matches!(kind, Kind::Pod).then(|| json!({"gracePeriodSeconds": 0}));
-        self.send("DELETE", &format!("{}/{name}", self.path(kind)), &options.unwrap_or_default()).await.map(drop)
+        self.send("DELETE", &format!("{}/{name}", self.path(kind)), &options.unwrap_or_default())
+            .await
+            .map(drop)
     }
 
     async fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value> {

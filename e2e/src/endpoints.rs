@@ -25,7 +25,8 @@ impl Cluster {
         let name = text(&service["metadata"]["name"]);
         let mut slices = BTreeMap::<_, Vec<_>>::new();
         for endpoint in items(endpoints) {
-            let (ready, terminating) = (endpoint["ready"] != false, endpoint["terminating"] == true);
+            let (ready, terminating) =
+                (endpoint["ready"] != false, endpoint["terminating"] == true);
             let mut entry = json!({
                 "addresses": [endpoint["ip"]],
                 "nodeName": endpoint["node"],
@@ -68,7 +69,8 @@ impl Cluster {
         let pod = match self.has(Kind::Pod, &name).await? {
             true => self.get(Kind::Pod, &name).await?,
             false => {
-                let gates = (endpoint["pod"]["gate"] == true).then(|| json!([{"conditionType": gate}]));
+                let gates =
+                    (endpoint["pod"]["gate"] == true).then(|| json!([{"conditionType": gate}]));
                 let containers = json!([{"name": "app", "image": "app"}]);
                 let pod = json!({
                     "metadata": {"name": name, "labels": {"app": service}},
@@ -82,7 +84,9 @@ impl Cluster {
             condition("ContainersReady", endpoint["pod"]["containers_ready"] != false),
             condition("Ready", endpoint["ready"] != false),
         ];
-        conditions.extend(items(&pod["status"]["conditions"]).iter().find(|it| it["type"] == gate).cloned());
+        conditions.extend(
+            items(&pod["status"]["conditions"]).iter().find(|it| it["type"] == gate).cloned(),
+        );
         let status = json!({"phase": "Running", "podIP": endpoint["ip"], "podIPs": [{"ip": endpoint["ip"]}], "conditions": conditions});
         self.patch(Kind::Pod, &format!("{name}/status"), json!({"status": status})).await
     }

@@ -8,21 +8,6 @@ use serde_json::Value;
 
 use crate::{items, text};
 
-/// Parameters of the protocol, which any action takes.
-const COMMON: [&str; 11] = [
-    "AccessKeyId",
-    "Action",
-    "Format",
-    "SecurityToken",
-    "Signature",
-    "SignatureMethod",
-    "SignatureNonce",
-    "SignatureType",
-    "SignatureVersion",
-    "Timestamp",
-    "Version",
-];
-
 /// The vendor's own CCM calls this, and the description has nothing of its product.
 const UNDESCRIBED_ACTION: &str = "/eflo/DescribeNode";
 
@@ -43,15 +28,16 @@ impl Spec {
 
     /// Everything in the request that the description does not allow.
     pub fn violations(&self, call: &Call) -> Vec<String> {
-        if call.path == UNDESCRIBED_ACTION || call.path.starts_with("/latest/") {
+        if call.path == UNDESCRIBED_ACTION {
             return Vec::new();
         }
         let Some(action) = self.0.pointer(&call.path) else {
             return vec![format!("{}: there is no such action", call.path)];
         };
         let sent = call.query.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let vouched_for: &[_] = if call.path.contains("UDPListener") { &VOUCHED_FOR_UDP } else { &[] };
-        let sent = sent.filter(|(name, _)| !COMMON.contains(name) && !vouched_for.contains(name));
+        let vouched_for: &[_] =
+            if call.path.contains("UDPListener") { &VOUCHED_FOR_UDP } else { &[] };
+        let sent = sent.filter(|(name, _)| !vouched_for.contains(name));
         let found = check_fields(&action["parameters"], sent.collect(), "");
         found.into_iter().map(|it| format!("{}: {it}", call.path)).collect()
     }

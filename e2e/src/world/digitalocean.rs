@@ -54,7 +54,6 @@ impl World<DigitalOcean> {
         let found = self.cloud.balancers().into_iter().find(|balancer| balancer["id"] == id);
         found.with_context(|| format!("{name} points at {id}, which is no load balancer"))
     }
-
 }
 
 /// The Node that a kubelet with `--cloud-provider=external` registers on this droplet.
@@ -66,4 +65,3 @@ pub fn node_of(droplet: &Value) -> Value {
         "status": {"conditions": [{"type": "Ready", "status": "True"}]},
     })
 }
-

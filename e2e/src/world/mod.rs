@@ -81,13 +81,7 @@ impl<C: Cloud> World<C> {
     }
 
     /// Waits until the part of an object at a JSON pointer has this value.
-    pub async fn sees(
-        &self,
-        kind: Kind,
-        name: &str,
-        pointer: &str,
-        value: Value,
-    ) -> Result<()> {
+    pub async fn sees(&self, kind: Kind, name: &str, pointer: &str, value: Value) -> Result<()> {
         eventually(async || has(&self.cluster.get(kind, name).await?, pointer, &value)).await
     }
 
@@ -114,13 +108,7 @@ impl<C: Cloud> World<C> {
         self.cloud.calls().iter().filter(|call| call.is_write()).map(Call::to_string).collect()
     }
 
-    pub fn fail(
-        &self,
-        method: &'static str,
-        path_prefix: &str,
-        times: usize,
-        mishap: Mishap,
-    ) {
+    pub fn fail(&self, method: &'static str, path_prefix: &str, times: usize, mishap: Mishap) {
         self.cloud.inject(Fault { method, path_prefix: path_prefix.into(), times, mishap });
     }
 

@@ -13,7 +13,7 @@ fn the_check_against_the_api_description_finds_what_is_wrong() -> Result<()> {
     let whole_route = format!("{route} RouteEntries.1.RouteTableId=t");
     let group = "ServerGroupName=n VpcId=v";
     let cases = [
-        ("/vpc/CreateRouteEntries", format!("{whole_route} Signature=s DryRun=true"), None),
+        ("/vpc/CreateRouteEntries", format!("{whole_route} DryRun=true"), None),
         ("/nlb/CreateServerGroup", format!("{group} HealthCheckConfig.HealthCheckUrl=/"), None),
         ("/slb/CreateLoadBalancers", "RegionId=r".into(), Some("there is no such action")),
         ("/slb/CreateLoadBalancer", "RegionId=r Name=n".into(), Some("Name is not described")),

@@ -7,7 +7,9 @@ pub(crate) use cloud_sim::{
     Fault, Mishap, Transport,
     alibaba::{Alibaba, Behaviour},
 };
-pub(crate) use e2e::{Controller, Kind::*, Launch, eventually, has, items, pod_name, text, until};
+pub(crate) use e2e::{
+    Cloud, Controller, Kind::*, Launch, eventually, has, items, pod_name, text, until,
+};
 use e2e::{World, departures, spec::alibaba::Spec};
 pub(crate) use serde_json::{Value, json};
 

@@ -16,7 +16,7 @@ async fn the_official_sdks_see_load_balancers_through_their_lives() -> Result<()
     // Long enough for the script to see jobs and instances that are not done.
     let delay = Duration::from_millis(60);
     let behaviour = Behaviour { job_delay: delay, provisioning: delay, ..Behaviour::quick() };
-    let cloud: Alibaba = e2e::Cloud::simulate(behaviour).await?;
+    let cloud = Alibaba::simulate(behaviour).await?;
     let mut script = Command::new(python);
     script.arg("-B").arg(e2e::root().join("e2e/sdk/drive.py")).env_clear().envs([
         ("SIMULATOR_ENDPOINT", cloud.endpoint()),

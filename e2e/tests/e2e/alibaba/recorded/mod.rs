@@ -34,7 +34,12 @@ async fn replay_half(file: &str, half: usize) -> Result<()> {
         }
         reset(&mut scene, case).await?;
     }
-    ensure!(failed.is_empty(), "{} failed; pick with {FILTER}\n{}", failed.len(), failed.join("\n"));
+    ensure!(
+        failed.is_empty(),
+        "{} failed; pick with {FILTER}\n{}",
+        failed.len(),
+        failed.join("\n")
+    );
     Ok(())
 }
 
@@ -53,7 +58,7 @@ async fn reset(scene: &mut Scene, case: &Value) -> Result<()> {
     for node in items(&case["given"]["nodes"]) {
         scene.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
     }
-    scene.0.cloud = e2e::Cloud::simulate(Behaviour::quick()).await?;
+    scene.0.cloud = Alibaba::simulate(Behaviour::quick()).await?;
     scene.discard_logs()
 }
 

@@ -13,23 +13,10 @@ pub(super) struct Reference {
     ids: HashMap<String, Value>,
 }
 
-/// Adds what a case takes for granted.
-pub(super) fn furnish(cloud: &Alibaba, case: &Value) {
-    let groups = ["sg-one", "sg-two", "sg-three"].map(|id| json!({"SecurityGroupId": id}));
-    let instance = |node: &Value| {
-        let (_, id) = text(&node["spec"]["providerID"]).split_once('.')?;
-        let address = &node["status"]["addresses"][0]["address"];
-        Some(json!({"InstanceId": id, "PrivateIp": address, "ZoneId": "cn-hangzhou-j"}))
-    };
-    let instances: Value = items(&case["given"]["nodes"]).iter().filter_map(instance).collect();
-    cloud.seed(&json!({"security_groups": groups, "instances": instances}));
-    cloud.seed(&case["given"]);
-}
-
 impl Reference {
     pub(super) async fn start(case: &Value) -> Result<Self> {
-        let cloud = e2e::Cloud::simulate(Behaviour::quick()).await?;
-        furnish(&cloud, case);
+        let cloud = Alibaba::simulate(Behaviour::quick()).await?;
+        cloud.seed(&case["given"]);
         let product = if text(&case["name"]).starts_with("nlb-") { "nlb" } else { "slb" };
         Ok(Self { cloud, purchases: 0, product, ids: HashMap::new() })
     }
@@ -54,7 +41,8 @@ impl Reference {
             let is_ecs = action.ends_with("SecurityGroup") && !action.starts_with("LoadBalancer");
             let product = if is_ecs { "ecs" } else { self.product };
             let reply = self.cloud.console(product, action, params.clone());
-            let reply = reply.with_context(|| format!("the simulator refuses {action} {params}"))?;
+            let reply =
+                reply.with_context(|| format!("the simulator refuses {action} {params}"))?;
             self.learn(action, &params, &reply);
         }
         Ok(())
@@ -78,11 +66,14 @@ impl Reference {
             "CreateLoadBalancer" if self.product == "nlb" => ("$LB".into(), "LoadbalancerId"),
             "CreateLoadBalancer" => ("$LB".into(), "LoadBalancerId"),
             "CreateSecurityGroup" => ("$SECURITY_GROUP".into(), "SecurityGroupId"),
-            "CreateVServerGroup" => (format!("$GROUP:{}", sent("VServerGroupName")), "VServerGroupId"),
-            "CreateServerGroup" => (format!("$GROUP:{}", sent("ServerGroupName")), "ServerGroupId"),
-            "CreateListener" => {
-                (format!("$LISTENER:{}:{}", sent("ListenerProtocol"), sent("ListenerPort")), "ListenerId")
+            "CreateVServerGroup" => {
+                (format!("$GROUP:{}", sent("VServerGroupName")), "VServerGroupId")
             }
+            "CreateServerGroup" => (format!("$GROUP:{}", sent("ServerGroupName")), "ServerGroupId"),
+            "CreateListener" => (
+                format!("$LISTENER:{}:{}", sent("ListenerProtocol"), sent("ListenerPort")),
+                "ListenerId",
+            ),
             "CreateDomainExtension" => {
                 (format!("$DOMAIN_EXTENSION:{}", sent("Domain")), "DomainExtensionId")
             }

@@ -4,10 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 
-use super::{
-    reference::{Reference, furnish},
-    state::State,
-};
+use super::{reference::Reference, state::State};
 use crate::alibaba::scene::*;
 
 const HASH_LABEL: &str = "service.beta.kubernetes.io/hash";
@@ -45,12 +42,14 @@ pub(super) async fn run(scene: &Scene, case: &Value) -> Result<()> {
     let mut manifest = case["service"].clone();
     // Where the cloud holds something already, the vendor's CCM may have served the Service.
     if !case["given"].is_null() && case["expect"]["labels_added"].get(HASH_LABEL).is_some() {
-        manifest["metadata"]["labels"][HASH_LABEL] = case["expect"]["labels_added"][HASH_LABEL].clone();
+        manifest["metadata"]["labels"][HASH_LABEL] =
+            case["expect"]["labels_added"][HASH_LABEL].clone();
     }
     // The last case's node ports are freed a moment after its Service has gone.
     let service = eventually(async || scene.cluster.create(Service, &manifest).await).await?;
-    let (case, name) = (&for_service(case, &default_name(&service))?, text(&service["metadata"]["name"]));
-    furnish(&scene.cloud, case);
+    let (case, name) =
+        (&for_service(case, &default_name(&service))?, text(&service["metadata"]["name"]));
+    scene.cloud.seed(&case["given"]);
     scene.set_endpoints(name, &case["endpoints"]).await?;
     let launch = scene.launch_with("lb-controller", case["config"].clone())?;
     let (controller, reference) =
@@ -115,7 +114,9 @@ impl<'a> Replay<'a> {
         if std::ptr::eq(outcome, &self.case["expect"]) {
             let witness = service("witness", &["protocol-port=none"]);
             self.scene.cluster.create(Service, &witness).await?;
-            self.scene.sees(Service, "witness", "/status/conditions/0/status", json!("False")).await?;
+            self.scene
+                .sees(Service, "witness", "/status/conditions/0/status", json!("False"))
+                .await?;
             self.controller.reconciles(2).await?;
         }
         Ok(())
@@ -137,13 +138,25 @@ impl<'a> Replay<'a> {
         let Some(service) = service else { return Ok(found) };
 
         let ingress = items(&service["status"]["loadBalancer"]["ingress"]);
-        compare("status", state.disguise(&json!(ingress)), json!(items(&self.last_good["status"]["ingress"])));
+        compare(
+            "status",
+            state.disguise(&json!(ingress)),
+            json!(items(&self.last_good["status"]["ingress"])),
+        );
         let (got, want) = (&service["metadata"], &self.manifest["metadata"]);
         let labels = without(&self.last_good["labels_added"], HASH_LABEL);
         compare("labels", state.disguise(&without(&got["labels"], "hawser/")), labels);
-        compare("annotations", without(&got["annotations"], "hawser/"), without(&want["annotations"], "hawser/"));
+        compare(
+            "annotations",
+            without(&got["annotations"], "hawser/"),
+            without(&want["annotations"], "hawser/"),
+        );
         if outcome["refused"] != true {
-            compare("finalizers", json!(items(&got["finalizers"])), json!(items(&outcome["finalizers"])));
+            compare(
+                "finalizers",
+                json!(items(&got["finalizers"])),
+                json!(items(&outcome["finalizers"])),
+            );
         }
         for (ip, want) in outcome["pod_gates"].as_object().into_iter().flatten() {
             let pod = self.scene.cluster.get(Pod, &pod_name(self.name, ip)).await?;

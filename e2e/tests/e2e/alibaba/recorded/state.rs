@@ -17,33 +17,17 @@ const GENERATED: [(&str, &str, &[&str]); 8] = [
     ("DomainExtensionId", "$DOMAIN_EXTENSION", &["Domain"]),
 ];
 
-/// Made up by the cloud too, and nothing refers to them. They count only if the case names them.
-const INCIDENTAL: [&str; 10] = [
-    "AllocationId",
-    "CreateTime",
-    "CreateTimeStamp",
-    "CreationTime",
-    "EniId",
-    "Ipv6Address",
-    "PrivateIPv4Address",
-    "PublicIPv4Address",
-    "SecurityGroupRuleId",
-    "ModifiedTime",
-];
-
 /// The first of these that an item of a list has all of is its name in a path.
-const IDENTITIES: [&[&str]; 11] = [
+const IDENTITIES: [&[&str]; 9] = [
     &["LoadBalancerId", "LoadBalancerName"],
     &["DomainExtensionId"],
     &["ListenerProtocol", "ListenerPort"],
     &["ServerId", "ServerIp", "Port"],
-    &["ServerId", "Port"],
     &["VServerGroupId"],
     &["ServerGroupId"],
     &["Policy", "SourceCidrIp", "Ipv6SourceCidrIp"],
     &["SecurityGroupId"],
     &["ZoneId"],
-    &["CertificateId"],
 ];
 
 /// Every value by its path, with placeholders for what the cloud made up.
@@ -56,7 +40,7 @@ pub(super) struct State {
 
 impl State {
     pub(super) fn of(cloud: &Alibaba, case: &Value) -> Self {
-        let given = json!([case["given"], case["service"], "sg-one sg-two sg-three"]).to_string();
+        let given = json!([case["given"], case["service"]]).to_string();
         let (mut own, all) =
             (Self { values: BTreeMap::new(), placeholders: HashMap::new(), given }, cloud.state());
         own.find_generated(&all);
@@ -99,9 +83,12 @@ impl State {
     fn find_generated(&mut self, value: &Value) {
         for (field, placeholder, beside) in GENERATED {
             let (id, names) = (text(&value[field]), join(value, beside));
-            if let Some(names) = names.filter(|_| !self.given.contains(id)) {
+            if let Some(names) =
+                names.filter(|_| !id.is_empty() && !self.given.contains(&format!("{id:?}")))
+            {
                 let is_single = placeholder.starts_with("$LB") || field == "SecurityGroupId";
-                let full = if is_single { placeholder.into() } else { format!("{placeholder}:{names}") };
+                let full =
+                    if is_single { placeholder.into() } else { format!("{placeholder}:{names}") };
                 self.placeholders.insert(id.into(), full);
             }
         }
@@ -118,10 +105,7 @@ impl State {
                 for item in all {
                     let disguised = self.disguise(item);
                     let name = IDENTITIES.iter().find_map(|it| join(&disguised, it));
-                    let name = name.unwrap_or_else(|| match item.is_object() {
-                        true => rule_name(item),
-                        false => plain(&disguised),
-                    });
+                    let name = name.unwrap_or_else(|| plain(&disguised));
                     let mut paths = (1..).map(|count| match count {
                         1 => format!("{path}[{name}]"),
                         _ => format!("{path}[{name} #{count}]"),
@@ -136,17 +120,14 @@ impl State {
             // The API shows a text that was never set as an empty one.
             Value::Null => {}
             Value::String(it) if it.is_empty() => {}
-            _ if INCIDENTAL.contains(&field) && !self.given.contains(&plain(value)) => {}
+            // Made up by the cloud too, and nothing refers to it.
+            _ if field == "SecurityGroupRuleId" => {}
             Value::String(set) if field == "AclId" => {
                 self.values.insert(path, json!(set.split(',').collect::<BTreeSet<_>>()));
             }
             _ => drop(self.values.insert(path, self.disguise(value))),
         }
     }
-}
-
-fn rule_name(rule: &Value) -> String {
-    ["Policy", "SourceCidrIp", "Ipv6SourceCidrIp"].map(|it| text(&rule[it])).join(":")
 }
 
 fn join(object: &Value, fields: &[&str]) -> Option<String> {
