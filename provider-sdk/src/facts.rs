@@ -6,6 +6,11 @@ use std::collections::BTreeMap;
 pub struct Facts {
     /// Annotations to set, or with `None` to remove.
     pub annotations: BTreeMap<String, Option<String>>,
+    /// Labels, likewise.
+    pub labels: BTreeMap<String, Option<String>>,
+    /// The step has only started a job in the cloud. What needs it, or shares its lock, must wait
+    /// for a later plan.
+    pub is_pending: bool,
     /// The cloud's ID of the resource that the object now holds, or `Some(None)` for none.
     pub resource_id: Option<Option<String>>,
 }
@@ -21,6 +26,12 @@ impl Facts {
         self
     }
 
+    /// Sets a label, or with `None` removes it.
+    pub fn label(mut self, key: &str, value: Option<&str>) -> Self {
+        self.labels.insert(key.to_owned(), value.map(str::to_owned));
+        self
+    }
+
     pub fn holding(mut self, resource_id: Option<&str>) -> Self {
         self.resource_id = Some(resource_id.map(str::to_owned));
         self
@@ -29,6 +40,8 @@ impl Facts {
     /// Adds `later`, which wins where both speak of the same thing.
     pub fn and(mut self, later: Self) -> Self {
         self.annotations.extend(later.annotations);
+        self.labels.extend(later.labels);
+        self.is_pending |= later.is_pending;
         self.resource_id = later.resource_id.or(self.resource_id);
         self
     }

@@ -18,6 +18,7 @@
 //! ```
 
 pub mod annotations;
+mod endpoint;
 mod error;
 mod facts;
 mod fence;
@@ -33,6 +34,7 @@ mod record;
 mod routes;
 mod service;
 
+pub use endpoint::{Backends, Endpoint, Gate};
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
 pub use facts::Facts;
 pub use fence::Fence;

@@ -1,8 +1,13 @@
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
 
-use crate::{AnyAction, CloudError, Facts, Ingress, NodeView, Plan, Problem, ServiceView};
+use crate::{
+    AnyAction, Backends, CloudError, Facts, Gate, Ingress, NodeView, Plan, Problem, ServiceView,
+};
 
 /// The load balancers behind Services.
 #[async_trait]
@@ -10,6 +15,21 @@ pub trait LoadBalancers: Send + Sync + 'static {
     type Desired: Send + Sync;
     type Observed: Send + Sync;
     type Action: Send + Sync;
+
+    /// Whether a controller without `--load-balancer-class` serves this Service.
+    fn serves(&self, service: &ServiceView) -> bool {
+        service.class.is_none()
+    }
+
+    /// Whether `desire` needs endpoints. If not, neither they nor pods are watched.
+    fn uses_endpoints(&self) -> bool {
+        false
+    }
+
+    /// The type of the pod condition that waits for this Service's load balancer.
+    fn readiness_gate(&self, _service: &ServiceView) -> Option<String> {
+        None
+    }
 
     /// The finalizer that the vendor's CCM puts on this Service.
     fn finalizer(&self, _service: &ServiceView) -> &'static str {
@@ -21,13 +41,17 @@ pub trait LoadBalancers: Send + Sync + 'static {
         Claim::Managed
     }
 
-    /// Reads the Service. `backends` are the Nodes that upstream's rules allow. Invalid settings
-    /// are problems, not failures: the backends must still follow.
+    /// Reads the Service. Invalid settings are problems, not failures: the backends must still
+    /// follow.
     fn desire(
         &self,
         service: &ServiceView,
-        backends: &[Arc<NodeView>],
+        backends: Backends<'_>,
     ) -> (Self::Desired, Vec<Problem>);
+
+    /// Equal for wishes with equal backends. A change in the cluster that leaves it equal costs no
+    /// call, and while it holds, a difference in the backends was made in the cloud.
+    fn backends_digest(&self, desired: &Self::Desired) -> u64;
 
     /// Finds what the owner has in the cloud, and resolves the references in `desired`, which is
     /// `None` when the load balancer is to be removed.
@@ -69,6 +93,8 @@ pub struct Owner<'a> {
     pub as_of: Instant,
     /// The Service got its finalizer just now, so no controller has made anything for it.
     pub is_new: bool,
+    /// Only backends have changed since the load balancer last matched, so only they need be read.
+    pub backends_only: bool,
 }
 
 impl<'a> Owner<'a> {
@@ -78,7 +104,7 @@ impl<'a> Owner<'a> {
         nodes: &'a [Arc<NodeView>],
         as_of: Instant,
     ) -> Self {
-        Self { service, services, nodes, as_of, is_new: false }
+        Self { service, services, nodes, as_of, is_new: false, backends_only: false }
     }
 }
 
@@ -93,6 +119,10 @@ pub struct Diff<A> {
     /// Stored before the plan is applied; if they change the Service, the controller starts over
     /// from `desire`. For a removal they are stored last, once the plan has succeeded.
     pub facts: Facts,
+    /// The readiness gates that can be decided now.
+    pub gates: Vec<Gate>,
+    /// Something is missing that may appear by itself, so look again after this long.
+    pub recheck: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,6 +134,8 @@ pub enum State {
     Lost(String),
     /// The cloud is still working, on what the text says. Look again soon.
     Waiting(String),
+    /// The cloud is carrying out steps that were taken. Look again after this long.
+    Busy(Duration),
     /// The load balancer serves at these addresses.
     Serving(Vec<Ingress>),
     /// Nothing can be said or done, for the reason in the problems. The status stays as it is.
@@ -112,7 +144,14 @@ pub enum State {
 
 impl<A> Diff<A> {
     pub fn new(state: State) -> Self {
-        Self { state, plan: Plan::new(), problems: Vec::new(), facts: Facts::default() }
+        Self {
+            state,
+            plan: Plan::new(),
+            problems: Vec::new(),
+            facts: Facts::default(),
+            gates: Vec::new(),
+            recheck: None,
+        }
     }
 }
 
@@ -121,13 +160,25 @@ impl<A> Diff<A> {
 #[derive(Clone)]
 pub struct AnyLoadBalancers(Arc<dyn Erased>);
 
-pub struct DesiredBalancer(Box<dyn Observe>);
+pub struct DesiredBalancer(Box<dyn Observe>, u64);
 
 pub struct ObservedBalancer(Box<dyn FnOnce() -> Diff<AnyAction> + Send>);
 
 impl AnyLoadBalancers {
     pub fn new(balancers: impl LoadBalancers) -> Self {
         Self(Arc::new(balancers))
+    }
+
+    pub fn serves(&self, service: &ServiceView) -> bool {
+        self.0.is_served(service)
+    }
+
+    pub fn uses_endpoints(&self) -> bool {
+        self.0.wants_endpoints()
+    }
+
+    pub fn readiness_gate(&self, service: &ServiceView) -> Option<String> {
+        self.0.gate_of(service)
     }
 
     pub fn finalizer(&self, service: &ServiceView) -> &'static str {
@@ -141,7 +192,7 @@ impl AnyLoadBalancers {
     pub fn desire(
         &self,
         service: &ServiceView,
-        backends: &[Arc<NodeView>],
+        backends: Backends<'_>,
     ) -> (DesiredBalancer, Vec<Problem>) {
         self.0.clone().desired_for(service, backends)
     }
@@ -153,6 +204,10 @@ impl AnyLoadBalancers {
 }
 
 impl DesiredBalancer {
+    pub fn backends_digest(&self) -> u64 {
+        self.1
+    }
+
     pub async fn observe(self, owner: &Owner<'_>) -> Result<ObservedBalancer, CloudError> {
         self.0.observe(owner).await
     }
@@ -165,17 +220,32 @@ impl ObservedBalancer {
 }
 
 trait Erased: Send + Sync {
+    fn is_served(&self, service: &ServiceView) -> bool;
+    fn wants_endpoints(&self) -> bool;
+    fn gate_of(&self, service: &ServiceView) -> Option<String>;
     fn finalizer_of(&self, service: &ServiceView) -> &'static str;
     fn claim_of(&self, service: &ServiceView) -> Claim;
     fn desired_for(
         self: Arc<Self>,
         service: &ServiceView,
-        backends: &[Arc<NodeView>],
+        backends: Backends<'_>,
     ) -> (DesiredBalancer, Vec<Problem>);
     fn nothing(self: Arc<Self>) -> DesiredBalancer;
 }
 
 impl<L: LoadBalancers> Erased for L {
+    fn is_served(&self, service: &ServiceView) -> bool {
+        self.serves(service)
+    }
+
+    fn wants_endpoints(&self) -> bool {
+        self.uses_endpoints()
+    }
+
+    fn gate_of(&self, service: &ServiceView) -> Option<String> {
+        self.readiness_gate(service)
+    }
+
     fn finalizer_of(&self, service: &ServiceView) -> &'static str {
         self.finalizer(service)
     }
@@ -187,14 +257,18 @@ impl<L: LoadBalancers> Erased for L {
     fn desired_for(
         self: Arc<Self>,
         service: &ServiceView,
-        backends: &[Arc<NodeView>],
+        backends: Backends<'_>,
     ) -> (DesiredBalancer, Vec<Problem>) {
         let (desired, problems) = self.desire(service, backends);
-        (DesiredBalancer(Box::new(Wish { balancers: self, desired: Some(desired) })), problems)
+        let digest = self.backends_digest(&desired);
+        (
+            DesiredBalancer(Box::new(Wish { balancers: self, desired: Some(desired) }), digest),
+            problems,
+        )
     }
 
     fn nothing(self: Arc<Self>) -> DesiredBalancer {
-        DesiredBalancer(Box::new(Wish { balancers: self, desired: None }))
+        DesiredBalancer(Box::new(Wish { balancers: self, desired: None }), 0)
     }
 }
 
@@ -214,12 +288,13 @@ impl<L: LoadBalancers> Observe for Wish<L> {
         let Wish { balancers, desired } = *self;
         let observed = balancers.observe(owner, desired.as_ref()).await?;
         Ok(ObservedBalancer(Box::new(move || {
-            let Diff { state, plan, problems, facts } = balancers.diff(desired.as_ref(), &observed);
+            let Diff { state, plan, problems, facts, gates, recheck } =
+                balancers.diff(desired.as_ref(), &observed);
             let plan = plan.bind(move |action| {
                 let balancers = balancers.clone();
                 async move { balancers.apply(action).await }
             });
-            Diff { state, plan, problems, facts }
+            Diff { state, plan, problems, facts, gates, recheck }
         })))
     }
 }

@@ -170,7 +170,12 @@ impl Plan<AnyAction> {
             let mut results = Vec::new();
             for (id, step) in lane {
                 let (step, AnyAction(run)) = step.swap_action(());
-                results.push((id, step, run().await));
+                let result = run().await;
+                let is_pending = result.as_ref().is_ok_and(|facts| facts.is_pending);
+                results.push((id, step, result));
+                if is_pending {
+                    break;
+                }
             }
             results
         });
@@ -178,9 +183,13 @@ impl Plan<AnyAction> {
         for (id, step, result) in join_all(lanes).await.into_iter().flatten() {
             match result {
                 Ok(learned) => {
+                    if !learned.is_pending {
+                        self.steps
+                            .iter_mut()
+                            .for_each(|(_, later)| later.needs.retain(|n| *n != id));
+                    }
                     facts = facts.and(learned);
                     outcome.done.push(step);
-                    self.steps.iter_mut().for_each(|(_, later)| later.needs.retain(|n| *n != id));
                 }
                 Err(error) => outcome.failed.push((step, error)),
             }
@@ -242,7 +251,7 @@ mod tests {
                 if name == "bad" {
                     return Err(CloudError::new(ErrorKind::Invalid, "refused"));
                 }
-                Ok(Facts::default())
+                Ok(Facts { is_pending: name == "job", ..Facts::default() })
             }
         });
         let mut outcome = Outcome::default();
@@ -271,6 +280,16 @@ mod tests {
         let done: Vec<_> = outcome.done.iter().map(Step::to_string).collect();
         assert_eq!(done, ["good", "follows"]);
         assert_eq!(outcome.failed.len(), 1);
+    }
+
+    #[tokio::test]
+    async fn a_job_holds_back_its_lane_and_its_dependants() {
+        let mut plan = Plan::new();
+        let job = plan.push(step("job").locking("lb"));
+        plan.push(step("same lane").locking("lb"));
+        plan.push(step("dependant").after(job));
+        plan.push(step("free"));
+        assert_eq!(trace(plan).await.0, ["+job", "+free", "-job", "-free"]);
     }
 
     #[test]

@@ -21,7 +21,8 @@ pub struct Record {
     /// The load balancer was built by another controller, and its settings wait for an edit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held: bool,
-    /// Kubernetes wipes the class when the type changes, which is just when clean-up needs it.
+    /// The `--load-balancer-class` of the controller that wrote this. Kubernetes wipes a Service's
+    /// class when its type changes, which is just when clean-up needs it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
 }
@@ -29,7 +30,7 @@ pub struct Record {
 impl Record {
     /// A record of nothing yet.
     pub fn new(service: &ServiceView) -> Self {
-        Self { uid: service.uid.clone(), class: service.class.clone(), ..Self::default() }
+        Self { uid: service.uid.clone(), ..Self::default() }
     }
 
     /// The Service's own record, if it has a readable one.

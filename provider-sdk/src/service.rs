@@ -24,6 +24,7 @@ pub struct ServiceView {
     pub deleting: bool,
     pub finalizers: Vec<String>,
     pub annotations: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
     pub kind: ServiceKind,
     pub class: Option<String>,
     pub ports: Vec<ServicePort>,
@@ -154,6 +155,7 @@ impl From<&Service> for ServiceView {
             deleting: meta.deletion_timestamp.is_some(),
             finalizers: meta.finalizers.clone().unwrap_or_default(),
             annotations,
+            labels: meta.labels.clone().unwrap_or_default(),
             kind: match spec.type_.as_deref() {
                 Some("LoadBalancer") => ServiceKind::LoadBalancer,
                 Some("NodePort") => ServiceKind::NodePort,

@@ -2,14 +2,14 @@
 
 use std::{
     collections::BTreeSet,
-    hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use controller_kit::{Failure, Next, Work};
 use provider_sdk::{
-    AnyAction, Claim, Concern, Diff, NodeView, Outcome, Owner, Plan, Problem, State, Step,
+    AnyAction, Backends, Claim, Concern, Diff, Endpoint, Gate, NodeView, Outcome, Owner, Plan,
+    Priority, Problem, State, Step,
 };
 
 use crate::{
@@ -19,8 +19,10 @@ use crate::{
     service::{LiveService, Source},
 };
 
-/// A replacement with a rename takes five. More means that something keeps undoing our work.
-const MOST_ROUNDS: usize = 8;
+/// Where every write is a job, each takes a round. More means that something keeps undoing our work.
+const MOST_ROUNDS: usize = 200;
+/// Rounds of one turn in which no step is new.
+const MOST_REPEATS: usize = 3;
 /// Polls that fall due together are a few milliseconds apart, and should share one read.
 const POLL_SLACK: Duration = Duration::from_millis(200);
 /// How long a step that had no effect is not tried again.
@@ -29,12 +31,17 @@ const FUTILE_FOR: Duration = Duration::from_secs(3600);
 struct Turn<'a, 'b> {
     controller: &'a LbController,
     service: &'a mut LiveService<'b>,
-    backends: Vec<Arc<NodeView>>,
-    same_nodes: bool,
+    nodes: Arc<[Arc<NodeView>]>,
+    endpoints: Vec<Endpoint>,
+    /// The digest of the backends that the load balancer last matched, and of those wanted now.
+    matched: Option<u64>,
+    wanted: Option<u64>,
     as_of: Instant,
     is_new: bool,
+    backends_only: bool,
     /// The text of each step taken so far.
     taken: BTreeSet<String>,
+    rounds: usize,
     findings: Findings,
 }
 
@@ -52,66 +59,119 @@ impl LbController {
             return Ok(Next::Idle);
         }
 
-        let backends: Vec<_> =
-            self.nodes.snapshot().iter().filter(|it| it.may_be_backend()).cloned().collect();
-        let nodes_digest = digest(&backends);
-        let (same_nodes, was_waiting) = self
-            .memories
-            .with(service, |it| (it.backends == Some(nodes_digest), it.waiting_since.is_some()));
-        let as_of =
-            work.as_of.checked_sub(POLL_SLACK).filter(|_| was_waiting).unwrap_or(work.as_of);
-        let (taken, findings) = Default::default();
+        let (matched, was_at_rest, was_waiting, (taken, rounds)) =
+            self.memories.with(service, |it| {
+                (
+                    it.backends,
+                    std::mem::take(&mut it.is_at_rest),
+                    it.waiting_since.is_some(),
+                    std::mem::take(&mut it.unfinished),
+                )
+            });
+        let gate = self.balancers.readiness_gate(service);
         let mut turn = Turn {
             controller: self,
-            service,
-            backends,
-            same_nodes,
-            as_of,
+            nodes: self.nodes.snapshot(),
+            endpoints: self
+                .endpoints
+                .iter()
+                .flat_map(|all| all.of(service, gate.as_deref()))
+                .collect(),
+            matched,
+            wanted: None,
+            as_of: work.as_of.checked_sub(POLL_SLACK).filter(|_| was_waiting).unwrap_or(work.as_of),
             is_new,
+            backends_only: was_at_rest
+                && work.priority == Priority::Foreground
+                && Standing::of(service) != Standing::Edited,
             taken,
-            findings,
+            rounds,
+            findings: Findings::default(),
+            service,
         };
+        if turn.backends_only && Some(turn.digest()) == matched {
+            self.memories.with(service, |memory| memory.is_at_rest = true);
+            return Ok(Next::Idle);
+        }
         let result = turn.converge().await;
-        let findings = turn.findings;
+        let Turn { findings, wanted, taken, rounds, .. } = turn;
 
-        let backends_match = result.is_ok() && matches!(findings.state, Some(State::Serving(_)));
+        let is_serving = result.is_ok() && matches!(findings.state, Some(State::Serving(_)));
+        let is_at_rest = is_serving
+            && findings.recheck.is_none()
+            && !findings.problems.iter().any(Problem::is_error);
         self.memories.with(service, |memory| {
-            memory.backends = (backends_match || same_nodes).then_some(nodes_digest);
+            memory.backends = wanted.filter(|_| is_serving || wanted == matched);
+            if result.is_ok() && matches!(findings.state, Some(State::Busy(_))) {
+                memory.unfinished = (taken, rounds);
+            }
         });
-        self.report(service, findings, result, work.priority).await
+        let next = self.report(service, findings, result, work.priority).await?;
+        self.memories.with(service, |memory| memory.is_at_rest = is_at_rest);
+        Ok(next)
     }
 }
 
 impl Turn<'_, '_> {
+    fn digest(&self) -> u64 {
+        let backends = Backends::new(&self.nodes, &self.endpoints);
+        self.controller.balancers.desire(self.service, backends).0.backends_digest()
+    }
+
     /// Desires, observes, diffs and applies, until no step is left that may be taken.
     async fn converge(&mut self) -> Result<(), Failure> {
-        let LbController { balancers, services, nodes, flags, .. } = self.controller;
-        for _ in 0..MOST_ROUNDS {
+        let LbController { balancers, services, flags, .. } = self.controller;
+        let mut repeats = 0;
+        while self.rounds < MOST_ROUNDS && repeats < MOST_REPEATS {
             let (service, services, nodes) =
-                (self.service.view(), services.snapshot(), nodes.snapshot());
+                (self.service.view(), services.snapshot(), self.nodes.clone());
             let mut owner = Owner::new(&service, &services, &nodes, self.as_of);
-            owner.is_new = self.is_new && self.taken.is_empty();
+            (owner.is_new, owner.backends_only) =
+                (self.is_new && self.taken.is_empty(), self.backends_only);
 
-            let (desired, problems) = balancers.desire(&service, &self.backends);
-            self.findings.problems = problems;
-            let Diff { state, mut plan, problems, facts, .. } =
+            let (desired, problems) =
+                balancers.desire(&service, Backends::new(&nodes, &self.endpoints));
+            (self.findings.problems, self.wanted) = (problems, Some(desired.backends_digest()));
+            let Diff { state, mut plan, problems, facts, gates, recheck, .. } =
                 desired.observe(&owner).await?.diff();
             self.note(state, problems);
+            self.findings.recheck = recheck;
 
             self.service.store(&facts, Source::Observation).await?;
             if self.service.fingerprint() != service.fingerprint() {
+                repeats += 1;
                 continue;
             }
+            self.set_gates(&gates).await?;
+            if let Some(State::Busy(_)) = self.findings.state {
+                return Ok(());
+            }
             let standing = Standing::of(self.service);
-            let policy = Policy { standing, drift: flags.drift.drift, same_nodes: self.same_nodes };
+            let policy = Policy {
+                standing,
+                drift: flags.drift.drift,
+                same_backends: self.wanted == self.matched,
+            };
             self.findings.withheld = plan.withhold(|step| !policy.allows(step.concern)).to_string();
             self.findings.futile = self.set_aside_futile(&mut plan).to_string();
             if plan.is_empty() {
                 return Ok(());
             }
+            let known = self.taken.len();
             self.apply(plan, policy).await?;
+            (repeats, self.rounds) =
+                (if self.taken.len() == known { repeats + 1 } else { 0 }, self.rounds + 1);
         }
         Err(Failure::Unsettled)
+    }
+
+    async fn set_gates(&self, gates: &[Gate]) -> Result<(), Failure> {
+        match (&self.controller.endpoints, self.controller.balancers.readiness_gate(self.service)) {
+            (Some(endpoints), Some(gate)) => {
+                endpoints.set_gates(&self.service.namespace, &gate, gates).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A warning is kept from round to round, since the next step may remove its cause.
@@ -144,7 +204,11 @@ impl Turn<'_, '_> {
         })
     }
 
-    async fn apply(&mut self, mut plan: Plan<AnyAction>, policy: Policy) -> Result<(), Failure> {
+    async fn apply(
+        &mut self,
+        mut plan: Plan<AnyAction>,
+        mut policy: Policy,
+    ) -> Result<(), Failure> {
         if plan.steps().any(|step| matches!(step.concern, Concern::Create | Concern::Delete)) {
             self.service.confirm_unchanged().await?;
         }
@@ -167,6 +231,8 @@ impl Turn<'_, '_> {
                 self.findings.was_deleted = true;
             }
             self.service.store(&facts, Source::Step).await?;
+            // What follows the making of a new load balancer is no repair.
+            policy.standing = Standing::of(self.service);
         }
         // One that will not pass by itself is the one to show.
         let failures =
@@ -179,13 +245,4 @@ impl Turn<'_, '_> {
             None => Ok(()),
         }
     }
-}
-
-fn digest(backends: &[Arc<NodeView>]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    for node in backends {
-        (&node.uid, &node.provider_id).hash(&mut hasher);
-        node.addresses.iter().for_each(|entry| entry.address.hash(&mut hasher));
-    }
-    hasher.finish()
 }

@@ -12,6 +12,7 @@ mod triggers;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use backends::Endpoints;
 use controller_kit::{
     Cache, CancellationToken, Context, Controller, DriftFlags, Failure, Identity, Next, Queue, Work,
 };
@@ -45,6 +46,8 @@ pub struct LbController {
     balancers: AnyLoadBalancers,
     services: Cache<ServiceView>,
     nodes: Cache<NodeView>,
+    /// `None` on a cloud that sends traffic only to Nodes.
+    endpoints: Option<Endpoints>,
     memories: Memories,
     metrics: Metrics,
 }
@@ -71,6 +74,7 @@ impl Controller for LbController {
         let balancers = context.provider.load_balancers();
         let balancers = balancers.ok_or_else(|| context.lacks("load balancers"))?;
         let (services, nodes) = (context.cache(), context.cache());
+        let endpoints = balancers.uses_endpoints().then(|| Endpoints::watch(&context));
         let metrics = Metrics::new(services.clone(), flags.load_balancer_class.clone());
         Ok(Self {
             flags,
@@ -78,6 +82,7 @@ impl Controller for LbController {
             balancers,
             services,
             nodes,
+            endpoints,
             memories: Memories::default(),
             metrics,
         })
@@ -85,6 +90,9 @@ impl Controller for LbController {
 
     async fn synced(&self) {
         tokio::join!(self.services.synced(), self.nodes.synced());
+        if let Some(endpoints) = &self.endpoints {
+            endpoints.synced().await;
+        }
     }
 
     async fn lead(self: Arc<Self>, term: CancellationToken) {
@@ -116,16 +124,21 @@ impl LbController {
     fn duty(&self, service: &ServiceView) -> Option<Duty> {
         let class = &self.flags.load_balancer_class;
         let has_finalizer = service.finalizers.iter().any(|it| it == self.finalizer(service));
+        let is_served = match class {
+            Some(_) => service.class == *class,
+            None => self.balancers.serves(service),
+        };
+        let wants_balancer = service.kind == ServiceKind::LoadBalancer && !service.deleting;
         // The record outlives a change of type, which wipes the class.
-        let served_as = Record::of(service).map_or_else(|| service.class.clone(), |it| it.class);
-        let wants_ours = service.kind == ServiceKind::LoadBalancer && service.class == *class;
-        if served_as != *class {
+        let is_ours = Record::of(service)
+            .map_or(is_served || service.class == *class, |it| it.class == *class);
+        match (is_ours, wants_balancer) {
             // If it has become ours, its old load balancer must go first.
-            None
-        } else if wants_ours && !service.deleting {
-            Some(Duty::Ensure)
-        } else {
-            has_finalizer.then_some(Duty::Remove)
+            (false, _) => None,
+            (true, true) if is_served => Some(Duty::Ensure),
+            // An annotation has given it to somebody else, which is no consent to lose the address.
+            (true, true) if service.class == *class => None,
+            (true, _) => has_finalizer.then_some(Duty::Remove),
         }
     }
 

@@ -1,7 +1,7 @@
 //! What the leader remembers between turns. Losing it costs a few calls and nothing else.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Instant,
 };
 
@@ -16,9 +16,12 @@ pub(crate) struct Memory {
     uid: String,
     /// The fingerprint that our own latest write gives the Service.
     pub(crate) written: Option<String>,
-    /// A digest of the Nodes that the backends last matched. While it holds, a difference in the
-    /// backends was made in the cloud.
+    /// The digest of the backends that the load balancer last matched.
     pub(crate) backends: Option<u64>,
+    /// The last turn left nothing to do and nothing to look at again.
+    pub(crate) is_at_rest: bool,
+    /// The steps taken and the rounds spent in turns that ended waiting for a job.
+    pub(crate) unfinished: (BTreeSet<String>, usize),
     pub(crate) waiting_since: Option<Instant>,
     /// Steps that the cloud accepted without effect, and when.
     pub(crate) futile: BTreeMap<String, Instant>,

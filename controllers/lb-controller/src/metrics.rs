@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use controller_kit::Cache;
 use opentelemetry::{KeyValue, global, metrics::Counter};
-use provider_sdk::ServiceView;
+use provider_sdk::{Record, ServiceView};
 
 pub(crate) struct Metrics {
     repairs: Counter<u64>,
@@ -18,8 +18,10 @@ impl Metrics {
             )
             .with_callback(move |gauge| {
                 let (all, mut counts) = (services.snapshot(), BTreeMap::new());
-                for condition in
-                    all.iter().filter(|it| it.class == class).flat_map(|it| &it.condition)
+                for condition in all
+                    .iter()
+                    .filter(|it| Record::of(it).is_some_and(|record| record.class == class))
+                    .flat_map(|it| &it.condition)
                 {
                     *counts.entry((&condition.status, &condition.reason)).or_default() += 1;
                 }

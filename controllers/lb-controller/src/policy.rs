@@ -18,8 +18,8 @@ pub(crate) enum Standing {
 pub(crate) struct Policy {
     pub(crate) standing: Standing,
     pub(crate) drift: Drift,
-    /// The Nodes are the ones that the backends last matched.
-    pub(crate) same_nodes: bool,
+    /// The cluster wants the backends that the load balancer last matched.
+    pub(crate) same_backends: bool,
 }
 
 impl Standing {
@@ -47,7 +47,7 @@ impl Policy {
     pub(crate) fn is_drift(self, concern: Concern) -> bool {
         match (self.standing, concern) {
             (Standing::Edited, _) => false,
-            (_, Concern::Backends) => self.same_nodes,
+            (_, Concern::Backends) => self.same_backends,
             (Standing::Settled, _) | (Standing::Held, Concern::Create) => true,
             (Standing::Held, _) => false,
         }
@@ -68,7 +68,7 @@ mod tests {
     #[test]
     fn who_may_change_what() {
         use {Concern::*, Drift::*, Standing::*};
-        for (standing, drift, same_nodes, allowed) in [
+        for (standing, drift, same_backends, allowed) in [
             (Edited, Report, true, &[Create, Settings, Backends, Delete][..]),
             (Settled, Repair, true, &[Create, Settings, Backends, Delete]),
             (Settled, Report, true, &[]),
@@ -76,7 +76,7 @@ mod tests {
             (Held, Repair, true, &[Create, Backends]),
             (Held, Report, false, &[Backends]),
         ] {
-            let policy = Policy { standing, drift, same_nodes };
+            let policy = Policy { standing, drift, same_backends };
             let all = [Create, Settings, Backends, Delete];
             let found: Vec<_> = all.into_iter().filter(|it| policy.allows(*it)).collect();
             assert_eq!(found, allowed, "{policy:?}");

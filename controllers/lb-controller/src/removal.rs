@@ -1,6 +1,8 @@
 //! One turn for a Service that is being deleted, or no longer wants our load balancer.
 
-use controller_kit::{Failure, Next, Work};
+use std::time::Duration;
+
+use controller_kit::{Failure, Next, Work, until_tick};
 use provider_sdk::{Claim, Diff, Facts, Outcome, Owner, State};
 
 use crate::{LbController, report::Verdict, service::LiveService};
@@ -35,7 +37,12 @@ impl LbController {
                 }
                 service.dismiss(&facts).await?;
                 self.memories.forget(&work.key);
-                Ok(Next::Done)
+                // It may have the finalizer of a second product, or want one of that product now.
+                Ok(if self.duty(service).is_some() {
+                    Next::Pending(Duration::ZERO)
+                } else {
+                    Next::Done
+                })
             }
             Ok(Progress::NotYet(verdict, next)) => {
                 self.publish(service, None, &verdict).await.map(|()| next)
@@ -61,22 +68,40 @@ impl LbController {
         if let Some(verdict) = Verdict::refused(&problems) {
             return Ok(Progress::NotYet(verdict.warning(FAILED), Next::Failed));
         }
-        if let State::Waiting(reason) = state {
-            return Ok(Progress::NotYet(Verdict::waiting(reason), self.poll(&view)));
+        match state {
+            State::Waiting(reason) => {
+                return Ok(Progress::NotYet(Verdict::waiting(reason), self.poll(&view)));
+            }
+            State::Busy(period) => {
+                return Ok(Progress::NotYet(Verdict::busy(), Next::Pending(until_tick(period))));
+            }
+            _ => {}
         }
         let events = &self.context.events;
         for problem in problems {
             events.standing(&*view, problem.reason, &problem.message);
         }
-        if !plan.is_empty() {
+        let has_steps = !plan.is_empty();
+        if has_steps {
             service.confirm_unchanged().await?;
             events.normal(&*view, "DeletingLoadBalancer", &plan.to_string());
-            let mut outcome = Outcome::default();
-            while plan.apply_stage(&mut outcome).await.is_some() {}
+            let (mut outcome, mut is_pending) = (Outcome::default(), false);
+            while let Some(learned) = plan.apply_stage(&mut outcome).await {
+                is_pending |= learned.is_pending;
+            }
             if let Some((_, error)) = outcome.failed.pop() {
                 return Err(error.into());
             }
-            events.normal(&*view, "DeletedLoadBalancer", "deleted the load balancer");
+            if is_pending {
+                return Ok(Progress::NotYet(Verdict::busy(), Next::Pending(Duration::ZERO)));
+            }
+        }
+        if has_steps || Verdict::busy().is_shown_on(&view) {
+            events.normal(
+                &*view,
+                "DeletedLoadBalancer",
+                "deleted what the Service had in the cloud",
+            );
         }
         Ok(Progress::Gone(facts))
     }

@@ -29,6 +29,7 @@ pub(crate) struct Findings {
     /// The steps that the policy did not allow, and those that had no effect, as text.
     pub(crate) withheld: String,
     pub(crate) futile: String,
+    pub(crate) recheck: Option<Duration>,
     /// What the step that failed was about.
     pub(crate) failed: Option<Concern>,
 }
@@ -61,6 +62,10 @@ impl Verdict {
 
     pub(crate) fn waiting(reason: String) -> Self {
         Self::new(Some(false), "Provisioning", reason)
+    }
+
+    pub(crate) fn busy() -> Self {
+        Self::waiting("the cloud is carrying out the changes".into())
     }
 
     pub(crate) fn failed(failure: &Failure) -> Self {
@@ -138,6 +143,7 @@ impl Verdict {
         };
         Some(match state.as_ref()? {
             State::Waiting(reason) => Self::waiting(reason.clone()),
+            State::Busy(_) if standing == Standing::Edited => Self::busy(),
             State::Lost(id) => noting(
                 false,
                 "LoadBalancerLost",
@@ -207,8 +213,10 @@ impl LbController {
         }
         result?;
 
-        if let Some(State::Waiting(_)) = findings.state {
-            return Ok(self.poll(service));
+        match findings.state {
+            Some(State::Waiting(_)) => return Ok(self.poll(service)),
+            Some(State::Busy(period)) => return Ok(Next::Pending(until_tick(period))),
+            _ => {}
         }
         self.memories.with(service, |memory| memory.waiting_since = None);
         let is_serving = matches!(findings.state, Some(State::Serving(_)));
@@ -216,7 +224,7 @@ impl LbController {
             || !findings.withheld.is_empty()
             || findings.problems.iter().any(Problem::is_error)
         {
-            return Ok(Next::Idle);
+            return Ok(findings.recheck.map_or(Next::Idle, Next::Recheck));
         }
         service.mark_applied().await?;
         if standing == Standing::Edited {
@@ -228,7 +236,7 @@ impl LbController {
                 &format!("serving at {addresses}"),
             );
         }
-        Ok(Next::Done)
+        Ok(findings.recheck.map_or(Next::Done, Next::Recheck))
     }
 
     /// `ingress: None` keeps the addresses.

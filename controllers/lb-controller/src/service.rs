@@ -1,6 +1,6 @@
 //! Reads and writes of one Service during a turn.
 
-use std::{ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use controller_kit::{Cached, Failure};
 use k8s_openapi::{api::core::v1::Service, apimachinery::pkg::apis::meta::v1::Time};
@@ -61,7 +61,9 @@ impl<'a> LiveService<'a> {
             next.finalizers.push(finalizer.to_owned());
         }
         if with_record && Record::of(self).is_none() {
-            next.annotations.insert(APPLIED.key.into(), first_record(self).encode());
+            let mut record = first_record(self);
+            record.class.clone_from(&self.controller.flags.load_balancer_class);
+            next.annotations.insert(APPLIED.key.into(), record.encode());
         }
         self.write(next, Source::Observation).await
     }
@@ -148,19 +150,17 @@ impl<'a> LiveService<'a> {
         })
     }
 
-    /// Patches the annotations and finalizers that differ in `next`.
+    /// Patches the annotations, labels and finalizers that differ in `next`.
     async fn write(&mut self, next: ServiceView, source: Source) -> Result<(), Failure> {
-        let keys = self.annotations.keys().chain(next.annotations.keys());
-        let changed = keys.filter(|key| self.annotations.get(*key) != next.annotations.get(*key));
-        let annotations: Map<_, _> =
-            changed.map(|key| (key.clone(), json!(next.annotations.get(key)))).collect();
-        if annotations.is_empty() && next.finalizers == self.finalizers {
+        let annotations = merge_patch(&self.annotations, &next.annotations);
+        let labels = merge_patch(&self.labels, &next.labels);
+        if annotations.is_empty() && labels.is_empty() && next.finalizers == self.finalizers {
             return Ok(());
         }
         let metadata = match source {
-            Source::Step => json!({"annotations": annotations, "uid": self.uid}),
+            Source::Step => json!({"annotations": annotations, "labels": labels, "uid": self.uid}),
             Source::Observation => json!({
-                "annotations": annotations,
+                "annotations": annotations, "labels": labels,
                 "finalizers": next.finalizers,
                 "resourceVersion": self.cached.version,
             }),
@@ -185,13 +185,25 @@ impl<'a> LiveService<'a> {
 
 fn annotated(service: &ServiceView, facts: &Facts) -> ServiceView {
     let mut next = service.clone();
-    for (key, value) in facts.annotations.clone() {
-        match value {
-            Some(value) => next.annotations.insert(key, value),
-            None => next.annotations.remove(&key),
-        };
+    for (map, edits) in
+        [(&mut next.annotations, &facts.annotations), (&mut next.labels, &facts.labels)]
+    {
+        for (key, value) in edits.clone() {
+            match value {
+                Some(value) => map.insert(key, value),
+                None => map.remove(&key),
+            };
+        }
     }
     next
+}
+
+fn merge_patch(
+    old: &BTreeMap<String, String>,
+    new: &BTreeMap<String, String>,
+) -> Map<String, Value> {
+    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
+    changed.map(|key| (key.clone(), json!(new.get(key)))).collect()
 }
 
 fn ingress_json(entry: &Ingress) -> Value {

@@ -1,14 +1,21 @@
 //! What puts a Service in the queue.
 
+use std::{collections::BTreeSet, time::Duration};
+
+use backends::{Changes, Endpoints};
 use controller_kit::{Change, Queue, burst};
-use provider_sdk::{NodeView, Record, ServiceView};
+use provider_sdk::{Record, ServiceView};
+use tokio::time::{Instant, timeout_at};
 
 use crate::{Duty, LbController, policy::Standing, report::is_ready};
+
+const GATHERING: Duration = Duration::from_millis(100);
 
 impl LbController {
     /// Never returns.
     pub(crate) async fn feed(&self, queue: &Queue) {
         let (mut services, mut nodes) = (self.services.subscribe(), self.nodes.subscribe());
+        let endpoints = self.endpoints.as_ref().map(Endpoints::changes);
         // Services that look settled are checked behind whatever somebody waits for.
         for service in self.services.snapshot().iter() {
             match self.duty(service) {
@@ -26,7 +33,8 @@ impl LbController {
         };
         let on_nodes = async {
             loop {
-                let began = burst(&mut nodes, moves_backends).await;
+                // A turn whose backends come out the same makes no call.
+                let began = burst(&mut nodes, |_| true).await;
                 queue.changed_since(self.keys(|duty, _| duty == Duty::Ensure), began);
             }
         };
@@ -36,7 +44,23 @@ impl LbController {
                 queue.sweep(self.keys(|_, _| true));
             }
         };
-        tokio::join!(on_services, on_nodes, on_timer);
+        tokio::join!(on_services, on_nodes, on_timer, self.follow_endpoints(queue, endpoints));
+    }
+
+    /// A rollout changes a slice many times a second, so changes are gathered for a moment.
+    async fn follow_endpoints(&self, queue: &Queue, changes: Option<Changes<'_>>) {
+        let Some(mut changes) = changes else { return };
+        loop {
+            let mut keys = BTreeSet::from_iter(changes.next().await);
+            let began = Instant::now();
+            while let Ok(more) = timeout_at(began + GATHERING, changes.next()).await {
+                keys.extend(more);
+            }
+            keys.retain(|key| {
+                self.services.get(key).is_some_and(|it| self.duty(&it.view) == Some(Duty::Ensure))
+            });
+            queue.changed_since(keys, began);
+        }
     }
 
     fn service_changed(&self, queue: &Queue, Change { key, old, new, .. }: &Change<ServiceView>) {
@@ -69,12 +93,4 @@ impl LbController {
             services.iter().filter(|it| self.duty(it).is_some_and(|duty| wanted(duty, it)));
         chosen.map(|service| service.key()).collect()
     }
-}
-
-fn moves_backends(change: &Change<NodeView>) -> bool {
-    fn as_backend(node: Option<&NodeView>) -> Option<impl PartialEq + use<'_>> {
-        node.filter(|node| node.may_be_backend())
-            .map(|node| (&node.uid, &node.provider_id, &node.addresses))
-    }
-    as_backend(change.old.as_deref()) != as_backend(change.new.as_deref())
 }

@@ -122,6 +122,16 @@ impl<T: Trim> Cache<T> {
         snapshot.get_or_insert_with(|| objects.values().map(|o| o.view.clone()).collect()).clone()
     }
 
+    /// The objects of one namespace, in the order of their names.
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
+        let (store, prefix) = (self.store.lock(), format!("{namespace}/"));
+        let from_first = store.objects.range(prefix.clone()..);
+        from_first
+            .take_while(|(key, _)| key.starts_with(&prefix))
+            .map(|(_, it)| it.view.clone())
+            .collect()
+    }
+
     /// Changes from now on, until the receiver is dropped.
     pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Change<T>> {
         let (sender, receiver) = mpsc::unbounded_channel();

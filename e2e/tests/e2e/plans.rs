@@ -112,7 +112,10 @@ async fn plan_for(
     service: &ServiceView,
     nodes: &[Arc<NodeView>],
 ) -> Result<Plan<AnyAction>> {
-    let (desired, problems) = connect(cloud).load_balancers().unwrap().desire(service, nodes);
+    let (desired, problems) = connect(cloud)
+        .load_balancers()
+        .unwrap()
+        .desire(service, provider_sdk::Backends::new(nodes, &[]));
     let diff = desired.observe(&Owner::new(service, &[], nodes, Instant::now())).await?.diff();
     ensure!(
         !problems.iter().chain(&diff.problems).any(|it| it.is_error()),

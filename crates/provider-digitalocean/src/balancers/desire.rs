@@ -39,7 +39,9 @@ pub(super) fn desire(
 ) -> (Desired, Vec<Problem>) {
     let (spec, mut problems) = read_spec(cluster, service);
     problems.extend(unknown_keys(&service.annotations, ANNOTATIONS, PREFIXES));
-    let is_ours = |node: &&Arc<NodeView>| node.provider_id.is_none() || droplet_id(node).is_some();
+    let is_ours = |node: &&Arc<NodeView>| {
+        node.may_be_backend() && (node.provider_id.is_none() || droplet_id(node).is_some())
+    };
     (Desired { spec, nodes: backends.iter().filter(is_ours).cloned().collect() }, problems)
 }
 

@@ -12,13 +12,16 @@ mod listeners;
 mod observe;
 pub(crate) mod ownership;
 
-use std::sync::Arc;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use cloud_client::Inventory;
 pub(crate) use desire::read_spec;
 use provider_sdk::{
-    Claim, CloudError, Diff, Facts, LoadBalancers, NodeView, Owner, Problem, ServiceView,
+    Backends, Claim, CloudError, Diff, Facts, LoadBalancers, Owner, Problem, ServiceView,
 };
 
 use self::{
@@ -51,8 +54,17 @@ impl LoadBalancers for Balancers {
         ownership::claim(service)
     }
 
-    fn desire(&self, service: &ServiceView, backends: &[Arc<NodeView>]) -> (Desired, Vec<Problem>) {
-        desire::desire(&self.account.cluster, service, backends)
+    fn desire(&self, service: &ServiceView, backends: Backends<'_>) -> (Desired, Vec<Problem>) {
+        desire::desire(&self.account.cluster, service, backends.nodes)
+    }
+
+    fn backends_digest(&self, desired: &Desired) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for node in &desired.nodes {
+            (&node.uid, &node.provider_id).hash(&mut hasher);
+            node.addresses.iter().for_each(|entry| entry.address.hash(&mut hasher));
+        }
+        hasher.finish()
     }
 
     async fn observe(

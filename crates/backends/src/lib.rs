@@ -1,0 +1,133 @@
+//! Which pods serve a Service, and their readiness gates.
+
+mod views;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use controller_kit::{Cache, Change, Context, Failure};
+use futures::{StreamExt, stream};
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams},
+};
+use provider_sdk::{Endpoint, Gate, ServiceView};
+use serde_json::json;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::views::{PodView, SliceView};
+
+const GATES_AT_ONCE: usize = 16;
+
+/// The cluster's EndpointSlices and pods.
+pub struct Endpoints {
+    client: Client,
+    slices: Cache<SliceView>,
+    pods: Cache<PodView>,
+}
+
+/// The Services whose endpoints change, as they do.
+pub struct Changes<'a> {
+    endpoints: &'a Endpoints,
+    slices: UnboundedReceiver<Change<SliceView>>,
+    pods: UnboundedReceiver<Change<PodView>>,
+}
+
+impl Endpoints {
+    pub fn watch(context: &Context) -> Self {
+        Self { client: context.client.clone(), slices: context.cache(), pods: context.cache() }
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(self.slices.synced(), self.pods.synced());
+    }
+
+    pub fn changes(&self) -> Changes<'_> {
+        Changes { endpoints: self, slices: self.slices.subscribe(), pods: self.pods.subscribe() }
+    }
+
+    /// The endpoints that are ready, or that wait only for `gate`. A terminating one is out at once.
+    pub fn of(&self, service: &ServiceView, gate: Option<&str>) -> Vec<Endpoint> {
+        let mut counted = BTreeMap::new();
+        for slice in
+            self.slices_in(&service.namespace).iter().filter(|it| it.service == service.name)
+        {
+            for entry in slice.entries.iter().filter(|entry| !entry.terminating) {
+                let pod = entry.pod.as_ref().and_then(|name| self.pod(&service.namespace, name));
+                let gated = pod.filter(|pod| gate.is_some_and(|gate| pod.gates.contains_key(gate)));
+                if entry.ready || gated.as_ref().is_some_and(|pod| pod.containers_ready) {
+                    // An address is in two slices while it moves between them.
+                    let endpoint =
+                        counted.entry(entry.ip).or_insert_with(|| Endpoint::new(entry.ip));
+                    (endpoint.node, endpoint.pod) = (entry.node.clone(), entry.pod.clone());
+                    endpoint.is_gated = gated.is_some();
+                    endpoint.ports.extend(slice.ports.iter().cloned());
+                }
+            }
+        }
+        counted.into_values().collect()
+    }
+
+    /// Sets the condition `gate` on each pod that shows something else. An open gate stays open:
+    /// closing it would take a serving pod out of its Service.
+    pub async fn set_gates(
+        &self,
+        namespace: &str,
+        gate: &str,
+        wanted: &[Gate],
+    ) -> Result<(), Failure> {
+        let api = &Api::<Pod>::namespaced(self.client.clone(), namespace);
+        let patches = wanted.iter().filter_map(|wanted| {
+            let pod = self.pod(namespace, &wanted.pod)?;
+            let shown = pod.gates.get(gate)?;
+            let is_shown = shown.as_ref().is_some_and(|(is_open, reason)| {
+                *is_open || (!wanted.is_open && reason == wanted.reason)
+            });
+            let condition = json!({
+                "type": gate, "status": if wanted.is_open { "True" } else { "False" },
+                "reason": wanted.reason, "message": wanted.message,
+                "lastTransitionTime": Time(jiff::Timestamp::now()),
+            });
+            let patch =
+                json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
+            (!is_shown).then(|| (wanted.pod.clone(), Patch::Strategic(patch)))
+        });
+        let writes: Vec<_> = patches
+            .map(|(name, patch)| async move {
+                api.patch_status(&name, &PatchParams::default(), &patch).await
+            })
+            .collect();
+        let results: Vec<_> = stream::iter(writes).buffer_unordered(GATES_AT_ONCE).collect().await;
+        let mut failures = results.into_iter().filter_map(|result| result.err().map(Failure::from));
+        // A pod that has gone meanwhile needs no gate.
+        failures.find(|failure| !matches!(failure, Failure::Stale)).map_or(Ok(()), Err)
+    }
+
+    fn slices_in(&self, namespace: &str) -> Vec<Arc<SliceView>> {
+        self.slices.in_namespace(namespace)
+    }
+
+    fn pod(&self, namespace: &str, name: &str) -> Option<Arc<PodView>> {
+        self.pods.get(&format!("{namespace}/{name}")).map(|cached| cached.view)
+    }
+}
+
+impl Changes<'_> {
+    /// The keys of the Services that the next change concerns. It is safe to cancel.
+    pub async fn next(&mut self) -> Vec<String> {
+        let (key, slices) = tokio::select! {
+            Some(change) = self.slices.recv() => (change.key, change.old.into_iter().chain(change.new).collect()),
+            Some(change) = self.pods.recv() => {
+                // A slice says nothing when a gated pod's containers turn ready.
+                let (namespace, name) = change.key.split_once('/').unwrap_or_default();
+                let is_gated = change.new.is_some_and(|pod| !pod.gates.is_empty());
+                let mut slices = if is_gated { self.endpoints.slices_in(namespace) } else { Vec::new() };
+                slices.retain(|slice| slice.entries.iter().any(|entry| entry.pod.as_deref() == Some(name)));
+                (change.key, slices)
+            }
+            else => std::future::pending().await,
+        };
+        let (namespace, _) = key.split_once('/').unwrap_or_default();
+        slices.iter().map(|slice| format!("{namespace}/{}", slice.service)).collect()
+    }
+}

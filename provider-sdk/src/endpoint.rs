@@ -1,0 +1,55 @@
+use std::{net::IpAddr, sync::Arc};
+
+use crate::NodeView;
+
+/// What can serve a Service.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Backends<'a> {
+    /// Every Node of the cluster. Clouds differ in which of them they use.
+    pub nodes: &'a [Arc<NodeView>],
+    /// The endpoints that should get traffic, each address once and in order. It is empty unless
+    /// the provider [asks for them](crate::LoadBalancers::uses_endpoints).
+    pub endpoints: &'a [Endpoint],
+}
+
+impl<'a> Backends<'a> {
+    pub fn new(nodes: &'a [Arc<NodeView>], endpoints: &'a [Endpoint]) -> Self {
+        Self { nodes, endpoints }
+    }
+}
+
+/// One address of a pod that is ready, or that waits only for the load balancer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Endpoint {
+    pub ip: IpAddr,
+    pub node: Option<String>,
+    pub pod: Option<String>,
+    /// The pod's port for each port of the Service that it has, by that port's name.
+    pub ports: Vec<(String, u16)>,
+    /// The pod declares the Service's readiness gate.
+    pub is_gated: bool,
+}
+
+impl Endpoint {
+    pub fn new(ip: IpAddr) -> Self {
+        Self { ip, node: None, pod: None, ports: Vec::new(), is_gated: false }
+    }
+}
+
+/// What a pod's readiness gate should say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Gate {
+    pub pod: String,
+    pub is_open: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Gate {
+    pub fn new(pod: &str, is_open: bool, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { pod: pod.to_owned(), is_open, reason, message: message.into() }
+    }
+}
