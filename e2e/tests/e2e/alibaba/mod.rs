@@ -4,3 +4,4 @@ mod harness;
 mod recorded;
 mod scene;
 mod sdk;
+mod simulator;
