@@ -3,6 +3,7 @@
 
 mod annotations;
 mod api;
+mod balancers;
 mod cloud_config;
 mod config;
 mod credentials;
@@ -72,6 +73,10 @@ impl Provider for Alibaba {
 
     fn sweep_delay(&self) -> Duration {
         self.budget.sweep_delay()
+    }
+
+    fn load_balancers(&self) -> Option<provider_sdk::AnyLoadBalancers> {
+        Some(provider_sdk::AnyLoadBalancers::new(balancers::Balancers::new(self.account.clone())))
     }
 
     fn routes(&self) -> Option<Arc<dyn Routes>> {

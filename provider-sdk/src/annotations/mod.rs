@@ -111,6 +111,18 @@ pub fn parse_go_bool(text: &str) -> Option<bool> {
     }
 }
 
+/// A name that the API server accepts as a status's hostname, in lower case.
+pub fn parse_hostname(text: &str) -> Option<String> {
+    let is_label = |label: &str| {
+        label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            && !(label.is_empty() || label.starts_with('-') || label.ends_with('-'))
+    };
+    let is_valid = text.len() <= 253
+        && text.split('.').all(is_label)
+        && text.parse::<std::net::IpAddr>().is_err();
+    is_valid.then(|| text.to_ascii_lowercase())
+}
+
 pub const APPLIED: Annotation = Annotation::new(
     "hawser/applied",
     Syntax::Text("written by lb-controller"),

@@ -4,7 +4,7 @@ use std::{net::IpAddr, net::Ipv4Addr, sync::Arc};
 
 use provider_sdk::{
     NodeView, Problem, ServiceView,
-    annotations::{ALLOW_REPLACE, Reader, unknown_keys},
+    annotations::{ALLOW_REPLACE, Reader, parse_hostname, unknown_keys},
 };
 
 use super::{access, certificates::CertificateRef, health, listeners};
@@ -86,7 +86,7 @@ fn spec(reader: &mut Reader<'_>, cluster: &Cluster, service: &ServiceView) -> Sp
     Spec {
         shape,
         ip: reader.parsed(&IP, |text| text.parse::<Ipv4Addr>().ok()).map(IpAddr::from),
-        hostname: reader.parsed(&HOSTNAME, hostname),
+        hostname: reader.parsed(&HOSTNAME, parse_hostname),
         certificate,
         may_replace: reader.flag(&ALLOW_REPLACE).unwrap_or(false),
     }
@@ -163,13 +163,6 @@ fn is_name(name: &str) -> bool {
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '.' || c == '-')
         && !name.ends_with('-')
-}
-
-/// What the API server accepts as a status's hostname.
-fn hostname(text: &str) -> Option<String> {
-    let is_valid =
-        text.len() <= 253 && text.split('.').all(is_name) && text.parse::<IpAddr>().is_err();
-    is_valid.then(|| text.to_ascii_lowercase())
 }
 
 #[cfg(test)]

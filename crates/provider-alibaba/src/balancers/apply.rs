@@ -1,0 +1,165 @@
+//! Carries out the calls of a plan.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use provider_sdk::{CloudError, ErrorKind, Facts};
+use serde_json::{Value, json};
+
+use super::{
+    Balancers,
+    calls::{Call, Effect, LATER},
+    model::{Kind, field},
+    names::ID_LABEL,
+};
+
+/// How long an instance that was certainly ordered may stay out of sight.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Action {
+    pub(super) call: Call,
+    pub(super) scope: Arc<Scope>,
+    /// To be stored once the call has succeeded.
+    pub(super) facts: Facts,
+}
+
+/// What the steps of one plan share.
+pub(super) struct Scope {
+    pub(super) owner: String,
+    pub(super) kind: Kind,
+    /// The IDs of what earlier steps made, by our names for them.
+    pub(super) ids: Mutex<BTreeMap<String, String>>,
+}
+
+/// The idempotency token of each instance that was ordered and not yet seen, by Service UID, and
+/// when the order was accepted. After a crash the instance is found by its tag instead.
+#[derive(Default)]
+pub(super) struct Orders(Mutex<HashMap<String, (String, Option<Instant>)>>);
+
+impl Orders {
+    pub(super) fn may_still_appear(&self, uid: &str) -> bool {
+        let mut orders = self.0.lock();
+        orders.retain(|_, (_, accepted)| accepted.is_none_or(|at| at.elapsed() < PATIENCE));
+        orders.get(uid).is_some_and(|(_, accepted)| accepted.is_some())
+    }
+
+    pub(super) fn forget(&self, uid: &str) {
+        self.0.lock().remove(uid);
+    }
+
+    fn token(&self, uid: &str) -> String {
+        let fresh = || (uuid::Uuid::new_v4().to_string(), None);
+        self.0.lock().entry(uid.to_owned()).or_insert_with(fresh).0.clone()
+    }
+}
+
+impl Balancers {
+    pub(super) async fn carry_out(
+        &self,
+        Action { call, scope, facts }: Action,
+    ) -> Result<Facts, CloudError> {
+        let Call { product, action, mut parameters, effect } = call;
+        fill_in(&mut parameters, &scope.ids.lock());
+        let (api, owner, sent) = (&self.account.api, scope.owner.as_str(), parameters.clone());
+        let result = match &effect {
+            Effect::Order(vswitches) => return self.order(&scope, parameters, vswitches).await,
+            Effect::Make(..) => api.create(product, action, sent).await,
+            _ => api.write(product, action, sent).await,
+        };
+        match (&effect, &result) {
+            (Effect::Members, Ok(_)) => self.layouts.members_changed(owner),
+            _ => self.layouts.forget(owner),
+        }
+        if let Effect::Instance(id) | Effect::DeleteInstance(id) = &effect {
+            self.clbs.invalidate(id);
+            self.nlbs.invalidate(id);
+        }
+        let reply = match (result, &effect) {
+            (Err(error), Effect::Delete | Effect::DeleteInstance(_))
+                if error.kind() == ErrorKind::NotFound =>
+            {
+                Value::Null
+            }
+            (result, _) => result?,
+        };
+        if let Effect::Make(name, id_field) = effect {
+            scope.ids.lock().insert(name, field(&reply, id_field));
+        }
+        let (mut facts, job) = (facts, field(&reply, "JobId"));
+        if !job.is_empty() {
+            self.jobs.started(job, owner, action);
+            facts.is_pending = true;
+        }
+        Ok(facts)
+    }
+
+    /// Orders the instance, in the first of `vswitches` that has a free address.
+    async fn order(
+        &self,
+        scope: &Scope,
+        mut parameters: Value,
+        vswitches: &[String],
+    ) -> Result<Facts, CloudError> {
+        let (uid, mut vswitches) = (&scope.owner, vswitches.iter().peekable());
+        let reply = loop {
+            if let Some(fields) = parameters.as_object_mut() {
+                fields.insert("ClientToken".into(), json!(self.orders.token(uid)));
+                fields.extend(vswitches.next().map(|id| ("VSwitchId".to_owned(), json!(id))));
+            }
+            match self
+                .account
+                .api
+                .write(scope.kind.product(), "CreateLoadBalancer", parameters.clone())
+                .await
+            {
+                Ok(reply) => break reply,
+                Err(error) => {
+                    // A refused order made nothing, and the next may have other parameters.
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Invalid | ErrorKind::Quota | ErrorKind::NotFound
+                    ) {
+                        self.orders.forget(uid);
+                    }
+                    if error.code() != Some("VSwitchAvailableIpNotExist")
+                        || vswitches.peek().is_none()
+                    {
+                        return Err(error);
+                    }
+                }
+            }
+        };
+        let id = field(&reply, scope.kind.pick("LoadBalancerId", "LoadbalancerId"));
+        if id.is_empty() {
+            return Err(CloudError::new(ErrorKind::OutcomeUnknown, "the reply names no instance")
+                .with_action("CreateLoadBalancer"));
+        }
+        self.orders
+            .0
+            .lock()
+            .entry(uid.clone())
+            .and_modify(|(_, accepted)| *accepted = Some(Instant::now()));
+        self.layouts.forget(uid);
+        scope.ids.lock().insert(super::calls::INSTANCE.into(), id.clone());
+        let mut facts = Facts::default().holding(Some(&id)).label(ID_LABEL, Some(&id));
+        // An NLB takes no other call until it has been provisioned.
+        facts.is_pending = scope.kind == Kind::Nlb;
+        Ok(facts)
+    }
+}
+
+/// Puts in the IDs that were not known when the plan was made.
+fn fill_in(value: &mut Value, ids: &BTreeMap<String, String>) {
+    if let Some(name) = value.get(LATER).and_then(Value::as_str) {
+        *value = json!(ids.get(name));
+    }
+    match value {
+        Value::Array(all) => all.iter_mut().for_each(|it| fill_in(it, ids)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| fill_in(it, ids)),
+        _ => {}
+    }
+}

@@ -1,0 +1,277 @@
+//! The settings of an instance that can change.
+
+use provider_sdk::{Change, Concern};
+use serde_json::{Value, json};
+
+use super::{
+    Planner,
+    order::{size, zone_mappings},
+};
+use crate::balancers::{
+    desire::{Spec, Zone, is_reserved_tag},
+    model::{Instance, Kind, Tags, field, items},
+    names::{OWNER_TAG, REUSED_TAG},
+};
+
+/// An instance takes no more.
+const MOST_TAGS: usize = 20;
+
+impl Planner<'_> {
+    pub(super) fn align_instance(&mut self, instance: &Instance, spec: &Spec) {
+        let mark = match (self.is_own(), self.kind) {
+            (true, _) => Some((OWNER_TAG, self.names.default.as_str())),
+            (false, Kind::Clb) => Some((REUSED_TAG, "true")),
+            (false, Kind::Nlb) => None,
+        };
+        if let Some((key, value)) = mark
+            .filter(|(key, _)| !instance.tags.contains_key(*key) && instance.tags.len() < MOST_TAGS)
+        {
+            let call = self.kind.tag(&instance.id, &[(key.into(), value.into())].into());
+            self.push(
+                self.step(Concern::Settings, format!("tag {} with {key}", instance.id), call),
+                [],
+            );
+        }
+        // A lent instance has other users. Undoing their changes would have two Services fight.
+        if !self.is_own() && !self.observed.is_edited {
+            return;
+        }
+        if let Some(tags) = &spec.tags {
+            self.align_tags(instance, tags);
+        }
+        let rename = self.kind.pick("SetLoadBalancerName", "UpdateLoadBalancerAttribute");
+        if let Some(name) = spec.name.as_ref().filter(|name| **name != instance.name) {
+            self.change(
+                instance,
+                "/LoadBalancerName",
+                name,
+                rename,
+                json!({"LoadBalancerName": name}),
+            );
+        }
+        match self.kind {
+            Kind::Clb => self.align_clb(instance, spec),
+            Kind::Nlb => self.align_nlb(instance, spec),
+        }
+    }
+
+    fn change(
+        &mut self,
+        instance: &Instance,
+        pointer: &str,
+        wanted: &str,
+        action: &'static str,
+        parameters: Value,
+    ) {
+        let change = Change::new(pointer.trim_start_matches('/'), instance.field(pointer), wanted);
+        self.set(
+            format!("update {}", instance.id),
+            change,
+            self.kind.change_instance(action, &instance.id, parameters),
+        );
+    }
+
+    /// Plans the call if the Service states a value and the instance has another.
+    fn keep(
+        &mut self,
+        instance: &Instance,
+        pointer: &str,
+        wanted: Option<&str>,
+        action: &'static str,
+        parameters: Value,
+    ) {
+        if let Some(wanted) =
+            wanted.filter(|wanted| !instance.field(pointer).eq_ignore_ascii_case(wanted))
+        {
+            self.change(instance, pointer, wanted, action, parameters);
+        }
+    }
+
+    fn align_tags(&mut self, instance: &Instance, wanted: &Tags) {
+        let stale: Vec<_> = instance
+            .tags
+            .keys()
+            .map(String::as_str)
+            .filter(|key| !wanted.contains_key(*key) && !is_reserved_tag(key))
+            .collect();
+        let mut missing = wanted.clone();
+        missing.retain(|key, value| instance.tags.get(key) != Some(value));
+        // Removals go first, to make room.
+        if !stale.is_empty() {
+            self.set(
+                format!("untag {}", instance.id),
+                Change::new("tags", stale.join(","), "removed"),
+                self.kind.untag(&instance.id, &stale),
+            );
+        }
+        if !missing.is_empty() {
+            let pairs = missing
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect::<Vec<_>>()
+                .join(",");
+            self.set(
+                format!("tag {}", instance.id),
+                Change::new("tags", "other", pairs),
+                self.kind.tag(&instance.id, &missing),
+            );
+        }
+    }
+
+    fn align_clb(&mut self, instance: &Instance, spec: &Spec) {
+        let clb = &spec.clb;
+        let billing = instance.field("/InstanceChargeType");
+        match clb.instance_charge_type.filter(|wanted| !billing.eq_ignore_ascii_case(wanted)) {
+            Some(wanted) => {
+                let parameters = json!({"InstanceChargeType": wanted, "LoadBalancerSpec": size(clb, wanted).filter(|_| wanted == "PayBySpec")});
+                self.change(
+                    instance,
+                    "/InstanceChargeType",
+                    wanted,
+                    "ModifyLoadBalancerInstanceChargeType",
+                    parameters,
+                );
+            }
+            None => {
+                let wanted = clb.size.as_deref().filter(|_| billing != "PayByCLCU");
+                self.keep(
+                    instance,
+                    "/LoadBalancerSpec",
+                    wanted,
+                    "ModifyLoadBalancerInstanceSpec",
+                    json!({"LoadBalancerSpec": wanted}),
+                );
+            }
+        }
+        if instance.field("/AddressType") == "internet" {
+            // Lists give the billing method as a number, and its name beside it.
+            let pointer = if instance.field("/InternetChargeTypeAlias").is_empty() {
+                "/InternetChargeType"
+            } else {
+                "/InternetChargeTypeAlias"
+            };
+            let bandwidth = clb.bandwidth.filter(|_| clb.charge_type == Some("paybybandwidth"));
+            let parameters = json!({"InternetChargeType": clb.charge_type, "Bandwidth": bandwidth});
+            let (pointer, wanted) =
+                match clb.charge_type.filter(|wanted| instance.field(pointer) != *wanted) {
+                    Some(wanted) => (pointer, Some(wanted.to_owned())),
+                    None => ("/Bandwidth", bandwidth.map(|it| it.to_string())),
+                };
+            self.keep(
+                instance,
+                pointer,
+                wanted.as_deref(),
+                "ModifyLoadBalancerInternetSpec",
+                parameters,
+            );
+        }
+        self.align_delete_protection(instance, spec);
+        let parameters = json!({"ModificationProtectionStatus": clb.modification_protection});
+        self.keep(
+            instance,
+            "/ModificationProtectionStatus",
+            clb.modification_protection,
+            "SetLoadBalancerModificationProtection",
+            parameters,
+        );
+    }
+
+    pub(super) fn align_delete_protection(&mut self, instance: &Instance, spec: &Spec) {
+        let wanted = spec.clb.delete_protection;
+        self.keep(
+            instance,
+            "/DeleteProtection",
+            wanted,
+            "SetLoadBalancerDeleteProtection",
+            json!({"DeleteProtection": wanted}),
+        );
+    }
+
+    fn align_nlb(&mut self, instance: &Instance, spec: &Spec) {
+        let nlb = &spec.nlb;
+        let address_type =
+            spec.address_type.map(|it| if it == "internet" { "Internet" } else { "Intranet" });
+        self.keep(
+            instance,
+            "/AddressType",
+            address_type,
+            "UpdateLoadBalancerAddressTypeConfig",
+            json!({"AddressType": address_type}),
+        );
+        let cross_zone = nlb.cross_zone.map(|is_on| is_on.to_string());
+        let parameters = json!({"CrossZoneEnabled": nlb.cross_zone});
+        self.keep(
+            instance,
+            "/CrossZoneEnabled",
+            cross_zone.as_deref(),
+            "UpdateLoadBalancerAttribute",
+            parameters,
+        );
+        if instance.field("/AddressIpVersion").eq_ignore_ascii_case("DualStack") {
+            let action = if nlb.ipv6_address_type == Some("internet") {
+                "EnableLoadBalancerIpv6Internet"
+            } else {
+                "DisableLoadBalancerIpv6Internet"
+            };
+            self.keep(instance, "/Ipv6AddressType", nlb.ipv6_address_type, action, json!({}));
+        }
+        let actual = items(&instance.fields, "/ZoneMappings");
+        if !nlb.zones.is_empty()
+            && (actual.len() != nlb.zones.len()
+                || !nlb.zones.iter().all(|zone| actual.iter().any(|it| is_mapped(zone, it))))
+        {
+            let old: Vec<_> = actual
+                .iter()
+                .map(|it| format!("{}:{}", field(it, "ZoneId"), field(it, "VSwitchId")))
+                .collect();
+            let new: Vec<_> =
+                nlb.zones.iter().map(|it| format!("{}:{}", it.zone, it.vswitch)).collect();
+            let call = self.kind.change_instance(
+                "UpdateLoadBalancerZones",
+                &instance.id,
+                json!({"ZoneMappings": zone_mappings(&nlb.zones)}),
+            );
+            self.set(
+                format!("update {}", instance.id),
+                Change::new("ZoneMappings", old.join(","), new.join(",")),
+                call,
+            );
+        }
+        let attached = instance.field("/BandwidthPackageId");
+        if let Some(wanted) = nlb.bandwidth_package.as_ref().filter(|wanted| **wanted != attached) {
+            let mut detached = None;
+            for (package, verb, action) in [
+                (&attached, "detach", "DetachCommonBandwidthPackageFromLoadBalancer"),
+                (wanted, "attach", "AttachCommonBandwidthPackageToLoadBalancer"),
+            ] {
+                if !package.is_empty() {
+                    let call = self.kind.change_instance(
+                        action,
+                        &instance.id,
+                        json!({"BandwidthPackageId": package}),
+                    );
+                    detached = Some(self.push(
+                        self.step(
+                            Concern::Settings,
+                            format!("{verb} bandwidth package {package}"),
+                            call,
+                        ),
+                        detached,
+                    ));
+                }
+            }
+        }
+    }
+}
+
+fn is_mapped(zone: &Zone, actual: &Value) -> bool {
+    let has = |name, wanted: &Option<String>| {
+        wanted.as_ref().is_none_or(|wanted| {
+            items(actual, "/LoadBalancerAddresses").iter().any(|it| field(it, name) == *wanted)
+        })
+    };
+    field(actual, "ZoneId") == zone.zone
+        && field(actual, "VSwitchId") == zone.vswitch
+        && has("PrivateIPv4Address", &zone.address)
+        && has("AllocationId", &zone.eip)
+}

@@ -1,0 +1,234 @@
+//! The members of groups, and the gates of the pods among them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use provider_sdk::{Concern, Endpoint, Gate, Problem, Step, StepId};
+use serde_json::{Value, json};
+
+use super::Planner;
+use crate::balancers::{
+    apply::Action,
+    calls::MemberChange,
+    desire::Desired,
+    groups::{Target, WantedGroup, WantedMember},
+    model::{Group, Member, Server},
+};
+
+/// A new pod's address can take a moment to show on its ENI.
+const ENI_RECHECK: Duration = Duration::from_secs(10);
+const NAMED: usize = 3;
+
+impl Planner<'_> {
+    /// What is done while the Service is invalid: the groups that exist follow the cluster.
+    pub(super) fn follow_members(&mut self, desired: &Desired) {
+        for wanted in &desired.groups {
+            if let Some(actual) = self.find_group(wanted) {
+                self.align_members(wanted, Some(actual), &json!(actual.id), None);
+            }
+        }
+        self.decide_gates(desired);
+    }
+
+    /// The server and its kind, or the pod that has no ENI.
+    fn server<'m>(
+        &self,
+        group: &WantedGroup,
+        member: &'m WantedMember,
+    ) -> Result<(Server, &'static str), &'m Endpoint> {
+        let (id, ip, kind) = match &member.target {
+            Target::Instance(id) => (id.clone(), String::new(), self.kind.pick("ecs", "Ecs")),
+            Target::Address(ip) => (ip.to_string(), ip.to_string(), "Ip"),
+            Target::Pod(pod) if group.shape.holds_addresses => {
+                (pod.ip.to_string(), pod.ip.to_string(), "Ip")
+            }
+            Target::Pod(pod) => (
+                self.observed.enis.get(&pod.ip).ok_or(pod)?.clone(),
+                pod.ip.to_string(),
+                self.kind.pick("eni", "Eni"),
+            ),
+        };
+        Ok((Server { id, ip, port: member.port }, kind))
+    }
+
+    /// Returns the step that adds the first members, if any are added.
+    pub(super) fn align_members(
+        &mut self,
+        group: &WantedGroup,
+        actual: Option<&Group>,
+        id: &Value,
+        made: Option<StepId>,
+    ) -> Option<StepId> {
+        let (members, present) =
+            (group.members.as_ref()?, actual.map_or(&[][..], |it| &it.members));
+        // In a user's group, another port of the Service may have members too.
+        let is_mine = |it: &&Member| {
+            if group.lent.is_some() {
+                it.description == group.name
+            } else {
+                self.names.is_ours(&it.description)
+            }
+        };
+        let mine: BTreeMap<_, _> =
+            present.iter().filter(is_mine).map(|it| (&it.server, it)).collect();
+        let usual_weight = mine.values().next().map_or(100, |it| it.weight);
+        let (mut wanted, mut homeless) = (BTreeMap::new(), Vec::new());
+        for member in members {
+            match self.server(group, member) {
+                Ok((server, kind)) => drop(wanted.insert(server, (kind, member.weight))),
+                Err(pod) => homeless.push(pod),
+            }
+        }
+        self.report_homeless(&homeless);
+        if wanted.is_empty() && group.holds_every_node {
+            // A label on every Node, or an outage of their kubelets, must not take the site down.
+            let problem = Problem::warning(
+                "nodes",
+                "no Node can be a backend, so the load balancer keeps those it has",
+            );
+            self.report(problem.with_reason("UnAvailableLoadBalancer"));
+            return None;
+        }
+
+        let taken: BTreeMap<_, _> = present.iter().map(|it| (&it.server, it)).collect();
+        let (mut added, mut reweighed) = (Vec::new(), Vec::new());
+        for (server, (kind, weight)) in &wanted {
+            let member = |weight| Member {
+                server: server.clone(),
+                kind: (*kind).into(),
+                weight,
+                description: group.name.clone(),
+            };
+            match (mine.get(server), weight) {
+                (None, _) if !taken.contains_key(server) => {
+                    added.push(member(weight.unwrap_or(usual_weight)))
+                }
+                (Some(it), Some(weight)) if group.sets_weights && it.weight != *weight => {
+                    reweighed.push(member(*weight))
+                }
+                _ => {}
+            }
+        }
+        let mut removed: Vec<_> = mine
+            .values()
+            .filter(|it| !wanted.contains_key(&it.server))
+            .map(|it| (*it).clone())
+            .collect();
+
+        // When every member is replaced, half the old ones wait for the first new ones, so the group
+        // is never empty. The other half go regardless, which makes room in a full quota.
+        let is_swap = !added.is_empty() && removed.len() == mine.len() && !removed.is_empty();
+        let last_old = removed.split_off(if is_swap { removed.len() / 2 } else { removed.len() });
+        let limit = self.kind.members_per_call();
+        let later_added = added.split_off(added.len().min(if is_swap {
+            removed.len().clamp(1, limit)
+        } else {
+            limit
+        }));
+        let mut plan = |change, members: &[Member], after: Option<StepId>| {
+            let step = |batch| {
+                let step = self.members_step(Concern::Backends, change, &group.name, id, batch);
+                self.push(step, made.into_iter().chain(after))
+            };
+            members.chunks(limit).map(step).collect::<Vec<_>>().first().copied()
+        };
+        let first = plan(MemberChange::Add, &added, None);
+        plan(MemberChange::Add, &later_added, None);
+        plan(MemberChange::Remove, &removed, None);
+        plan(MemberChange::Remove, &last_old, first);
+        plan(MemberChange::Reweigh, &reweighed, None);
+        first
+    }
+
+    pub(super) fn members_step(
+        &self,
+        concern: Concern,
+        change: MemberChange,
+        name: &str,
+        id: &Value,
+        batch: &[Member],
+    ) -> Step<Action> {
+        let show = |Member { server, weight, .. }: &Member| {
+            let host = if server.ip.is_empty() { &server.id } else { &server.ip };
+            let weight = if let MemberChange::Reweigh = change {
+                format!(" to {weight}")
+            } else {
+                String::new()
+            };
+            format!("{host}:{}{weight}", server.port)
+        };
+        let members = some_of(batch.iter().map(show).collect());
+        let summary = match change {
+            MemberChange::Add => format!("add {members} to {name}"),
+            MemberChange::Remove => format!("remove {members} from {name}"),
+            MemberChange::Reweigh => format!("reweigh {members} in {name}"),
+        };
+        // Ports can share a user's group under different names.
+        let lock = id.as_str().filter(|_| {
+            !self.names.is_ours(name) || self.observed.tenancy.lent_groups.iter().any(|it| id == it)
+        });
+        self.step(concern, summary, self.kind.change_members(change, id, batch))
+            .locking(lock.unwrap_or(name))
+    }
+
+    fn report_homeless(&mut self, pods: &[&Endpoint]) {
+        let show = |pod: &&Endpoint| {
+            let unknown = |name: &Option<String>| name.clone().unwrap_or_else(|| "unknown".into());
+            format!("pod {} ({}) on Node {}", unknown(&pod.pod), pod.ip, unknown(&pod.node))
+        };
+        let message = format!(
+            "no ENI in the VPC has the address of {}, which gets no traffic",
+            some_of(pods.iter().map(show).collect())
+        );
+        let problem = Problem::warning("endpoints", message).with_reason("SkipSyncBackends");
+        if !pods.is_empty() && !self.diff.problems.contains(&problem) {
+            self.report(problem);
+            self.diff.recheck = Some(ENI_RECHECK);
+        }
+    }
+
+    /// A gate opens once everything that leads to its pod is registered.
+    pub(super) fn decide_gates(&mut self, desired: &Desired) {
+        for pod in &desired.gated_pods {
+            let (mut is_registered, mut has_eni) = (true, true);
+            for group in &desired.groups {
+                let present = self.find_group(group).map_or(&[][..], |it| &it.members);
+                let leads_to_pod = |member: &&WantedMember| match &member.target {
+                    Target::Pod(endpoint) => endpoint.pod.as_ref() == Some(pod),
+                    _ => true,
+                };
+                for member in group.members.iter().flatten().filter(leads_to_pod) {
+                    match self.server(group, member) {
+                        Ok((server, _)) => {
+                            is_registered &= present.iter().any(|it| it.server == server)
+                        }
+                        Err(_) => has_eni = false,
+                    }
+                }
+            }
+            if !has_eni {
+                self.diff.gates.push(Gate::new(
+                    pod,
+                    false,
+                    "ServerInvalidServer",
+                    "no ENI in the VPC has the pod's address",
+                ));
+            } else if is_registered {
+                self.diff.gates.push(Gate::new(
+                    pod,
+                    true,
+                    "ServerRegistered",
+                    "the load balancer has the pod as a backend",
+                ));
+            }
+        }
+    }
+}
+
+fn some_of(all: Vec<String>) -> String {
+    match all.split_at_checked(NAMED) {
+        Some((named, more)) if !more.is_empty() => {
+            format!("{} and {} more", named.join(", "), more.len())
+        }
+        _ => all.join(", "),
+    }
+}

@@ -1,0 +1,126 @@
+//! The NLB API answers a write with a job. No worker waits for one, and one poll serves them all.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use provider_sdk::{CloudError, ErrorKind};
+use serde_json::json;
+
+use super::model::{field, items};
+use crate::api::{Api, Product};
+
+const IDS_PER_CALL: usize = 20;
+/// An instance's deletion, the slowest job, takes up to three minutes.
+const LONGEST: Duration = Duration::from_secs(300);
+
+pub(super) struct Jobs {
+    api: Api,
+    /// By job ID. After a crash they are forgotten, and the cloud answers "busy" until they end.
+    running: Mutex<BTreeMap<String, Job>>,
+    polling: tokio::sync::Mutex<()>,
+}
+
+struct Job {
+    /// The UID of the Service that it is for.
+    owner: String,
+    action: &'static str,
+    began: Instant,
+    status: String,
+    polled_at: Option<Instant>,
+}
+
+impl Job {
+    fn has_ended(&self) -> bool {
+        ["Succeeded", "Failed"].contains(&self.status.as_str())
+    }
+}
+
+impl Jobs {
+    pub(super) fn new(api: Api) -> Self {
+        Self { api, running: Mutex::default(), polling: tokio::sync::Mutex::default() }
+    }
+
+    pub(super) fn started(&self, id: String, owner: &str, action: &'static str) {
+        let mut running = self.running.lock();
+        // Those of a Service that was deleted by force are never asked for.
+        running.retain(|_, job| job.began.elapsed() < LONGEST * 2);
+        running.insert(
+            id,
+            Job {
+                owner: owner.into(),
+                action,
+                began: Instant::now(),
+                status: String::new(),
+                polled_at: None,
+            },
+        );
+    }
+
+    /// How soon to look again while a job of the Service runs. One that failed, or that has not
+    /// ended in time, is an error, once.
+    pub(super) async fn check(
+        &self,
+        owner: &str,
+        as_of: Instant,
+    ) -> Result<Option<Duration>, CloudError> {
+        let is_stale = || {
+            self.running
+                .lock()
+                .values()
+                .any(|job| job.owner == owner && !job.has_ended() && job.polled_at < Some(as_of))
+        };
+        if is_stale() {
+            let _only_one = self.polling.lock().await;
+            if is_stale() {
+                self.poll().await?;
+            }
+        }
+        let mut running = self.running.lock();
+        let over = running.extract_if(.., |_, job| {
+            job.owner == owner && (job.has_ended() || job.began.elapsed() > LONGEST)
+        });
+        if let Some((id, job)) = over.filter(|(_, job)| job.status != "Succeeded").last() {
+            let message = if job.has_ended() {
+                format!("job {id} failed")
+            } else {
+                format!("job {id} has not ended in five minutes")
+            };
+            return Err(CloudError::new(ErrorKind::OutcomeUnknown, message).with_action(job.action));
+        }
+        let youngest =
+            running.values().filter(|job| job.owner == owner).map(|job| job.began.elapsed()).min();
+        Ok(youngest.map(|age| {
+            Duration::from_millis(match age.as_secs() {
+                0 => 250,
+                1..20 => 1000,
+                _ => 5000,
+            })
+        }))
+    }
+
+    async fn poll(&self) -> Result<(), CloudError> {
+        let ids: Vec<_> = self
+            .running
+            .lock()
+            .iter()
+            .filter(|(_, job)| !job.has_ended())
+            .map(|(id, _)| id.clone())
+            .collect();
+        for ids in ids.chunks(IDS_PER_CALL) {
+            let began = Instant::now();
+            let reply = self.api.read(Product::Nlb, "ListAsynJobs", json!({"JobIds": ids})).await?;
+            let statuses: BTreeMap<_, _> = items(&reply, "/Jobs")
+                .iter()
+                .map(|it| (field(it, "Id"), field(it, "Status")))
+                .collect();
+            for (id, job) in self.running.lock().iter_mut().filter(|(id, _)| ids.contains(id)) {
+                (job.status, job.polled_at) =
+                    (statuses.get(id).cloned().unwrap_or_default(), Some(began));
+            }
+        }
+        Ok(())
+    }
+}

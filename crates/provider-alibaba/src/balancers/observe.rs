@@ -1,0 +1,310 @@
+//! Reads a Service's instance, listeners and groups, and resolves what the Service refers to.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use provider_sdk::{CloudError, Owner, Record, ServiceView};
+use serde_json::{Value, json};
+
+use super::{
+    Balancers, access, clb,
+    desire::{Desired, Spec, Tenancy},
+    groups::Target,
+    model::*,
+    names::{Maker, Names, SECURITY_GROUP_LABEL},
+    nlb,
+    ownership::{Holding, is_own},
+};
+use crate::api::Product;
+
+const ADDRESSES_PER_CALL: usize = 100;
+
+pub(crate) struct Observed {
+    pub(super) service: ServiceView,
+    pub(super) names: Names,
+    pub(super) tenancy: Tenancy,
+    /// Jobs are running, so nothing else was read. Look again after this long.
+    pub(super) busy: Option<Duration>,
+    pub(super) layout: Layout,
+    /// The ENI that has each pod's address, where one has.
+    pub(super) enis: BTreeMap<IpAddr, String>,
+    /// The other Services that name the same instance.
+    pub(super) tenants: BTreeSet<String>,
+    pub(super) is_edited: bool,
+}
+
+/// Everything that a change of backends leaves as it is, and the groups' members.
+#[derive(Clone)]
+pub(super) struct Layout {
+    pub(super) holding: Holding,
+    /// Further instances that the Service made. They are looked for only when it goes.
+    pub(super) leftovers: Vec<Arc<Instance>>,
+    pub(super) listeners: Vec<Listener>,
+    pub(super) groups: Vec<Group>,
+    pub(super) security_groups: Vec<SecurityGroup>,
+    pub(super) eips: Vec<String>,
+    /// A certificate that a listener would switch to, and why it cannot.
+    pub(super) bad_certificate: Option<(String, &'static str)>,
+    pub(super) vpc: String,
+    pub(super) vswitches: Vec<String>,
+}
+
+/// The last layout of each Service, without members, until any write but one of backends.
+#[derive(Default)]
+pub(super) struct Layouts(Mutex<HashMap<String, Layout>>);
+
+impl Layouts {
+    pub(super) fn forget(&self, uid: &str) {
+        self.0.lock().remove(uid);
+    }
+
+    /// After a write of members, no group is known to be empty.
+    pub(super) fn members_changed(&self, uid: &str) {
+        self.0
+            .lock()
+            .get_mut(uid)
+            .into_iter()
+            .flat_map(|it| &mut it.groups)
+            .for_each(|group| group.is_empty = false);
+    }
+}
+
+impl Layout {
+    fn of(holding: Holding) -> Self {
+        let (leftovers, listeners, groups, security_groups, eips, bad_certificate, vpc, vswitches) =
+            Default::default();
+        Self {
+            holding,
+            leftovers,
+            listeners,
+            groups,
+            security_groups,
+            eips,
+            bad_certificate,
+            vpc,
+            vswitches,
+        }
+    }
+
+    pub(super) fn instance(&self) -> Option<&Instance> {
+        match &self.holding {
+            Holding::Instance(instance) => Some(instance),
+            _ => None,
+        }
+    }
+}
+
+impl Balancers {
+    pub(super) async fn look(
+        &self,
+        owner: &Owner<'_>,
+        desired: Option<&Desired>,
+    ) -> Result<Observed, CloudError> {
+        let service = owner.service;
+        let mut observed = Observed {
+            service: service.clone(),
+            names: Names::new(&self.account.cluster, service),
+            tenancy: Tenancy::of(service),
+            busy: self.jobs.check(&service.uid, owner.as_of).await?,
+            layout: Layout::of(Holding::Nothing),
+            enis: BTreeMap::new(),
+            tenants: BTreeSet::new(),
+            is_edited: Record::of(service)
+                .is_none_or(|it| it.fingerprint != Some(service.fingerprint())),
+        };
+        if observed.busy.is_some() {
+            return Ok(observed);
+        }
+        let known = self.layouts.0.lock().remove(&service.uid).filter(|_| owner.backends_only);
+        let trusts_members = known.is_some();
+        observed.layout = match known {
+            Some(layout) => layout,
+            None => self.layout(owner, &observed, desired).await?,
+        };
+        if let Some(desired) = desired {
+            self.layouts.0.lock().insert(service.uid.clone(), observed.layout.clone());
+            if observed.tenancy.lent.is_some() {
+                let sharing = owner
+                    .services
+                    .iter()
+                    .filter(|other| Tenancy::of(other).lent == observed.tenancy.lent);
+                observed.tenants = sharing.map(|other| other.key()).collect();
+            }
+            self.read_members(&mut observed, Some(desired)).await?;
+            observed.enis = self.enis(&observed.layout, desired, trusts_members).await?;
+        } else {
+            self.read_members(&mut observed, None).await?;
+        }
+        Ok(observed)
+    }
+
+    async fn layout(
+        &self,
+        owner: &Owner<'_>,
+        observed: &Observed,
+        desired: Option<&Desired>,
+    ) -> Result<Layout, CloudError> {
+        let (api, Observed { names, tenancy, service, .. }) = (&self.account.api, observed);
+        let spec = desired.and_then(|desired| desired.spec.as_ref());
+        let mut layout = Layout::of(self.holding(owner, names, tenancy, spec).await?);
+        let placement = self.account.placement().await?;
+        (layout.vpc, layout.vswitches) = (placement.vpc.clone(), placement.vswitches.clone());
+        let id = layout.instance().map(|instance| instance.id.clone());
+        if desired.is_none() {
+            layout.leftovers = self.own_instances(owner, names).await?;
+            layout.leftovers.retain(|instance| Some(&instance.id) != id.as_ref());
+        }
+        match (names.kind, &id) {
+            (Kind::Clb, Some(id)) => {
+                (layout.listeners, layout.groups) =
+                    tokio::try_join!(clb::listeners(api, id), clb::groups(api, id))?
+            }
+            (Kind::Nlb, _) if id.is_some() || !owner.is_new => {
+                if let Some(id) = &id {
+                    layout.listeners = nlb::listeners(api, id).await?;
+                }
+                let named = tenancy.lent_groups.iter().cloned();
+                let listened = layout.listeners.iter().map(|listener| listener.group.clone());
+                layout.groups =
+                    nlb::groups(api, names, id.as_deref(), named.chain(listened).collect()).await?;
+                let may_have_one = desired.is_none()
+                    || spec.is_some_and(|spec| !spec.nlb.source_ranges.is_empty())
+                    || service.labels.contains_key(SECURITY_GROUP_LABEL)
+                    || layout
+                        .instance()
+                        .is_some_and(|it| is_own(it, names) && !it.security_groups().is_empty());
+                if may_have_one {
+                    layout.security_groups = access::read(api, names).await?;
+                }
+            }
+            _ => {}
+        }
+        if let Some(spec) = spec {
+            self.resolve(&mut layout, names.kind, spec).await?;
+        }
+        Ok(layout)
+    }
+
+    /// Reads what matters only if the Service names it.
+    async fn resolve(
+        &self,
+        layout: &mut Layout,
+        kind: Kind,
+        spec: &Spec,
+    ) -> Result<(), CloudError> {
+        let (api, id) = (
+            &self.account.api,
+            layout.instance().map(|instance| instance.id.clone()).unwrap_or_default(),
+        );
+        let mut new_certificate = None;
+        for wanted in &spec.listeners {
+            let actual = layout.listeners.iter_mut().find(|listener| listener.at == wanted.at);
+            let certificate =
+                |attributes: &Attributes| attributes.get("ServerCertificateId").cloned();
+            if certificate(&wanted.attributes)
+                != actual.as_ref().and_then(|it| certificate(&it.attributes))
+            {
+                new_certificate = new_certificate.or(certificate(&wanted.attributes));
+            }
+            if let Some(actual) = actual.filter(|_| wanted.extras.is_some()) {
+                actual.extras = match kind {
+                    Kind::Clb => clb::extras(api, &id, actual.at.first).await?,
+                    Kind::Nlb => nlb::extras(api, &actual.id).await?,
+                };
+            }
+        }
+        if let Some(certificate) = new_certificate {
+            layout.bad_certificate =
+                clb::certificate_flaw(api, &certificate).await?.map(|flaw| (certificate, flaw));
+        }
+        if spec.clb.publishes_eips && !id.is_empty() {
+            layout.eips = clb::eips(api, &id).await?;
+        }
+        Ok(())
+    }
+
+    /// An empty group costs no call, and one that several listeners share is read once.
+    async fn read_members(
+        &self,
+        observed: &mut Observed,
+        desired: Option<&Desired>,
+    ) -> Result<(), CloudError> {
+        let Observed { names, tenancy, layout, is_edited, .. } = observed;
+        let is_lent = layout.instance().is_some_and(|instance| !is_own(instance, names));
+        // The Service may have had members in any hand-made group before this edit.
+        let searches = is_lent && (*is_edited || desired.is_none());
+        let is_read = |group: &&mut Group| match names.maker(&group.name) {
+            _ if group.is_empty => false,
+            Maker::ThisService => true,
+            Maker::Person => searches || tenancy.lent_groups.contains(&group.id),
+            _ => false,
+        };
+        let (api, kind) = (&self.account.api, names.kind);
+        let reads = layout.groups.iter_mut().filter(is_read).map(|group| async move {
+            group.members = match kind {
+                Kind::Clb => clb::members(api, &group.id).await?,
+                Kind::Nlb => nlb::members(api, &group.id).await?,
+            };
+            Ok::<_, CloudError>(())
+        });
+        try_join_all(Vec::from_iter(reads)).await.map(drop)
+    }
+
+    /// An address can move to another ENI, so a sweep looks all up again.
+    async fn enis(
+        &self,
+        layout: &Layout,
+        desired: &Desired,
+        trusts_members: bool,
+    ) -> Result<BTreeMap<IpAddr, String>, CloudError> {
+        let members =
+            layout.groups.iter().flat_map(|group| &group.members).filter(|_| trusts_members);
+        let by_eni = members.filter(|member| member.kind.eq_ignore_ascii_case("eni"));
+        let mut enis: BTreeMap<_, _> = by_eni
+            .filter_map(|it| Some((it.server.ip.parse().ok()?, it.server.id.clone())))
+            .collect();
+        let wanted = desired
+            .groups
+            .iter()
+            .filter(|group| !group.shape.holds_addresses)
+            .flat_map(|group| group.members.iter().flatten());
+        let pods = wanted.filter_map(|member| {
+            if let Target::Pod(pod) = &member.target { Some(pod.ip) } else { None }
+        });
+        let unknown: BTreeSet<_> = pods.filter(|ip| !enis.contains_key(ip)).collect();
+        let (v4, v6): (Vec<IpAddr>, Vec<_>) = unknown.into_iter().partition(IpAddr::is_ipv4);
+        for (filter, addresses) in [("PrivateIpAddress", v4), ("Ipv6Address", v6)] {
+            for chunk in addresses.chunks(ADDRESSES_PER_CALL) {
+                let filter =
+                    json!({filter: chunk, "VpcId": layout.vpc, "MaxResults": ADDRESSES_PER_CALL});
+                let sets = "/NetworkInterfaceSets/NetworkInterfaceSet";
+                for eni in self
+                    .account
+                    .api
+                    .list(Product::Ecs, "DescribeNetworkInterfaces", filter, sets)
+                    .await?
+                {
+                    enis.extend(
+                        addresses_of(&eni).map(|ip| (ip, field(&eni, "NetworkInterfaceId"))),
+                    );
+                }
+            }
+        }
+        Ok(enis)
+    }
+}
+
+fn addresses_of(eni: &Value) -> impl Iterator<Item = IpAddr> {
+    let v4 = items(eni, "/PrivateIpSets/PrivateIpSet")
+        .iter()
+        .chain([eni])
+        .map(|it| field(it, "PrivateIpAddress"));
+    let v6 = items(eni, "/Ipv6Sets/Ipv6Set").iter().map(|it| field(it, "Ipv6Address"));
+    v4.chain(v6).filter_map(|text| text.parse().ok())
+}
