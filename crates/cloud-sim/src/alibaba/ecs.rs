@@ -132,6 +132,6 @@ pub(super) fn modify_interface(account: &mut Account, request: &Request) -> Answ
 
 pub(super) fn describe_lingjun_node(account: &mut Account, request: &Request) -> Answer {
     let node = account.lingjun_nodes.get(request.required("NodeId")?);
-    let node = node.ok_or_else(|| Refusal::not_found("InvalidNodeId.NotFound", "NodeId"))?;
+    let node = node.ok_or_else(|| Refusal::not_found("RESOURCE_NOT_FOUND", "NodeId"))?;
     Ok(merged(json!({"OperatingState": "Using"}), node))
 }
