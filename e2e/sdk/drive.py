@@ -8,7 +8,7 @@ from alibabacloud_slb20140515.client import Client
 import clb
 import network
 import nlb
-from strict import REGION, SCHEMES, MismatchError, config, refused, vouch
+from strict import REGION, SCHEMES, all_misfits, config, expect, misfits, refused
 
 
 def check_the_check() -> None:
@@ -18,11 +18,7 @@ def check_the_check() -> None:
         {"LoadBalancers": {"LoadBalancer": [{"Bandwidth": "5"}]}},
     ]
     for reply in damaged:
-        try:
-            vouch(models, "DescribeLoadBalancers", reply)
-        except MismatchError:
-            continue
-        raise MismatchError(f"{reply} has passed")
+        expect(len(misfits(models, "DescribeLoadBalancers", reply)), 1)
 
 
 def main() -> None:
@@ -33,7 +29,8 @@ def main() -> None:
             Client(config(scheme, secret="mistyped")).describe_load_balancers(request)
         for part in (clb, nlb, network):
             part.live(scheme)
-            print(f"{part.__name__} with {scheme}: as the models describe it")
+            print(f"{part.__name__} with {scheme}: done")
+    expect(sorted(all_misfits), [])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Clients of Alibaba Cloud's official SDKs that accept only replies that their models describe."""
+"""Clients of Alibaba Cloud's official SDKs that hold each reply against its model."""
 
 import inspect
 import os
@@ -15,6 +15,9 @@ from alibabacloud_tea_openapi.models import Config
 REGION = "cn-hangzhou"
 # By our name for it, what the SDK calls each scheme. It signs with ACS3 unless told otherwise.
 SCHEMES = {"ACS3-HMAC-SHA256": None, "HMAC-SHA1": "v2"}
+
+# Gathered rather than raised, so that one run shows them all.
+all_misfits: set[str] = set()
 
 
 class MismatchError(Exception):
@@ -60,20 +63,19 @@ def config(scheme: str, secret: str | None = None) -> Config:
     return settings
 
 
-def vouch(models: ModuleType, action: str, reply: dict[str, Any]) -> None:
-    """Fails if the action's model would drop a field of the reply, or gives it another type."""
+def misfits(models: ModuleType, action: str, reply: dict[str, Any]) -> set[str]:
+    """The fields of a reply that the action's model would drop, or gives another type."""
     model = getattr(models, f"{action}ResponseBody")().from_map(reply)
-    if wrong := [*_unknown(reply, model.to_map(), action), *_mistyped(model)]:
-        raise MismatchError("; ".join(wrong))
+    return {*_unknown(reply, model.to_map(), action), *_mistyped(model)}
 
 
 def make_strict(client: Any, models: ModuleType) -> None:
-    """Has every reply to this client vouched for."""
+    """Adds the misfits of every reply to this client to `all_misfits`."""
     call_api = client.call_api
 
     def checked(params: Any, request: Any, runtime: Any) -> Any:
         response = call_api(params, request, runtime)
-        vouch(models, params.action, response["body"])
+        all_misfits.update(misfits(models, params.action, response["body"]))
         return response
 
     client.call_api = checked
