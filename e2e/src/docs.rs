@@ -1,13 +1,21 @@
 //! The pages under docs/ that are made from the annotation tables and the table of departures.
 
-use std::{fmt::Write, path::PathBuf};
+use std::{collections::BTreeSet, fmt::Write, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use provider_sdk::annotations::{Annotation, ON_EVERY_CLOUD};
 
 use crate::{departures, root, text};
 
 const NOTICE: &str = "<!-- Made by `cargo xtask docs`. Edit its source instead. -->";
+
+/// Alibaba Cloud's table is long, so it is cut before the keys that end in these.
+const ALIBABA_SECTIONS: [(&str, &str); 4] = [
+    ("-loadbalancer-id", "Instance"),
+    ("-protocol-port", "Listeners"),
+    ("-health-check-flag", "Health checks"),
+    ("/backend-type", "Backends"),
+];
 
 /// Each page's path, and what it should hold.
 pub fn pages() -> Result<Vec<(PathBuf, String)>> {
@@ -32,15 +40,43 @@ fn annotations() -> Result<String> {
     );
     table(&mut page, ON_EVERY_CLOUD.iter(), "")?;
     for cloud in providers::CLOUDS {
-        let prefix = usual_prefix(cloud.annotations);
-        let (short, long): (Vec<_>, Vec<_>) =
-            cloud.annotations.iter().partition(|it| it.key.starts_with(prefix));
         write!(page, "\n## {}\n\n", cloud.title)?;
-        table(&mut page, long.into_iter(), "")?;
-        write!(page, "\nThese keys start with `{prefix}`.\n\n")?;
-        table(&mut page, short.into_iter(), prefix)?;
+        match cloud.name {
+            "alibaba" => in_sections(&mut page, cloud.annotations)?,
+            _ => by_prefix(&mut page, cloud.annotations)?,
+        }
     }
     Ok(page)
+}
+
+fn by_prefix(page: &mut String, annotations: &[Annotation]) -> Result<()> {
+    let prefix = usual_prefix(annotations);
+    let (short, long): (Vec<_>, Vec<_>) =
+        annotations.iter().partition(|it| it.key.starts_with(prefix));
+    table(page, long.into_iter(), "")?;
+    write!(page, "\nThese keys start with `{prefix}`.\n\n")?;
+    table(page, short.into_iter(), prefix)
+}
+
+fn in_sections(page: &mut String, annotations: &[Annotation]) -> Result<()> {
+    let prefix = usual_prefix(annotations);
+    let legacy = prefix.replace("alibaba-cloud", "alicloud");
+    writeln!(
+        page,
+        "A key without a slash starts with `{prefix}`.\n\
+         The older prefix `{legacy}` is read when that key is absent,\n\
+         except for `type` and `tunnel-type`. A key is for both kinds of load balancer unless its effect\n\
+         names CLB or NLB."
+    )?;
+    let heading = |first: &Annotation| {
+        ALIBABA_SECTIONS.iter().find(|(end, _)| first.key.ends_with(end)).map(|(_, title)| *title)
+    };
+    for section in annotations.chunk_by(|_, next| heading(next).is_none()) {
+        let title = heading(&section[0]).context("the table's first key starts no section")?;
+        write!(page, "\n### {title}\n\n")?;
+        table(page, section.iter(), prefix)?;
+    }
+    Ok(())
 }
 
 /// The first key up to its last dash.
@@ -74,7 +110,13 @@ fn departures(cloud: &providers::Cloud) -> Result<String> {
     );
     for departure in departures::table(cloud.name)? {
         let [vendor, hawser, why] = ["vendor", "hawser", "why"].map(|key| text(&departure[key]));
-        let count = departure["cases"].as_object().map_or(0, |cases| cases.len());
+        // A case can have a key for each of its steps.
+        let keys = departure["cases"].as_object().into_iter().flat_map(|cases| cases.keys());
+        let cases: BTreeSet<Vec<_>> = keys.map(|key| key.split('/').take(2).collect()).collect();
+        let count = match departure["every_case"] == true {
+            true => "all".into(),
+            false => cases.len().to_string(),
+        };
         writeln!(page, "| {vendor} | {hawser} | {why} | {count} |")?;
     }
     Ok(page)
