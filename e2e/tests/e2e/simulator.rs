@@ -153,8 +153,11 @@ async fn forwards_datagrams() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs HAWSER_SPECS, the folder with digitalocean-openapi.json"]
 async fn the_check_against_the_api_description_finds_what_is_wrong() -> Result<()> {
-    let (spec, cloud) =
-        (SPEC.as_ref().context("HAWSER_SPECS is not set")?, with_droplets(quick()).await?);
+    let Some(spec) = &*SPEC else {
+        eprintln!("skipped: HAWSER_SPECS is not set");
+        return Ok(());
+    };
+    let cloud = with_droplets(quick()).await?;
     request(&cloud, "POST", BALANCERS, &balancer("tcp")).await?;
     let good = cloud.calls().remove(0);
     assert_eq!(spec.violations(&good), [""; 0]);

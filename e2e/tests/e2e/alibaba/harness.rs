@@ -6,8 +6,8 @@ use super::scene::*;
 
 #[test]
 #[ignore = "needs HAWSER_SPECS, the folder with alibaba-parameters.json"]
-fn the_check_against_the_api_description_finds_what_is_wrong() -> Result<()> {
-    let spec = SPEC.as_ref().context("HAWSER_SPECS is not set")?;
+fn the_check_against_the_api_description_finds_what_is_wrong() {
+    let Some(spec) = &*SPEC else { return eprintln!("skipped: HAWSER_SPECS is not set") };
     let route = "RegionId=r RouteEntries.1.DstCidrBlock=d RouteEntries.1.NextHop=i \
                  RouteEntries.1.NextHopType=Instance";
     let whole_route = format!("{route} RouteEntries.1.RouteTableId=t");
@@ -36,7 +36,6 @@ fn the_check_against_the_api_description_finds_what_is_wrong() -> Result<()> {
         assert_eq!(found.len(), usize::from(complaint.is_some()), "{sent}: {found:?}");
         assert!(found.iter().zip(complaint).all(|(it, part)| it.contains(part)), "{found:?}");
     }
-    Ok(())
 }
 
 #[test]
