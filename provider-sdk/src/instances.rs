@@ -10,6 +10,23 @@ pub trait Instances: Send + Sync {
     /// Whether a provider ID is this cloud's. Other providers' Nodes are left alone.
     fn owns(&self, provider_id: &str) -> bool;
 
+    /// Whether node-controller acts on this Node. One that joined with neither a provider ID nor
+    /// the taint belongs to no cloud.
+    fn manages(&self, node: &NodeView) -> bool {
+        node.provider_id.as_ref().map_or(!node.is_initialized(), |id| self.owns(id))
+    }
+
+    /// Whether the Node's state allows its deletion, should its instance be gone. A Ready Node is
+    /// kept whatever this says.
+    fn may_delete(&self, _node: &NodeView) -> bool {
+        true
+    }
+
+    /// Makes the change that [`Instance::to_prepare`] names. The Node keeps its taint until then.
+    async fn prepare(&self, _target: &str) -> Result<(), CloudError> {
+        Ok(())
+    }
+
     /// One answer per Node, in order, from as few calls as the cloud allows. A Node without a
     /// provider ID is matched by its name. No answer may be older than `as_of`, except that a
     /// joining Node may be served from a read of a few seconds before, if that found it.
@@ -54,4 +71,10 @@ pub struct Instance {
     pub shut_down: bool,
     /// Why this instance cannot serve as a Node, if it cannot.
     pub unusable: Option<String>,
+    /// What must be changed in the cloud before a joining Node takes pods, in the provider's terms.
+    pub to_prepare: Option<String>,
+    /// The labels are kept current, and not only set when the Node joins.
+    pub refreshes_labels: bool,
+    /// The kubelet's `--node-ip` hides all other addresses, and not only those of its type.
+    pub provided_ip_hides_all: bool,
 }

@@ -2,14 +2,15 @@
 
 use std::net::IpAddr;
 
-use provider_sdk::{AddressKind, NodeAddress, NodeView};
+use provider_sdk::{AddressKind, Instance, NodeAddress, NodeView};
 
 /// Upstream's rule: the kubelet's addresses go first and hide the others of their type.
-pub(crate) fn for_node(
-    node: &NodeView,
-    from_cloud: &[NodeAddress],
-) -> Result<Vec<NodeAddress>, String> {
-    let mut all = from_cloud.to_vec();
+pub(crate) fn for_node(node: &NodeView, instance: &Instance) -> Result<Vec<NodeAddress>, String> {
+    // Where the cloud knows no address, the kubelet's stand.
+    if instance.addresses.is_empty() {
+        return Ok(node.addresses.clone());
+    }
+    let mut all = instance.addresses.clone();
     let is_hostname = |entry: &&NodeAddress| entry.kind == AddressKind::Hostname;
     if !all.iter().any(|entry| is_hostname(&entry)) {
         all.extend(node.addresses.iter().filter(is_hostname).cloned());
@@ -27,7 +28,10 @@ pub(crate) fn for_node(
             ));
         }
     }
-    all.retain(|entry| chosen.iter().all(|first| first.kind != entry.kind));
+    let hides = |first: &NodeAddress, entry: &NodeAddress| {
+        instance.provided_ip_hides_all || first.kind == entry.kind
+    };
+    all.retain(|entry| !chosen.iter().any(|first| hides(first, entry)));
     Ok([chosen, all].concat())
 }
 
@@ -54,8 +58,10 @@ mod tests {
         let mut node = NodeView::default();
         node.provided_ip = Some(provided.into());
         node.addresses = vec![NodeAddress::new(AddressKind::Hostname, "kept")];
-        let cloud = ["10.0.0.1", "10.0.0.2", "fd00::1"]
-            .map(|ip| NodeAddress::new(AddressKind::InternalIp, ip));
+        let mut cloud = Instance::default();
+        cloud.addresses = ["10.0.0.1", "10.0.0.2", "fd00::1"]
+            .map(|ip| NodeAddress::new(AddressKind::InternalIp, ip))
+            .into();
         for_node(&node, &cloud).map(|all| all.into_iter().map(|entry| entry.address).collect())
     }
 

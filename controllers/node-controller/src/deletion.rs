@@ -12,16 +12,21 @@ const HELD_BACK: &str = "the Node's instance is missing, but so is every other i
     cluster, so the Node is kept; check that the credentials are for the right account";
 
 impl NodeController {
+    /// A kubelet that reports Ready proves the instance alive.
+    pub(crate) fn may_delete(&self, node: &NodeView) -> bool {
+        !node.ready && self.is_ours(node) && self.instances.may_delete(node)
+    }
+
     pub(crate) fn note_present(&self, node: &NodeView) {
         if let Some(trouble) = self.troubles.lock().get_mut(&node.uid) {
             (trouble.missing_since, trouble.is_held_back) = (None, false);
         }
     }
 
-    /// Starts the clock, unless a kubelet that reports Ready proves the instance alive. Returns
-    /// the end of the grace period if that comes before the next regular look.
+    /// Starts the clock, if the Node may be deleted. Returns the end of the grace period if that
+    /// comes before the next regular look.
     pub(crate) fn note_missing(&self, node: &NodeView) -> Option<Next> {
-        if node.ready {
+        if !self.may_delete(node) {
             return None;
         }
         let since =
@@ -35,7 +40,7 @@ impl NodeController {
 
     pub(crate) fn has_outlasted_grace(&self, node: &NodeView) -> bool {
         let missing_since = self.troubles.lock().get(&node.uid).and_then(|it| it.missing_since);
-        !node.ready
+        self.may_delete(node)
             && missing_since.is_some_and(|it| it.elapsed() >= self.flags.node_deletion_grace)
     }
 

@@ -13,10 +13,11 @@ const FORMS: [[&str; 2]; 3] = [
     ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"],
 ];
 
-/// The labels to set on a joining Node. The standard ones overwrite; a vendor's own do not.
-pub(crate) fn initial(node: &NodeView, instance: &Instance) -> Labels {
+/// The standard labels overwrite. A vendor's own do so only if it keeps them current.
+pub(crate) fn for_node(node: &NodeView, instance: &Instance) -> Labels {
     let mut labels = instance.labels.clone();
-    labels.retain(|key, _| !node.labels.contains_key(key) && !is_reserved(key));
+    let is_taken = |key: &String| node.labels.contains_key(key) && !instance.refreshes_labels;
+    labels.retain(|key, _| !is_taken(key) && !is_reserved(key));
     for (keys, value) in
         FORMS.iter().zip([&instance.instance_type, &instance.region, &instance.zone])
     {
@@ -61,7 +62,7 @@ mod tests {
             ("node.kubernetes.io/b", "x"),
             ("notk8s.io/c", "x"),
         ]);
-        assert_eq!(initial(&node, &instance), labels([("notk8s.io/c", "x")]));
+        assert_eq!(for_node(&node, &instance), labels([("notk8s.io/c", "x")]));
     }
 
     #[test]

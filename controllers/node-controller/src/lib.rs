@@ -102,9 +102,8 @@ impl Controller for NodeController {
 }
 
 impl NodeController {
-    /// A Node that joined with no provider ID and no taint belongs to no cloud.
     fn is_ours(&self, node: &NodeView) -> bool {
-        node.provider_id.as_ref().map_or(!node.is_initialized(), |id| self.instances.owns(id))
+        self.instances.manages(node)
     }
 
     /// Never returns.
@@ -133,7 +132,7 @@ impl NodeController {
 
     fn node_changed(&self, queue: &Queue, Change { key, old, new, .. }: &Change<NodeView>) {
         let (old, new) = (old.as_deref(), new.as_deref());
-        let is_well = |new: &NodeView| new.ready && new.is_initialized();
+        let is_well = |new: &NodeView| (new.ready && new.is_initialized()) || !self.is_ours(new);
         if let Some(old) =
             old.filter(|old| new.is_none_or(|new| new.uid != old.uid || is_well(new)))
         {
@@ -165,12 +164,10 @@ impl NodeController {
             .u64_observable_gauge("hawser_nodes_uninitialized")
             .with_description("Nodes of this cloud that still have the uninitialized taint")
             .with_callback(move |gauge| {
-                let is_ours =
-                    |node: &NodeView| node.provider_id.as_ref().is_none_or(|id| instances.owns(id));
                 let waiting = nodes
                     .snapshot()
                     .iter()
-                    .filter(|it| !it.is_initialized() && is_ours(it))
+                    .filter(|it| !it.is_initialized() && instances.manages(it))
                     .count();
                 gauge.observe(waiting as u64, &[]);
             })

@@ -65,7 +65,7 @@ impl NodeController {
     pub(crate) async fn delete(&self, node: &NodeView) -> Result<(), Failure> {
         let live = self.api().get(&node.name).await?;
         let now = NodeView::from(&live);
-        if now.uid != node.uid || now.ready {
+        if now.uid != node.uid || !self.may_delete(&now) {
             return Err(Failure::Stale);
         }
         let unchanged = Preconditions {

@@ -132,9 +132,9 @@ impl NodeController {
     ) -> Result<Result<(), String>, Failure> {
         let addresses = match &instance.unusable {
             Some(why) => Err(why.clone()),
-            None => addresses::for_node(&node.view, &instance.addresses),
+            None => addresses::for_node(&node.view, instance),
         };
-        if let (Ok(addresses), false) = (&addresses, instance.addresses.is_empty()) {
+        if let Ok(addresses) = &addresses {
             self.write_addresses(node, addresses).await?;
         }
         let mut next = (*node.view).clone();
@@ -145,14 +145,22 @@ impl NodeController {
                 ..Taint::default()
             });
         }
+        let joins = !next.is_initialized() && addresses.is_ok();
+        if joins || (next.is_initialized() && instance.refreshes_labels) {
+            next.labels.extend(labels::for_node(&node.view, instance));
+        }
+        let prepared = match &instance.to_prepare {
+            Some(target) if joins => self.instances.prepare(target).await,
+            _ => Ok(()),
+        };
         // The taint goes last, and in one write with the rest, so no pod meets a half-set Node.
-        let initializes = !next.is_initialized() && addresses.is_ok();
+        let initializes = joins && prepared.is_ok();
         if initializes {
             next.provider_id.get_or_insert_with(|| instance.provider_id.clone());
-            next.labels.extend(labels::initial(&node.view, instance));
             next.taints.retain(|taint| taint.key != NodeView::UNINITIALIZED_TAINT);
         }
         self.write(node, &next).await?;
+        prepared?;
         if initializes {
             self.context.events.normal(
                 &next,

@@ -7,6 +7,7 @@ mod balancers;
 mod cloud_config;
 mod config;
 mod credentials;
+mod firewall;
 mod metadata;
 mod nodes;
 mod routes;
@@ -16,14 +17,19 @@ use std::{sync::Arc, time::Duration};
 pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Limits, Transport};
-use provider_sdk::{CheckError, CloudError, ConfigError, Provider, ProviderConfig, Routes};
+use provider_sdk::{
+    AnyFirewalls, CheckError, CloudError, ConfigError, Instances, Provider, ProviderConfig, Role,
+    Routes,
+};
 use serde_json::json;
 
 use crate::{
     api::{Api, Product},
     config::{Cluster, Config, Placement},
     credentials::Credentials,
+    firewall::SecurityGroup,
     metadata::{Locator, Metadata},
+    nodes::Machines,
 };
 
 /// The cloud limits each action by itself, far above our needs. This only stops a runaway loop.
@@ -41,7 +47,13 @@ pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, Co
     let api =
         Api::new(transport, budget.clone(), fence, credentials, config.endpoints, locator.clone());
     let account = Arc::new(Account { api, cluster: config.cluster, locator });
-    Ok(Arc::new(Alibaba { account, budget }))
+    Ok(Arc::new(Alibaba {
+        role: provider_config.role,
+        machines: Arc::new(Machines::new(account.clone(), provider_config)),
+        firewall: SecurityGroup::new(account.clone(), provider_config)?,
+        account,
+        budget,
+    }))
 }
 
 /// What the capabilities share.
@@ -61,11 +73,18 @@ impl Account {
 struct Alibaba {
     account: Arc<Account>,
     budget: Budget,
+    role: Role,
+    machines: Arc<Machines>,
+    firewall: SecurityGroup,
 }
 
 #[async_trait]
 impl Provider for Alibaba {
     async fn check(&self) -> Result<(), CheckError> {
+        // Each controller tries an action that its own RAM policy allows.
+        if self.role == Role::Firewall {
+            return self.firewall.check().await;
+        }
         let params = json!({"MaxResults": 10});
         self.account.api.read(Product::Ecs, "DescribeInstances", params).await?;
         Ok(())
@@ -77,6 +96,14 @@ impl Provider for Alibaba {
 
     fn load_balancers(&self) -> Option<provider_sdk::AnyLoadBalancers> {
         Some(provider_sdk::AnyLoadBalancers::new(balancers::Balancers::new(self.account.clone())))
+    }
+
+    fn instances(&self) -> Option<Arc<dyn Instances>> {
+        Some(self.machines.clone())
+    }
+
+    fn firewalls(&self) -> Option<AnyFirewalls> {
+        Some(AnyFirewalls::new(self.firewall.clone()))
     }
 
     fn routes(&self) -> Option<Arc<dyn Routes>> {

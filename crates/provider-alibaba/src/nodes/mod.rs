@@ -1,11 +1,15 @@
 //! Which instance a Node is, and which Nodes are none of our business.
 
+mod ecs;
+mod instances;
+mod lingjun;
+
 use std::{collections::BTreeMap, sync::Arc};
 
+pub(crate) use instances::Machines;
 use provider_sdk::{CloudError, NodeView};
-use serde_json::{Value, json};
 
-use crate::{Account, api::Product, config::is_identifier};
+use crate::{Account, config::is_identifier};
 
 const SCHEME: &str = "alicloud://";
 const HYBRID_SCHEME: &str = "ack-hybrid://";
@@ -40,12 +44,16 @@ pub(crate) async fn shows_any(
     account: &Account,
     nodes: &[Arc<NodeView>],
 ) -> Result<bool, CloudError> {
+    let mut answer = Ok(false);
     for (region, ids) in batches(nodes) {
-        if !describe(account, region, &ids).await?.is_empty() {
-            return Ok(true);
+        match ecs::describe(&account.api, region, &ids).await {
+            Ok(found) if found.is_empty() => {}
+            Ok(_) => return Ok(true),
+            // One Node with a mistyped region must not hide the others.
+            Err(error) => answer = Err(error),
         }
     }
-    Ok(false)
+    answer
 }
 
 /// The Nodes' instances, as many as fit one call. Each is asked for in its own region, where
@@ -62,15 +70,6 @@ fn batches(nodes: &[Arc<NodeView>]) -> Vec<(&str, Vec<&str>)> {
         batches.extend(ids.chunks(BATCH).map(|ids| (region, ids.to_vec())));
     }
     batches
-}
-
-async fn describe(account: &Account, region: &str, ids: &[&str]) -> Result<Vec<Value>, CloudError> {
-    let params = json!({
-        "RegionId": region,
-        "InstanceIds": json!(ids).to_string(),
-        "MaxResults": BATCH,
-    });
-    account.api.list(Product::Ecs, "DescribeInstances", params, "/Instances/Instance").await
 }
 
 #[cfg(test)]

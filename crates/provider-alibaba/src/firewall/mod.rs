@@ -1,0 +1,118 @@
+//! NodePort rules in a security group that is the operator's. Only rules with our mark are ours.
+
+mod rules;
+
+use std::{sync::Arc, time::Instant};
+
+use async_trait::async_trait;
+use provider_sdk::{
+    CheckError, CloudError, ConfigError, ErrorKind, Firewalls, Plan, ProviderConfig, Role,
+    ServiceProblem, ServiceView,
+};
+use rules::{Action, Opening, Openings, Rule};
+use serde_json::{Value, json};
+
+use crate::{
+    Account,
+    api::Product,
+    config::{DEFAULT_CLUSTER_ID, is_identifier},
+};
+
+#[derive(Clone)]
+pub(crate) struct SecurityGroup {
+    account: Arc<Account>,
+    /// `None` without `--firewall`.
+    id: Option<String>,
+    /// The description of our rules. It is stored in the cloud, so it must never change.
+    mark: String,
+}
+
+impl SecurityGroup {
+    pub(crate) fn new(account: Arc<Account>, config: &ProviderConfig) -> Result<Self, ConfigError> {
+        // The other controllers get the flag too when they share one argument list.
+        let id = config.flags.get("firewall").filter(|_| config.role == Role::Firewall).cloned();
+        if let Some(id) = &id {
+            if !(id.starts_with("sg-") && is_identifier(id)) {
+                return Err(ConfigError::new(format!(
+                    "--firewall: {id:?} is not a security group's ID, which starts with sg-"
+                )));
+            }
+            if account.cluster.id == DEFAULT_CLUSTER_ID {
+                return Err(ConfigError::new(
+                    "--firewall needs a clusterID in firewall-controller's cloud-config, or \
+                     clusters that share the group would remove each other's rules",
+                ));
+            }
+        }
+        let mark = format!("hawser/node-port/{}", account.cluster.id);
+        Ok(Self { account, id, mark })
+    }
+
+    pub(crate) async fn check(&self) -> Result<(), CheckError> {
+        let Some(id) = &self.id else { return Ok(()) };
+        match self.rules().await {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let region = &self.account.placement().await?.region;
+                let sentence = format!("--firewall: the account has no group {id} in {region}");
+                Err(ConfigError::new(sentence).into())
+            }
+            result => Ok(result.map(drop)?),
+        }
+    }
+
+    async fn rules(&self) -> Result<Vec<Rule>, CloudError> {
+        let params =
+            json!({"SecurityGroupId": self.id, "Direction": "ingress", "MaxResults": 1000});
+        let action = "DescribeSecurityGroupAttribute";
+        let all = self.account.api.list(Product::Ecs, action, params, "/Permissions/Permission");
+        Ok(all.await?.iter().filter_map(|rule| Rule::read(rule, &self.mark)).collect())
+    }
+
+    async fn open(&self, openings: &[Opening]) -> Result<(), CloudError> {
+        let rules: Vec<Value> = openings.iter().map(|it| it.permission(&self.mark)).collect();
+        let params = json!({"SecurityGroupId": self.id, "Permissions": rules});
+        self.account.api.write(Product::Ecs, "AuthorizeSecurityGroup", params).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Firewalls for SecurityGroup {
+    type Desired = Openings;
+    type Observed = Vec<Rule>;
+    type Action = Action;
+
+    fn idle_reason(&self) -> Option<String> {
+        self.id.is_none().then(|| "--firewall names no security group".into())
+    }
+
+    fn desire(&self, services: &[Arc<ServiceView>]) -> (Openings, Vec<ServiceProblem>) {
+        rules::desire(services, self.account.cluster.ipv6_dual_stack)
+    }
+
+    async fn observe(&self, _: &Openings, _as_of: Instant) -> Result<Vec<Rule>, CloudError> {
+        self.rules().await
+    }
+
+    fn diff(&self, desired: &Openings, observed: &Vec<Rule>) -> Plan<Action> {
+        rules::diff(self.id.as_deref().unwrap_or_default(), desired, observed)
+    }
+
+    async fn apply(&self, action: Action) -> Result<(), CloudError> {
+        match action {
+            Action::Revoke(ids) => {
+                let params = json!({"SecurityGroupId": self.id, "SecurityGroupRuleId": ids});
+                self.account.api.write(Product::Ecs, "RevokeSecurityGroup", params).await.map(drop)
+            }
+            Action::Open(openings) => match self.open(&openings).await {
+                // A batch is refused whole, though the group may have room for a part of it.
+                Err(error) if error.kind() == ErrorKind::Quota && openings.len() > 1 => {
+                    for one in openings.chunks(1) {
+                        self.open(one).await?;
+                    }
+                    Ok(())
+                }
+                result => result,
+            },
+        }
+    }
+}
