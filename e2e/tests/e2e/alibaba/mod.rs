@@ -2,6 +2,8 @@
 
 mod harness;
 mod recorded;
+mod recorded_nodes;
+mod routes;
 mod scene;
 mod sdk;
 mod simulator;
