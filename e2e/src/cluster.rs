@@ -171,6 +171,11 @@ impl Cluster {
         Ok(self.list(kind).await?.iter().any(|object| object["metadata"]["name"] == name))
     }
 
+    /// As `kubectl replace` does, which drops whatever the object leaves out.
+    pub async fn replace(&self, kind: Kind, name: &str, object: &Value) -> Result<Value> {
+        self.send("PUT", &format!("{}/{name}", self.path(kind)), object).await
+    }
+
     /// A JSON merge patch. The name may end in `/status`.
     pub async fn patch(&self, kind: Kind, name: &str, patch: Value) -> Result<Value> {
         self.send("PATCH", &format!("{}/{name}", self.path(kind)), &patch).await

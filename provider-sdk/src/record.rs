@@ -25,12 +25,29 @@ pub struct Record {
     /// class when its type changes, which is just when clean-up needs it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
+    /// The Service came with another Service's record, so its ID annotation is a copy too, and no
+    /// user's wish to adopt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub copied: bool,
 }
 
 impl Record {
-    /// A record of nothing yet.
+    /// The last line of the condition's message is this and the ID. `kubectl replace` drops every
+    /// annotation and finalizer, and leaves the status.
+    pub const ID_IN_CONDITION: &str = "\nload balancer: ";
+
+    /// The record for a Service that has none.
     pub fn new(service: &ServiceView) -> Self {
-        Self { uid: service.uid.clone(), ..Self::default() }
+        let noted =
+            service.condition.as_ref().and_then(|it| it.message.rsplit_once(Self::ID_IN_CONDITION));
+        Self {
+            uid: service.uid.clone(),
+            id: noted
+                .map(|(_, id)| id.to_owned())
+                .filter(|id| id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')),
+            copied: service.annotations.contains_key(APPLIED.key),
+            ..Self::default()
+        }
     }
 
     /// The Service's own record, if it has a readable one.

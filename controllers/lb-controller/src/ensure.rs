@@ -212,6 +212,11 @@ impl Turn<'_, '_> {
         if plan.steps().any(|step| matches!(step.concern, Concern::Create | Concern::Delete)) {
             self.service.confirm_unchanged().await?;
         }
+        if policy.standing == Standing::Edited
+            && plan.steps().any(|it| it.concern != Concern::Backends)
+        {
+            self.service.mark_changing().await?;
+        }
         if policy.standing == Standing::Edited && self.taken.is_empty() {
             let events = &self.controller.context.events;
             events.normal(&**self.service, "EnsuringLoadBalancer", &plan.to_string());

@@ -138,7 +138,9 @@ impl LbController {
             (true, true) if is_served => Some(Duty::Ensure),
             // An annotation has given it to somebody else, which is no consent to lose the address.
             (true, true) if service.class == *class => None,
-            (true, _) => has_finalizer.then_some(Duty::Remove),
+            // `kubectl replace` can change the type and drop the finalizer in one write.
+            (true, _) => (has_finalizer || (service.condition.is_some() && !service.deleting))
+                .then_some(Duty::Remove),
         }
     }
 

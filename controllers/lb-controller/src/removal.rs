@@ -20,6 +20,9 @@ impl LbController {
         service: &mut LiveService<'_>,
         work: &Work,
     ) -> Result<Next, Failure> {
+        if !service.deleting && service.condition.is_some() {
+            service.enrol(true).await?;
+        }
         let progress = match self.balancers.claim(service) {
             Claim::Managed => self.delete_from_cloud(service, work).await,
             Claim::Unclear(problem) => {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use controller_kit::{Failure, Next, until_tick};
-use provider_sdk::{Claim, Concern, Ingress, Priority, Problem, ServiceView, State, Step};
+use provider_sdk::{Claim, Concern, Ingress, Priority, Problem, Record, ServiceView, State, Step};
 
 use crate::{
     LbController,
@@ -38,7 +38,7 @@ pub(crate) struct Findings {
 pub(crate) struct Verdict {
     ready: Option<bool>,
     pub(crate) reason: &'static str,
-    pub(crate) message: String,
+    message: String,
     warning: Option<&'static str>,
 }
 
@@ -103,11 +103,19 @@ impl Verdict {
         }
     }
 
+    /// With the ID of the load balancer that the Service holds.
+    pub(crate) fn message_for(&self, service: &ServiceView) -> String {
+        let id = Record::of(service).and_then(|record| record.id).filter(|_| self.ready.is_some());
+        // A cloud's or a user's words must not pass for that line.
+        let own = self.message.replace(Record::ID_IN_CONDITION, " load balancer: ");
+        id.into_iter().fold(own, |message, id| format!("{message}{}{id}", Record::ID_IN_CONDITION))
+    }
+
     pub(crate) fn is_shown_on(&self, service: &ServiceView) -> bool {
         service.condition.as_ref().is_some_and(|shown| {
             shown.status == self.status()
                 && shown.reason == self.reason
-                && shown.message == self.message
+                && shown.message == self.message_for(service)
         })
     }
 

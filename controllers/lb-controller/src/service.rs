@@ -94,10 +94,22 @@ impl<'a> LiveService<'a> {
         self.write(next, source).await
     }
 
+    /// Notes that the load balancer is about to leave the version that was last applied. Taking
+    /// back a half-applied edit is then an edit too.
+    pub(crate) async fn mark_changing(&mut self) -> Result<(), Failure> {
+        let Some(mut record) = Record::of(self).filter(|it| it.fingerprint.is_some()) else {
+            return Ok(());
+        };
+        record.fingerprint = Some(String::new());
+        let mut next = (**self).clone();
+        next.annotations.insert(APPLIED.key.into(), record.encode());
+        self.write(next, Source::Observation).await
+    }
+
     /// Notes that the load balancer matches the Service as it is now.
     pub(crate) async fn mark_applied(&mut self) -> Result<(), Failure> {
         let mut record = Record::of(self).unwrap_or_else(|| Record::new(self));
-        (record.fingerprint, record.held) = (Some(self.fingerprint()), false);
+        (record.fingerprint, record.held, record.copied) = (Some(self.fingerprint()), false, false);
         let mut next = (**self).clone();
         next.annotations.insert(APPLIED.key.into(), record.encode());
         self.write(next, Source::Observation).await
@@ -144,7 +156,7 @@ impl<'a> LiveService<'a> {
                 "type": READY_CONDITION,
                 "status": verdict.status(),
                 "reason": verdict.reason,
-                "message": verdict.message,
+                "message": verdict.message_for(self),
                 "lastTransitionTime": since,
             })
         })

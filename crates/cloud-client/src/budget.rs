@@ -14,6 +14,9 @@ const PAUSE_WITHOUT_ADVICE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// Background work may fill this much of a minute, so a user's change always finds room.
 const BACKGROUND_OF_MINUTE: f64 = 0.75;
+/// What users wait for may take this much of a minute, however small the share. Controllers
+/// seldom burst together, and when they do the cloud says how long to wait.
+const LEAST_FOR_USERS: f64 = 0.3;
 /// Over time, sweeps may spend this much of the controller's hourly share.
 const SWEEPS_OF_HOUR: f64 = 0.25;
 /// Sweeps may run this far ahead of that, so that one burst of repairs delays none.
@@ -136,8 +139,11 @@ impl Ledger {
         }
         // An account whose hourly limit was raised has a higher one for the minute too.
         let raised = f64::from(self.quota.limit) / f64::from(self.limits.per_hour);
-        let part = if priority == Priority::Background { BACKGROUND_OF_MINUTE } else { 1.0 };
-        let calls = f64::from(self.limits.per_minute) * raised * self.limits.share * part;
+        let share = match priority {
+            Priority::Background => self.limits.share * BACKGROUND_OF_MINUTE,
+            Priority::Foreground => self.limits.share.max(LEAST_FOR_USERS),
+        };
+        let calls = f64::from(self.limits.per_minute) * raised * share;
         ((calls.round() as usize).max(1), MINUTE)
     }
 

@@ -24,6 +24,7 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Election {
     api: Api<Lease>,
+    controller: &'static str,
     name: String,
     identity: String,
     flags: ElectionFlags,
@@ -43,12 +44,25 @@ enum Bid {
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, name: String, flags: ElectionFlags, fence: Fence) -> Self {
+    pub(crate) fn new(
+        client: Client,
+        controller: &'static str,
+        name: String,
+        flags: ElectionFlags,
+        fence: Fence,
+    ) -> Self {
         let host = std::env::var("HOSTNAME")
             .or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"))
             .unwrap_or_else(|_| "hawser".to_owned());
-        let identity = format!("{}_{}", host.trim(), uuid::Uuid::new_v4());
-        Self { api: Api::namespaced(client, &flags.namespace), name, identity, flags, fence }
+        let identity = format!("{}_{controller}_{}", host.trim(), uuid::Uuid::new_v4());
+        Self {
+            api: Api::namespaced(client, &flags.namespace),
+            controller,
+            name,
+            identity,
+            flags,
+            fence,
+        }
     }
 
     /// Returns once this replica holds the Lease, with the fence open.
@@ -128,6 +142,13 @@ impl Election {
             _ => {
                 if let (Some(leader), None) = (&rival, &seen) {
                     tracing::info!(leader, "standing by");
+                    if !leader.contains(&format!("_{}_", self.controller)) {
+                        tracing::warn!(
+                            "the Lease {} is held by no {}; each controller needs a Lease of its own",
+                            self.name,
+                            self.controller
+                        );
+                    }
                 }
                 seen.insert((version, Instant::now())).1
             }

@@ -126,10 +126,15 @@ async fn run<C: Controller>(
     }
 
     let leadership = Leadership::new(&lease_name);
-    let election = common
-        .election
-        .enabled
-        .then(|| Election::new(clients.unfenced, lease_name, common.election, fence.clone()));
+    let election = common.election.enabled.then(|| {
+        Election::new(
+            clients.unfenced,
+            C::IDENTITY.name,
+            lease_name,
+            common.election,
+            fence.clone(),
+        )
+    });
     let replica = Replica { controller, events, fence, leadership, stop };
     let work = async {
         if replica.stop.run_until_cancelled(replica.controller.synced()).await.is_some() {

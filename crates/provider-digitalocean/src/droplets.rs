@@ -241,6 +241,8 @@ impl Names {
             .chain(node.addresses.iter().filter_map(NodeAddress::ip))
             .collect();
         let has_known_ip = |droplet: &Arc<Droplet>| ips_of(droplet).any(|ip| known.contains(&ip));
+        // A namesake in another VPC is probably another cluster's.
+        matches.retain(|it| in_vpc(it) || it.vpc_uuid.is_none() || has_known_ip(it));
         for hint in [&in_vpc as &dyn Fn(&Arc<Droplet>) -> bool, &has_known_ip] {
             if matches.iter().any(hint) {
                 matches.retain(hint);
@@ -318,6 +320,7 @@ mod tests {
     fn tells_namesakes_apart_or_refuses_to_guess() {
         assert_eq!(pick("web", None, Some("a")), Ok(1));
         assert_eq!(pick("web", Some("10.0.0.2"), None), Ok(2));
+        assert!(pick("web", None, Some("c")).unwrap_err().starts_with("no droplet"));
         assert!(pick("web", None, None).unwrap_err().starts_with("2 droplets"));
     }
 

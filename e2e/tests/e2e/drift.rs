@@ -123,3 +123,16 @@ async fn sweeps_stretch_when_the_accounts_quota_is_nearly_spent() -> Result<()> 
     assert!(scene.cloud.calls().iter().all(|call| call.status != 429));
     Ok(())
 }
+
+#[tokio::test]
+async fn taking_back_a_half_applied_edit_is_an_edit_and_not_drift() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    scene.cloud.behave(|it| it.resize_lock = std::time::Duration::from_secs(3600));
+    let _lb = scene.lb().flags("--drift=report").start().await?;
+    scene.serve(&service("web", &["allow-rules=ip:192.0.2.1"])).await?;
+    scene.annotate("web", &["allow-rules", "size-unit=2"]).await?;
+    scene.condition("web", "SyncFailed").await?;
+    scene.annotate("web", &["allow-rules=ip:192.0.2.1", "size-unit"]).await?;
+    scene.condition("web", "Ready").await?;
+    scene.cloud_sees("web", "/firewall/allow", json!(["ip:192.0.2.1"])).await
+}

@@ -143,3 +143,33 @@ async fn with_neither_variable_it_manages_nothing_and_says_so() -> Result<()> {
     assert!(scene.cloud.calls().iter().all(|call| call.path == "/v2/regions"));
     Ok(())
 }
+
+#[tokio::test]
+async fn services_that_come_one_by_one_are_not_kept_waiting_under_the_real_rate_limit() -> Result<()>
+{
+    let scene =
+        Scene::new(Behaviour { provisioning: quick().provisioning, ..Behaviour::default() })
+            .await?;
+    scene.join([1]).await?;
+    let _lb = scene.launch("lb-controller")?.start().await?;
+    let controller = firewall_controller(&scene, "").start().await?;
+    let mut open = vec![to_everyone(80)];
+    for index in 0..10 {
+        open.push(probes_of(&scene.serve(&service(&format!("web-{index}"), &[])).await?));
+        opens(&scene, &open).await?;
+    }
+    assert_eq!(controller.metric(&["hawser_cloud_throttled_total"]).await?, 0.0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn makes_no_firewall_in_an_account_that_lacks_the_clusters_load_balancers() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    scene.serve(&service("web", &[])).await?;
+    let launch = firewall_controller(&scene, "").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN);
+    let _controller = launch.start().await?;
+    assert!(scene.event(SUBJECT, "SyncFirewallFailed").await?.contains("right account"));
+    assert_eq!(scene.writes().len(), 1);
+    Ok(())
+}

@@ -166,3 +166,66 @@ async fn the_wrong_account_recreates_nothing_and_releases_nothing() -> Result<()
     assert_eq!(scene.cloud.balancers(), [balancer]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_replace_that_drops_every_annotation_neither_doubles_nor_leaks() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    let balancer = scene.serve(&service("web", &["hostname=shop.example.com", "name=one"])).await?;
+    let mut manifest = service("web", &["hostname=shop.example.com", "name=two"]);
+    scene.cluster.replace(Service, "web", &manifest).await?;
+    scene.cloud_sees("web", "/name", json!("two")).await?;
+    assert_eq!(scene.balancer_of("web").await?["id"], balancer["id"]);
+
+    manifest["spec"]["type"] = json!("ClusterIP");
+    scene.cluster.replace(Service, "web", &manifest).await?;
+    scene.sees(Service, "web", "/status/conditions", Value::Null).await?;
+    assert!(scene.cloud.balancers().is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_holder_and_a_refused_service_that_go_together_leave_nothing() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    for (holder, second, fault) in [("a", "b", "size-unit=1"), ("c", "d", "size-unit=two")] {
+        let balancer = scene.serve(&service(holder, &[])).await?;
+        scene.cluster.create(Service, &service(second, &[&pointing_at(&balancer), fault])).await?;
+        scene.event(second, "SyncLoadBalancerFailed").await?;
+        scene.cluster.delete(Service, holder).await?;
+        scene.remove(Service, second).await?;
+        scene.gone(Service, holder).await?;
+        assert!(scene.cloud.balancers().is_empty(), "{holder}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_service_can_give_its_load_balancer_anothers_uid_name() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    let old = scene.serve(&service("old", &[])).await?;
+    let new = scene.serve(&service("new", &[&format!("name={}", text(&old["name"]))])).await?;
+    assert_ne!(new["name"], old["name"]);
+    assert!(scene.event("new", "IgnoredSetting").await?.contains(ID));
+    Ok(())
+}
+
+#[tokio::test]
+async fn neither_a_copied_manifest_nor_an_id_from_another_region_adopts() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let far = scene.build_by_hand(json!({"region": "ams3", "droplet_ids": []}))?;
+    let production = scene.build_by_hand(json!({"tags": [OTHER_CLUSTER]}))?;
+    let _lb = scene.lb().start().await?;
+    let record = r#"hawser/applied={"uid":"of-the-original"}"#;
+    for (name, pairs, reason) in [
+        ("far", [&*pointing_at(&far), "type=REGIONAL"], "InvalidSettings"),
+        ("copy", [&*pointing_at(&production), record], "HeldByAnotherCluster"),
+    ] {
+        scene.cluster.create(Service, &service(name, &pairs)).await?;
+        scene.condition(name, reason).await?;
+        scene.remove(Service, name).await?;
+    }
+    assert_eq!((scene.writes().len(), scene.cloud.balancers()), (0, vec![far, production]));
+    Ok(())
+}

@@ -177,7 +177,8 @@ pub(crate) fn path_of(balancer: &Value) -> String {
 }
 
 pub(crate) fn message(service: &Value) -> &str {
-    text(&service["status"]["conditions"][0]["message"])
+    let whole = text(&service["status"]["conditions"][0]["message"]);
+    whole.split("\nload balancer: ").next().unwrap()
 }
 
 pub(crate) fn default_name(service: &Value) -> String {

@@ -38,7 +38,7 @@ pub(crate) enum Edit {
 
 /// The Services for which a create was sent and not yet seen finished. The API has no idempotency
 /// token, so this is what keeps a slow account from getting two. If it is lost in a crash, the
-/// twin is recognised by its name and deleted.
+/// twin is recognised by its name, and deleted or reported.
 #[derive(Default)]
 pub(super) struct Creations(Mutex<HashMap<String, Instant>>);
 

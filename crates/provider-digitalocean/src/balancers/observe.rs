@@ -8,7 +8,7 @@ use super::{
     Balancers, backends,
     certificates::Certificates,
     compare,
-    desire::{Desired, Spec},
+    desire::{Desired, Spec, read_spec},
     ownership::{self, Claimant},
 };
 use crate::{
@@ -40,8 +40,8 @@ pub(super) enum Holding {
     Unseen,
     Balancer {
         balancer: Arc<Balancer>,
-        /// Another Service that is waiting for it.
-        heir: Option<String>,
+        /// Another Service that can take it over, and whether it has done so.
+        heir: Option<(String, bool)>,
     },
     /// One is there that may be the Service's, and we must not touch it.
     Disputed(Problem),
@@ -110,7 +110,7 @@ impl Balancers {
             others.into_iter().filter(|it| held.as_ref().is_none_or(|held| held.id != it.id));
         let is_leftover = |balancer: &Arc<Balancer>| {
             (claimant.made(balancer) || claimant.recorded.as_ref() == Some(&balancer.id))
-                && ownership::rivals(owner.service, owner.services, balancer).next().is_none()
+                && !ownership::is_anothers(owner.service, owner.services, balancer)
                 && ownership::other_cluster(&self.account.cluster, balancer).is_none()
         };
         let mut observed = Observed {
@@ -200,7 +200,10 @@ impl Balancers {
 
     /// Settles a load balancer between the Services of this cluster that want it.
     fn contest(&self, owner: &Owner<'_>, claimant: &Claimant, balancer: Arc<Balancer>) -> Holding {
-        let rivals: Vec<_> = ownership::rivals(owner.service, owner.services, &balancer).collect();
+        // One that is being deleted makes way for one that is not.
+        let rivals = ownership::rivals(owner.service, owner.services, &balancer);
+        let rivals: Vec<_> =
+            rivals.filter(|rival| owner.service.deleting || !rival.deleting).collect();
         let outranks = |rival: &&&Arc<ServiceView>| {
             Claimant::of(rival).rank(&balancer) > claimant.rank(&balancer)
         };
@@ -217,7 +220,13 @@ impl Balancers {
         if balancer.status != "new" {
             self.creations.forget(&owner.service.uid);
         }
-        let heir = rivals.iter().find(|rival| !rival.deleting).map(|rival| rival.key());
+        let heir = rivals.iter().filter(|rival| !rival.deleting).find_map(|rival| {
+            let has_it = Claimant::of(rival).recorded.as_ref() == Some(&balancer.id);
+            let spec = read_spec(&self.account.cluster, rival).0;
+            let is_able = spec.is_some_and(|spec| compare::fixed(&balancer, &spec).is_empty());
+            (has_it || is_able || Claimant::of(rival).publishes(&balancer))
+                .then(|| (rival.key(), has_it || !is_able))
+        });
         drop(rivals);
         Holding::Balancer { balancer, heir }
     }

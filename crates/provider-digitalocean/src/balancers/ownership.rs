@@ -58,6 +58,10 @@ impl Claimant {
         balancer.shape.name == self.default_name
     }
 
+    pub(crate) fn has_addresses(&self) -> bool {
+        !self.addresses.is_empty()
+    }
+
     pub(crate) fn publishes(&self, balancer: &Balancer) -> bool {
         balancer.addresses().any(|ip| self.addresses.contains(&ip))
     }
@@ -96,6 +100,21 @@ pub(super) fn rivals<'a>(
             && is_served
             && claim(other) == Claim::Managed
     })
+}
+
+/// Whether any other Service, even a disowned one, points at it or publishes its address.
+pub(super) fn is_anothers(
+    service: &ServiceView,
+    services: &[Arc<ServiceView>],
+    balancer: &Balancer,
+) -> bool {
+    let others = services.iter().filter(|other| other.uid != service.uid);
+    others.map(|other| Claimant::of(other)).any(|it| it.wants(balancer) || it.publishes(balancer))
+}
+
+/// Whether a name has the form of those that derive from a Service's UID, and so prove ownership.
+pub(super) fn is_uid_name(name: &str) -> bool {
+    name.len() == 32 && name.starts_with('a') && name.chars().all(|c| c.is_ascii_hexdigit())
 }
 
 pub(super) fn has_our_mark(cluster: &Cluster, balancer: &Balancer) -> bool {

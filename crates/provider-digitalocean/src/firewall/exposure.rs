@@ -70,6 +70,11 @@ impl Desired {
         (desired, problems)
     }
 
+    /// Whether some Service has an address from a load balancer, which the account must then show.
+    pub(super) fn expects_balancers(&self) -> bool {
+        self.balanced.iter().any(|service| service.claimant.has_addresses())
+    }
+
     pub(super) fn balancer_ids(&self) -> BTreeSet<&String> {
         self.balanced.iter().map(|service| &service.id).collect()
     }
@@ -102,6 +107,11 @@ impl Balanced {
         let is_disowned = claim(service) != Claim::Managed;
         // A class is ours only if an lb-controller of ours has taken the Service on.
         if service.class.is_some() && record.is_none() {
+            return None;
+        }
+        // One that is still being made gets its rules in one write, when it is done.
+        if service.ingress.is_empty() && record.as_ref().is_some_and(|it| it.fingerprint.is_none())
+        {
             return None;
         }
         // Without a record the vendor's CCM runs the load balancers, and the Service is all we have.

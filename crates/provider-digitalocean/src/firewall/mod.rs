@@ -92,11 +92,20 @@ impl Firewalls for DropletFirewall {
         let Some(config) = &self.config else {
             return Ok(Observed { firewall: None, balancers: Vec::new() });
         };
-        let mut balancers = Vec::new();
-        for id in desired.balancer_ids() {
+        let (ids, mut balancers) = (desired.balancer_ids(), Vec::new());
+        if ids.len() > self.account.balancers.pages() {
+            self.account.balancers.all(as_of).await?;
+        }
+        for id in ids {
             balancers.extend(self.account.balancers.get(id, as_of).await?);
         }
-        Ok(Observed { firewall: self.find(&config.name).await?, balancers })
+        let firewall = self.find(&config.name).await?;
+        if firewall.is_none() && balancers.is_empty() && desired.expects_balancers() {
+            let message = "the account shows none of the cluster's load balancers, so no firewall is made in it; \
+                           check that the token is for the right account";
+            return Err(CloudError::new(ErrorKind::Denied, message));
+        }
+        Ok(Observed { firewall, balancers })
     }
 
     fn diff(&self, desired: &Desired, observed: &Observed) -> Plan<Write> {

@@ -32,6 +32,10 @@ impl Planner<'_> {
             self.report(Problem::warning(STACK.key, message).with_reason("BackendsLeftOut"));
         }
         let wanted: BTreeSet<u64> = wanted.into_iter().map(|(id, _)| *id).collect();
+        if wanted.is_empty() && present.is_empty() {
+            let message = "no Node can be a backend, and the load balancer has none";
+            return self.report(Problem::error("nodes", message).with_reason(NO_BACKENDS));
+        }
         if wanted.is_empty() {
             // A label on every Node, or a cache gone wrong, must not take the site down.
             let message = "no Node can be a backend, so the load balancer keeps those it has";
@@ -104,7 +108,17 @@ impl Planner<'_> {
                 [change],
             );
         }
-        if !wanted.name.is_empty() && wanted.name != actual.name {
+        let is_renamed = !wanted.name.is_empty() && wanted.name != actual.name;
+        if is_renamed
+            && ownership::is_uid_name(&wanted.name)
+            && wanted.name != self.observed.service.default_balancer_name()
+        {
+            let message = format!(
+                "is not applied: it would pass for another Service's load balancer; to adopt that one use {}",
+                ID.key
+            );
+            self.report(Problem::warning(NAME.key, message));
+        } else if is_renamed {
             if let Some(namesake) = &self.observed.namesake {
                 let message = format!(
                     "load balancer {} has this name too, and is left alone; a name never adopts, only {} does",
@@ -143,19 +157,28 @@ impl Planner<'_> {
         for leftover in &self.observed.leftovers {
             let is_twin = claimant.made(balancer)
                 && claimant.made(leftover)
-                && claimant.publishes(balancer)
+                && !claimant.publishes(leftover)
+                && were_made_together(balancer, leftover)
                 && claimant.recorded.as_ref() == Some(&balancer.id);
             if is_twin {
                 self.diff.plan.push(delete(leftover, "", Facts::default()));
-            } else if !claimant.made(balancer) {
+            } else {
                 let message = format!(
-                    "load balancer {} no longer serves this Service, and is still billed",
+                    "load balancer {} was made for this Service, does not serve it, and is still billed",
                     leftover.id
                 );
                 self.report(Problem::warning(ID.key, message).with_reason("LoadBalancerLeftOver"));
             }
         }
     }
+}
+
+fn were_made_together(one: &Balancer, other: &Balancer) -> bool {
+    const MOST_SECONDS_APART: u64 = 600;
+    let [one, other] = [one, other].map(|it| it.created_at.parse::<jiff::Timestamp>().ok());
+    one.zip(other).is_some_and(|(one, other)| {
+        one.as_second().abs_diff(other.as_second()) <= MOST_SECONDS_APART
+    })
 }
 
 fn droplets(ids: &BTreeSet<u64>) -> String {

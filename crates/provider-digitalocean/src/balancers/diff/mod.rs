@@ -19,7 +19,7 @@ use super::{
     ownership,
 };
 use crate::{
-    annotations::{CERTIFICATE_HISTORY, ID, TYPE},
+    annotations::{CERTIFICATE_HISTORY, ID, IP, SUBNET, TYPE},
     api::{Balancer, Kind, Settings},
     config::Cluster,
 };
@@ -116,7 +116,12 @@ impl<'a> Planner<'a> {
         if conflicts.is_empty() {
             return (Some(spec), None);
         }
-        if is_adopting || !spec.may_replace {
+        // If the one that we have just made lacks the address or subnet, so would the next.
+        let is_just_made = Record::of(&self.observed.service)
+            .is_some_and(|it| it.id.is_some() && it.fingerprint.is_none());
+        let would_recur =
+            is_just_made && conflicts.iter().any(|(it, _)| [IP.key, SUBNET.key].contains(&it.key));
+        if is_adopting || would_recur || !spec.may_replace {
             self.diff
                 .problems
                 .extend(conflicts.iter().map(|(key, change)| fixed_setting(key.key, change)));
@@ -140,14 +145,23 @@ impl<'a> Planner<'a> {
                 format!("load balancer {id} is of type {kind}, which cannot serve a Service"),
             ));
         }
+        let vpc = Some(&balancer.shape.vpc_uuid).filter(|vpc| !vpc.is_empty());
+        let is_in_other_vpc =
+            vpc.zip(self.cluster.vpc.as_ref()).is_some_and(|(its, ours)| its != ours);
+        if is_adopting && (is_in_other_vpc || self.observed.backends.is_empty()) {
+            let message = format!(
+                "load balancer {id}, in {}, can reach none of the cluster's Nodes, so it is not adopted",
+                balancer.region.slug
+            );
+            return Some(Problem::error(ID.key, message));
+        }
         // Only a user's fresh wish takes it from another cluster, or two would fight over it.
-        let has_settled =
-            Record::of(&self.observed.service).is_some_and(|it| it.fingerprint.is_some());
-        let mark = ownership::other_cluster(self.cluster, balancer)
-            .filter(|_| has_settled && !is_adopting)?;
+        let record = Record::of(&self.observed.service).unwrap_or_default();
+        let is_fresh_wish = !record.copied && (is_adopting || record.fingerprint.is_none());
+        let mark = ownership::other_cluster(self.cluster, balancer).filter(|_| !is_fresh_wish)?;
         let message = format!(
             "load balancer {id} is tagged {mark}, for another cluster, so it is left alone; \
-             to take it back remove the annotation {}",
+             to take it over remove the annotation {}",
             APPLIED.key
         );
         Some(Problem::error(ID.key, message).with_reason("HeldByAnotherCluster"))

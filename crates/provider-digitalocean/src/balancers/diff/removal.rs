@@ -34,7 +34,12 @@ pub(crate) fn removal(cluster: &Cluster, observed: &Observed) -> Diff<Action> {
         }
         Holding::Balancer { balancer, heir } => {
             let id = &balancer.id;
-            if let Some(heir) = heir {
+            if let Some((heir, false)) = heir {
+                // If the heir went too, nobody would be left to delete it.
+                return Diff::new(State::Waiting(format!(
+                    "waiting for Service {heir} to take the load balancer over"
+                )));
+            } else if let Some((heir, _)) = heir {
                 keep(
                     ID.key,
                     format!(
