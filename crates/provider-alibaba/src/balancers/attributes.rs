@@ -213,9 +213,15 @@ pub(super) fn changes(rows: &[Row], actual: &Attributes, wanted: &Attributes) ->
 }
 
 /// The attributes of an update. The API wants some settings together with those that they depend
-/// on, so what is there is sent again, as the vendor's CCM does. A zero that was read means unset.
-pub(super) fn overlaid(actual: &Attributes, wanted: &Attributes) -> Attributes {
-    let kept = actual.iter().filter(|(_, value)| *value != "0" && !value.starts_with('-'));
+/// on, so what is there is sent again, as the vendor's CCM does. A number out of range means unset.
+pub(super) fn overlaid(rows: &[Row], actual: &Attributes, wanted: &Attributes) -> Attributes {
+    let is_sendable = |row: &Row, value: &str| match row.annotation.syntax {
+        Syntax::Integer(least, _) => value.parse::<u32>().is_ok_and(|number| number >= least),
+        _ => true,
+    };
+    let kept = actual.iter().filter(|(parameter, value)| {
+        rows.iter().any(|row| row.parameter == **parameter && is_sendable(row, value))
+    });
     kept.chain(wanted).map(|(parameter, value)| (*parameter, value.clone())).collect()
 }
 

@@ -120,7 +120,7 @@ impl Kind {
     pub(super) fn update_group(self, actual: &Group, wanted: &WantedGroup) -> Call {
         let settings = attributes::parameters(
             NLB_GROUP,
-            &attributes::overlaid(&actual.attributes, &wanted.attributes),
+            &attributes::overlaid(NLB_GROUP, &actual.attributes, &wanted.attributes),
         );
         let own = json!({"ServerGroupId": actual.id, "ServerGroupName": wanted.name});
         self.call("UpdateServerGroupAttribute", merged(settings, own), Effect::Change)
@@ -213,7 +213,8 @@ impl Kind {
             );
         }
         let own = json!({
-            "LoadBalancerId": instance, "VServerGroupId": group, "Description": description, "ListenerPort": at.first,
+            "LoadBalancerId": instance, "Description": description, "ListenerPort": at.first,
+            "VServerGroupId": listener.redirects_to.is_none().then_some(group),
             "Bandwidth": (at.protocol != "http").then_some(-1),
             "ListenerForward": listener.redirects_to.map(|_| "on"), "ForwardPort": listener.redirects_to,
         });
@@ -235,7 +236,9 @@ impl Kind {
         names: &Names,
     ) -> Call {
         let (at, description) = (&actual.at, names.of_listener(&actual.at));
-        let settings = self.listener_settings(&attributes::overlaid(&actual.attributes, wanted));
+        let group = actual.redirects_to.is_none().then_some(group);
+        let settings =
+            self.listener_settings(&attributes::overlaid(rows(self), &actual.attributes, wanted));
         let action = match at.protocol.as_str() {
             "tcp" => "SetLoadBalancerTCPListenerAttribute",
             "udp" => "SetLoadBalancerUDPListenerAttribute",
@@ -244,7 +247,7 @@ impl Kind {
             _ => "UpdateListenerAttribute",
         };
         let own = self.pick(
-            json!({"LoadBalancerId": instance, "ListenerPort": at.first, "Description": description, "VServerGroup": "on", "VServerGroupId": group}),
+            json!({"LoadBalancerId": instance, "ListenerPort": at.first, "Description": description, "VServerGroup": group.map(|_| "on"), "VServerGroupId": group}),
             json!({"ListenerId": actual.id, "ListenerDescription": description, "ServerGroupId": group}),
         );
         self.call(action, merged(settings, own), Effect::Change)

@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use provider_sdk::ServiceView;
+use provider_sdk::{Record, ServiceView};
 use serde_json::Value;
 
 use crate::{
@@ -139,6 +139,8 @@ impl Kind {
         };
         match asked_for.into_iter().chain([Self::Clb, Self::Nlb]).find(has) {
             Some(kind) => kind,
+            // `kubectl replace` has dropped it.
+            None if Record::new(service).id.is_some_and(|id| id.starts_with("nlb-")) => Self::Nlb,
             // A class of the operator's own names no product.
             None => asked_for
                 .filter(|kind| *kind == Self::Nlb || service.class.is_none())

@@ -165,7 +165,7 @@ impl Balancers {
                 (layout.listeners, layout.groups) =
                     tokio::try_join!(clb::listeners(api, id), clb::groups(api, id))?
             }
-            (Kind::Nlb, _) if id.is_some() || !owner.is_new => {
+            (Kind::Nlb, _) => {
                 if let Some(id) = &id {
                     layout.listeners = nlb::listeners(api, id).await?;
                 }
@@ -183,7 +183,7 @@ impl Balancers {
                     layout.security_groups = access::read(api, names).await?;
                 }
             }
-            _ => {}
+            (Kind::Clb, None) => {}
         }
         if let Some(spec) = spec {
             self.resolve(&mut layout, names.kind, spec).await?;

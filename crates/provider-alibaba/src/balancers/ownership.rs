@@ -120,9 +120,7 @@ impl Balancers {
             return Ok(Holding::Instance(instance));
         }
         let has_served = recorded.is_some() || !service.ingress.is_empty();
-        if (has_served || !owner.is_new)
-            && let Some(own) = self.own_instances(owner, names).await?.into_iter().next()
-        {
+        if let Some(own) = self.own_instances(owner, names).await?.into_iter().next() {
             self.orders.forget(&service.uid);
             return Ok(Holding::Instance(own));
         }

@@ -1,5 +1,6 @@
 //! The controllers on Alibaba Cloud.
 
+mod balancers;
 mod harness;
 mod recorded;
 mod recorded_nodes;

@@ -151,8 +151,7 @@ impl Planner<'_> {
         if actual.description != description {
             changes.push(Change::new("description", &actual.description, description));
         }
-        let moves =
-            group.id != actual.group && !(actual.group.is_empty() && wanted.redirects_to.is_some());
+        let moves = group.id != actual.group && wanted.redirects_to.is_none();
         if moves {
             changes.push(Change::new("group", &actual.group, &group.name));
         }

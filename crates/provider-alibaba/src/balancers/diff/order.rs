@@ -60,7 +60,7 @@ impl Planner<'_> {
                 let protection = clb.modification_protection.unwrap_or("ConsoleProtection");
                 let charge_type = clb.instance_charge_type.unwrap_or("PayByCLCU");
                 json!({
-                    "LoadBalancerName": name, "Tag": tags, "ResourceGroupId": resource_group, "VpcId": is_in_vpc.then_some(vpc),
+                    "LoadBalancerName": name, "Tag": tags, "ResourceGroupId": resource_group, "VpcId": is_internal.then_some(vpc),
                     "AddressType": spec.address_type.unwrap_or("internet"), "AddressIPVersion": spec.ip_version, "Address": clb.ip,
                     "MasterZoneId": clb.master_zone, "SlaveZoneId": clb.slave_zone, "InstanceChargeType": charge_type,
                     "LoadBalancerSpec": size(clb, charge_type), "InternetChargeType": clb.charge_type, "Bandwidth": clb.bandwidth,

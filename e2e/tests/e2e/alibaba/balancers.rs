@@ -1,0 +1,364 @@
+//! What lb-controller does on Alibaba Cloud beyond the recorded cases.
+
+use std::time::Duration;
+
+use cloud_sim::alibaba::{OTHER_ACCOUNTS_KEY_ID, OTHER_ACCOUNTS_KEY_SECRET};
+use rustix::process::Signal;
+use tokio_util::sync::CancellationToken;
+
+use super::scene::*;
+
+const ENI: &str = "service.beta.kubernetes.io/backend-type=eni";
+const NO_SWEEP: &str = "--drift-period=1h";
+
+fn ready(ips: impl IntoIterator<Item = impl ToString>) -> Value {
+    let endpoint = |ip: String| json!({"ip": ip, "node": "node-a", "ready": true, "port": 8080});
+    ips.into_iter().map(|ip| endpoint(ip.to_string())).collect()
+}
+
+fn many(numbers: std::ops::RangeInclusive<u8>) -> Vec<String> {
+    numbers.map(|number| format!("10.0.8.{number}")).collect()
+}
+
+/// The members of all groups of both products, by address or else by ID.
+fn members(scene: &Scene) -> Vec<String> {
+    let state = scene.cloud.state();
+    let of_clbs = items(&state["clbs"]).iter().flat_map(|it| items(&it["VServerGroups"]));
+    let all = of_clbs.flat_map(|it| items(&it["BackendServers"]));
+    let all = all.chain(items(&state["server_groups"]).iter().flat_map(|it| items(&it["Servers"])));
+    let name = |it: &Value| {
+        text(&it[if text(&it["ServerId"]).starts_with("i-") { "ServerId" } else { "ServerIp" }])
+            .to_owned()
+    };
+    let mut names: Vec<_> = all.map(name).collect();
+    names.sort();
+    names
+}
+
+async fn has_members(scene: &Scene, expected: &[impl ToString]) -> Result<()> {
+    let mut expected: Vec<_> = expected.iter().map(ToString::to_string).collect();
+    expected.sort();
+    eventually(async || {
+        (members(scene) == expected).then_some(()).context(format!("{:?}", members(scene)))
+    })
+    .await
+}
+
+fn actions_since(scene: &Scene, start: usize) -> Vec<String> {
+    scene
+        .cloud
+        .calls()
+        .iter()
+        .skip(start)
+        .map(|call| call.path.rsplit('/').next().unwrap().to_owned())
+        .collect()
+}
+
+fn is_empty(scene: &Scene) -> bool {
+    let state = scene.cloud.state();
+    ["clbs", "nlbs", "server_groups"].iter().all(|key| items(&state[key]).is_empty())
+}
+
+#[tokio::test]
+async fn a_request_reaches_a_pod_through_both_products_and_a_normal_life_raises_no_warning()
+-> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    scene.cloud.traffic().wire(
+        "10.0.1.11".parse()?,
+        Some(8080),
+        e2e::web::serve_page("a pod".into()).await?,
+    );
+    let _lb = scene.lb().start().await?;
+    for (name, manifest) in [("clb", service("clb", &[ENI])), ("nlb", nlb_service("nlb", &[ENI]))] {
+        let balancer = scene.serve(&manifest).await?;
+        scene.set_endpoints(name, &ready(["10.0.1.11"])).await?;
+        let address = text(&balancer["Address"])
+            .parse()
+            .ok()
+            .or(scene.cloud.resolve(text(&balancer["DNSName"])));
+        let entrance = scene.cloud.traffic().entrance(address.unwrap(), Transport::Tcp, 80).await?;
+        assert_eq!(eventually(async || e2e::web::get(entrance, "/").await).await?.1, "a pod");
+        scene.remove(Service, name).await?;
+        scene.event(name, "DeletedLoadBalancer").await?;
+    }
+    assert!(
+        is_empty(&scene) && scene.warnings().await?.is_empty(),
+        "{:?}",
+        scene.warnings().await?
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_change_of_endpoints_touches_only_its_group_and_a_restart_writes_nothing() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let lb = scene.lb().flags(NO_SWEEP).start().await?;
+    let mut shared = service("pods", &[ENI]);
+    shared["spec"]["ports"] = json!([{"name": "a", "port": 80, "targetPort": 8080}, {"name": "b", "port": 81, "targetPort": 8080}]);
+    for manifest in [shared, nlb_service("nodes", &[])] {
+        scene.serve(&manifest).await?;
+        scene.event(text(&manifest["metadata"]["name"]), "EnsuredLoadBalancer").await?;
+    }
+    assert!(
+        !actions_since(&scene, 0).contains(&"DescribeVServerGroupAttribute".into()),
+        "an empty group was read"
+    );
+
+    let start = scene.cloud.calls().len();
+    scene.set_endpoints("nodes", &ready(["10.0.1.21"])).await?;
+    scene.set_endpoints("pods", &ready(many(1..=45))).await?;
+    let nodes = ["i-node-a", "i-node-b", "i-node-c"].map(String::from);
+    has_members(&scene, &[many(1..=45), nodes.into()].concat()).await?;
+    lb.stop().await?;
+    let add = "AddVServerGroupBackendServers";
+    assert_eq!(
+        actions_since(&scene, start),
+        ["DescribeNetworkInterfaces", add, add, add, "DescribeVServerGroupAttribute"]
+    );
+
+    let writes = scene.writes();
+    scene.lb().start().await?.reconciles(4).await?;
+    assert_eq!(scene.writes(), writes);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_full_quota_is_swapped_in_batches_and_the_group_is_never_empty() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    scene.cloud.behave(|it| it.backend_quota = 4);
+    let _lb = scene.lb().flags(NO_SWEEP).start().await?;
+    scene.serve(&service("web", &[ENI])).await?;
+    scene.set_endpoints("web", &ready(many(1..=4))).await?;
+    has_members(&scene, &many(1..=4)).await?;
+    scene.set_endpoints("web", &ready(many(5..=8))).await?;
+    has_members(&scene, &many(5..=8)).await?;
+    let mut count = 0;
+    for call in scene
+        .cloud
+        .calls()
+        .iter()
+        .filter(|call| call.path.ends_with("BackendServers") && call.status == 200)
+    {
+        let batch = call.query["BackendServers"].matches("ServerId").count();
+        count = if call.path.contains("Add") { count + batch } else { count - batch };
+        assert!(count > 0);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pod_without_an_eni_is_named_with_its_node_and_joins_once_it_has_one() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().flags(NO_SWEEP).start().await?;
+    scene.serve(&service("web", &[ENI])).await?;
+    let mut endpoints = ready(["10.0.1.11", "10.0.9.9"]);
+    endpoints[1]["pod"] = json!({"gate": true, "containers_ready": true});
+    scene.set_endpoints("web", &endpoints).await?;
+    let (told, pod) = (scene.event("web", "SkipSyncBackends").await?, pod_name("web", "10.0.9.9"));
+    assert!(told.contains(&format!("pod {pod} (10.0.9.9) on Node node-a")), "{told}");
+    has_members(&scene, &["10.0.1.11"]).await?;
+    scene.cloud.seed(&json!({"pod_enis": {"eni-late": ["10.0.9.9"]}}));
+    has_members(&scene, &["10.0.1.11", "10.0.9.9"]).await?;
+    eventually(async || {
+        let conditions = scene.cluster.get(Pod, &pod).await?["status"]["conditions"].take();
+        ensure!(
+            items(&conditions).iter().any(|it| it["type"] == gate("web") && it["status"] == "True"),
+            "{conditions}"
+        );
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_failed_job_is_a_failure_and_slow_ones_hold_no_worker_and_share_their_polls() -> Result<()>
+{
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().flags(NO_SWEEP).flags("--concurrent-service-syncs=1").start().await?;
+    scene.serve(&nlb_service("a", &[])).await?;
+    scene.serve(&nlb_service("b", &[])).await?;
+    scene.cloud.behave(|it| it.failing_jobs = 1);
+    scene.annotate("a", &["idle-timeout=100"]).await?;
+    let told = scene.event("a", "SyncLoadBalancerFailed").await?;
+    assert!(
+        told.starts_with("UpdateListenerAttribute: job ") && told.ends_with("failed"),
+        "{told}"
+    );
+    scene.cloud_sees("a", "/Listeners/0/IdleTimeout", json!(100)).await?;
+    scene.condition("a", "Ready").await?;
+
+    scene.cloud.behave(|it| it.job_delay = Duration::from_secs(3600));
+    for name in ["a", "b"] {
+        scene.annotate(name, &["idle-timeout=200"]).await?;
+    }
+    let is_shared = |call: &cloud_sim::Call| {
+        call.path.ends_with("ListAsynJobs") && items(&call.body["JobIds"]).len() == 2
+    };
+    until("one poll asks for both jobs", || scene.cloud.calls().iter().any(is_shared)).await?;
+    scene.serve(&service("meanwhile", &[])).await?;
+    scene.condition("a", "Provisioning").await.map(drop)
+}
+
+#[tokio::test]
+async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    scene.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
+    let lb = scene.lb().start().await?;
+    let tenant = |name, port: u16| {
+        let mut manifest = service(
+            name,
+            &[
+                "id=lb-lent",
+                "force-override-listeners=true",
+                &format!("additional-resource-tags=last={name}"),
+            ],
+        );
+        manifest["spec"]["ports"][0]["port"] = json!(port);
+        manifest
+    };
+    scene.serve(&tenant("a", 80)).await?;
+    assert_eq!(scene.serve(&tenant("b", 81)).await?["Tags"]["last"], "b");
+    let writes = scene.writes();
+    scene.cluster.create(Service, &tenant("c", 80)).await?;
+    assert!(message(&scene.condition("c", "HeldByAnotherService").await?).contains("shop/a"));
+    lb.reconciles(6).await?;
+    scene.remove(Service, "c").await?;
+    assert_eq!(scene.writes(), writes);
+
+    scene.remove(Service, "a").await?;
+    let left = scene.balancer_of("b").await?;
+    assert_eq!((items(&left["Listeners"]).len(), items(&left["VServerGroups"]).len()), (1, 1));
+    assert_eq!(left["Listeners"][0]["ListenerPort"], 81);
+    Ok(())
+}
+
+#[tokio::test]
+async fn undoes_console_edits_and_makes_a_deleted_instance_again() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    let old = scene.serve(&service("web", &["scheduler=wrr", "delete-protection=off"])).await?;
+    scene.event("web", "EnsuredLoadBalancer").await?;
+    let at = json!({"LoadBalancerId": old["LoadBalancerId"], "ListenerPort": 80, "ListenerProtocol": "tcp"});
+    scene.cloud.console("slb", "DeleteLoadBalancerListener", at)?;
+    assert!(scene.event("web", "DriftRepaired").await?.contains("listener tcp:80"));
+    scene.cloud_sees("web", "", old.clone()).await?;
+
+    scene.cloud.console(
+        "slb",
+        "DeleteLoadBalancer",
+        json!({"LoadBalancerId": old["LoadBalancerId"]}),
+    )?;
+    scene.event("web", "LoadBalancerRecreated").await?;
+    scene.cloud_sees("web", "/Listeners/0/Status", json!("running")).await?;
+    let address = scene.balancer_of("web").await?["Address"].take();
+    assert_ne!(address, old["Address"]);
+    scene.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", address).await
+}
+
+#[tokio::test]
+async fn an_address_changes_only_with_consent_and_never_through_a_delete_protection() -> Result<()>
+{
+    let scene = Scene::with_nodes().await?;
+    scene.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
+    let _lb = scene.lb().start().await?;
+    let old = scene.serve(&service("web", &[])).await?;
+    let says = async |words: &str| {
+        eventually(async || {
+            let held = scene.condition("web", "ReplacementNeeded").await?;
+            message(&held).contains(words).then_some(()).context(message(&held).to_owned())
+        })
+        .await
+    };
+    scene.annotate("web", &["id=lb-lent"]).await?;
+    says("lb-lent has another address").await?;
+    scene.set_ready("node-c", "False").await?;
+    has_members(&scene, &["i-node-a", "i-node-b"]).await?;
+    scene.annotate("web", &["id", "address-type=intranet", "hawser/allow-replace=true"]).await?;
+    says("is protected").await?;
+    assert_eq!(scene.balancer_of("web").await?["LoadBalancerId"], old["LoadBalancerId"]);
+
+    scene.annotate("web", &["delete-protection=off"]).await?;
+    scene.cloud_sees("web", "/AddressType", json!("intranet")).await?;
+    scene.condition("web", "Ready").await?;
+    assert_eq!(items(&scene.cloud.state()["clbs"]).len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lost_reply_or_a_crash_makes_one_instance_and_a_change_of_type_leaves_nothing()
+-> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let mut lb = scene.lb().start().await?;
+    for action in ["/slb/CreateLoadBalancer", "/slb/CreateVServerGroup"] {
+        scene.fail("POST", action, 1, Mishap::LoseReply);
+    }
+    assert_eq!(items(&scene.serve(&service("clb", &[])).await?["VServerGroups"]).len(), 1);
+    scene.fail("POST", "/nlb/CreateLoadBalancer", 1, Mishap::HoldReply(CancellationToken::new()));
+    let mut narrow = nlb_service("nlb", &[]);
+    narrow["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
+    scene.cluster.create(Service, &narrow).await?;
+    until("the order has landed", || items(&scene.cloud.state()["nlbs"]).len() == 1).await?;
+    lb.signal(Signal::KILL)?;
+
+    let _lb = scene.lb().start().await?;
+    scene.condition("nlb", "Ready").await?;
+    let (state, actions) = (scene.cloud.state(), actions_since(&scene, 0));
+    assert_eq!((items(&state["clbs"]).len(), items(&state["nlbs"]).len()), (1, 1));
+    let position = |action| actions.iter().position(|it| it == action).unwrap();
+    assert!(
+        position("LoadBalancerJoinSecurityGroup") < position("CreateListener"),
+        "the port was open to all"
+    );
+
+    for name in ["clb", "nlb"] {
+        let patch = json!({"spec": {"type": "ClusterIP", "loadBalancerSourceRanges": null}});
+        scene.cluster.patch(Service, name, patch).await?;
+        scene.sees(Service, name, "/metadata/finalizers", Value::Null).await?;
+    }
+    assert!(is_empty(&scene) && items(&scene.cloud.state()["security_groups"]).is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_wrong_account_recreates_nothing_and_a_takeover_holds_what_differs() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let mut manifest = service("web", &["scheduler=wrr"]);
+    manifest["spec"]["ports"][0]["nodePort"] = json!(30080);
+    manifest["metadata"]["finalizers"] = json!(["service.k8s.alibaba/resources"]);
+    manifest["metadata"]["labels"] = json!({ID_LABEL: "lb-vendors"});
+    let name = default_name(&scene.cluster.create(Service, &manifest).await?);
+    scene
+        .cluster
+        .patch(
+            Service,
+            "web/status",
+            json!({"status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.9"}]}}}),
+        )
+        .await?;
+    scene.cloud.seed(&json!({"clbs": [{
+        "LoadBalancerId": "lb-vendors", "LoadBalancerName": "renamed", "Address": "203.0.113.9",
+        "Tags": {"kubernetes.do.not.delete": name, "ack.aliyun.com": "c0ffee"},
+        "VServerGroups": [{"VServerGroupId": "rsp-1", "VServerGroupName": "k8s/30080/web/shop/c0ffee"}],
+        "Listeners": [{
+            "ListenerProtocol": "tcp", "ListenerPort": 80, "Scheduler": "rr", "Status": "running",
+            "VServerGroupId": "rsp-1", "Description": "k8s/80/web/shop/c0ffee",
+        }],
+    }]}));
+    let stranger = scene
+        .lb()
+        .env("ACCESS_KEY_ID", OTHER_ACCOUNTS_KEY_ID)
+        .env("ACCESS_KEY_SECRET", OTHER_ACCOUNTS_KEY_SECRET);
+    let stranger = stranger.start().await?;
+    scene.condition("web", "ClusterNotInAccount").await?;
+    stranger.stop().await?;
+    assert!(scene.writes().is_empty());
+
+    let _lb = scene.lb().start().await?;
+    assert!(
+        message(&scene.condition("web", "ChangesHeld").await?).contains("Scheduler: rr -> wrr")
+    );
+    has_members(&scene, &["i-node-a", "i-node-b", "i-node-c"]).await?;
+    assert_eq!(scene.writes().len(), 1);
+    scene.annotate("web", &["example.com/touched=1"]).await?;
+    scene.cloud_sees("web", "/Listeners/0/Scheduler", json!("wrr")).await
+}
