@@ -146,5 +146,10 @@ pub(in crate::alibaba) fn remove_servers(account: &mut Account, request: &Reques
     let (clb, at) = locate(account, request)?;
     let group = &mut clb["VServerGroups"][at];
     items_mut(&mut group["BackendServers"]).retain(|it| !sent.iter().any(|gone| is_same(it, gone)));
-    Ok(after_write(group))
+    // This reply alone has no descriptions.
+    let mut reply = after_write(group);
+    for server in items_mut(&mut reply["BackendServers"]["BackendServer"]) {
+        *server = without(server.take(), "Description");
+    }
+    Ok(reply)
 }
