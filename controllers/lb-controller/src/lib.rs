@@ -27,7 +27,7 @@ const CLASS_FINALIZER: &str = "hawser/load-balancer-cleanup";
 
 #[derive(clap::Args, Debug)]
 pub struct Flags {
-    /// Serve the Services of this class, instead of those that have none
+    /// Serve the Services of this class, instead of those that the vendor's CCM serves
     #[arg(long, value_name = "CLASS")]
     load_balancer_class: Option<String>,
 
