@@ -1,7 +1,10 @@
 //! The controllers on Alibaba Cloud.
 
 mod balancers;
+mod credentials;
+mod firewall;
 mod harness;
+mod nodes;
 mod recorded;
 mod recorded_nodes;
 mod routes;
