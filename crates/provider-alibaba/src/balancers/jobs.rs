@@ -59,6 +59,10 @@ impl Jobs {
         );
     }
 
+    pub(super) fn has_any(&self, owner: &str) -> bool {
+        self.running.lock().values().any(|job| job.owner == owner)
+    }
+
     /// How soon to look again while a job of the Service runs. One that failed, or that has not
     /// ended in time, is an error, once.
     pub(super) async fn check(

@@ -4,12 +4,12 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     net::IpAddr,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use provider_sdk::{CloudError, Owner, Record, ServiceView};
+use provider_sdk::{CloudError, Owner, Problem, Record, ServiceView};
 use serde_json::{Value, json};
 
 use super::{
@@ -19,7 +19,7 @@ use super::{
     model::*,
     names::{Maker, Names, SECURITY_GROUP_LABEL},
     nlb,
-    ownership::{Holding, is_own},
+    ownership::{Holding, is_own, missing, obstacle},
 };
 use crate::api::Product;
 
@@ -51,6 +51,8 @@ pub(super) struct Layout {
     pub(super) eips: Vec<String>,
     /// A certificate that a listener would switch to, and why it cannot.
     pub(super) bad_certificate: Option<(String, &'static str)>,
+    /// Why the Service cannot move to the other instance that it now names.
+    pub(super) bad_target: Option<Problem>,
     pub(super) vpc: String,
     pub(super) vswitches: Vec<String>,
 }
@@ -87,6 +89,7 @@ impl Layout {
             security_groups,
             eips,
             bad_certificate,
+            bad_target: None,
             vpc,
             vswitches,
         }
@@ -106,7 +109,7 @@ impl Balancers {
         owner: &Owner<'_>,
         desired: Option<&Desired>,
     ) -> Result<Observed, CloudError> {
-        let service = owner.service;
+        let (service, had_jobs) = (owner.service, self.jobs.has_any(&owner.service.uid));
         let mut observed = Observed {
             service: service.clone(),
             names: Names::new(&self.account.cluster, service),
@@ -121,6 +124,12 @@ impl Balancers {
         if observed.busy.is_some() {
             return Ok(observed);
         }
+        // A list that began while a job ran does not show its effect.
+        let mut owner = *owner;
+        if had_jobs {
+            owner.as_of = Instant::now();
+        }
+        let owner = &owner;
         let known = self.layouts.0.lock().remove(&service.uid).filter(|_| owner.backends_only);
         let trusts_members = known.is_some();
         observed.layout = match known {
@@ -156,6 +165,14 @@ impl Balancers {
         let placement = self.account.placement().await?;
         (layout.vpc, layout.vswitches) = (placement.vpc.clone(), placement.vswitches.clone());
         let id = layout.instance().map(|instance| instance.id.clone());
+        if let (Some(held), Some(target), Some(_)) = (&id, &tenancy.lent, desired)
+            && held != target
+        {
+            layout.bad_target = match self.instance(names.kind, target, owner.as_of).await? {
+                Some(instance) => obstacle(&instance),
+                None => Some(missing(names.kind, target)),
+            };
+        }
         if desired.is_none() {
             layout.leftovers = self.own_instances(owner, names).await?;
             layout.leftovers.retain(|instance| Some(&instance.id) != id.as_ref());

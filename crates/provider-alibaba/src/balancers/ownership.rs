@@ -40,8 +40,12 @@ fn publishes(service: &ServiceView, instance: &Instance) -> bool {
     service.ingress.iter().any(|entry| entry.to_string() == instance.address)
 }
 
+pub(super) fn missing(kind: Kind, id: &str) -> Problem {
+    Problem::error(ID.key, format!("there is no {kind} {id} in this account and region"))
+}
+
 /// Why a Service cannot borrow this instance.
-fn obstacle(instance: &Instance) -> Option<Problem> {
+pub(super) fn obstacle(instance: &Instance) -> Option<Problem> {
     let mark =
         [OWNER_TAG, CLUSTER_TAG].into_iter().find(|mark| instance.tags.contains_key(*mark))?;
     let message = format!(

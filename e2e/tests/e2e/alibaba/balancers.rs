@@ -362,3 +362,33 @@ async fn the_wrong_account_recreates_nothing_and_a_takeover_holds_what_differs()
     scene.annotate("web", &["example.com/touched=1"]).await?;
     scene.cloud_sees("web", "/Listeners/0/Scheduler", json!("wrr")).await
 }
+
+#[tokio::test]
+async fn consent_moves_a_service_only_to_an_instance_that_it_can_have() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let lent =
+        |id, address| json!({"LoadBalancerId": id, "LoadBalancerName": id, "Address": address});
+    scene
+        .cloud
+        .seed(&json!({"clbs": [lent("lb-one", "203.0.113.8"), lent("lb-two", "203.0.113.9")]}));
+    let _lb = scene.lb().start().await?;
+    scene.serve(&service("web", &["delete-protection=off", "hawser/allow-replace=true"])).await?;
+    let writes = scene.writes();
+    scene.annotate("web", &["id=lb-mistyped", "force-override-listeners=true"]).await?;
+    assert!(
+        message(&scene.condition("web", "InvalidSettings").await?).contains("no CLB lb-mistyped")
+    );
+    assert_eq!(scene.writes(), writes);
+
+    for (id, address) in [("id=lb-one", "203.0.113.8"), ("id=lb-two", "203.0.113.9")] {
+        scene.annotate("web", &[id]).await?;
+        scene.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", json!(address)).await?;
+        scene.condition("web", "Ready").await?;
+    }
+    let listeners: Vec<_> = items(&scene.cloud.state()["clbs"])
+        .iter()
+        .map(|it| items(&it["Listeners"]).len())
+        .collect();
+    assert_eq!(listeners, [0, 1]);
+    has_members(&scene, &["i-node-a", "i-node-b", "i-node-c"]).await
+}

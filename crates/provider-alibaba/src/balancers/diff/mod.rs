@@ -26,7 +26,7 @@ use super::{
     ownership::{self, Holding},
 };
 use crate::{
-    annotations::{CERTIFICATE, EXTERNAL_IP_TYPE, ID, as_typed},
+    annotations::{CERTIFICATE, EXTERNAL_IP_TYPE, as_typed},
     config::Cluster,
 };
 
@@ -140,10 +140,7 @@ impl<'a> Planner<'a> {
     fn create(&mut self, state: State, desired: &Desired) {
         self.diff.state = state;
         if let Some(id) = &self.observed.tenancy.lent {
-            return self.report(Problem::error(
-                ID.key,
-                format!("there is no {} {id} in this account and region", self.kind),
-            ));
+            return self.report(ownership::missing(self.kind, id));
         }
         let Some(spec) = desired.spec.as_ref().filter(|spec| self.can_follow(spec, desired)) else {
             return;
@@ -156,10 +153,12 @@ impl<'a> Planner<'a> {
 
     fn maintain(&mut self, instance: &'a Instance, desired: &Desired) {
         let mut spec = desired.spec.as_ref();
-        let mut obstacles =
-            Vec::from_iter(ownership::switch(instance, self.names, &self.observed.tenancy));
+        let switch = || ownership::switch(instance, self.names, &self.observed.tenancy);
+        let mut obstacles = Vec::from_iter(self.layout.bad_target.clone().or_else(switch));
         obstacles.extend(spec.into_iter().flat_map(|spec| self.fixed_settings(instance, spec)));
-        let replacement = spec.filter(|spec| spec.may_replace && !obstacles.is_empty());
+        let replacement = spec.filter(|spec| {
+            spec.may_replace && !obstacles.is_empty() && self.layout.bad_target.is_none()
+        });
         if !obstacles.is_empty() {
             spec = None;
         }
