@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::Deref, sync::LazyLock};
 
 pub(crate) use anyhow::{Context, Result, ensure};
 pub(crate) use cloud_sim::{
-    Fault, Mishap, Transport,
+    Mishap, Transport,
     alibaba::{Alibaba, Behaviour},
 };
 pub(crate) use e2e::{

@@ -56,7 +56,8 @@ pub(in crate::alibaba) fn filled(account: &mut Account, given: &Value) -> Value 
         "ServerGroupId": account.new_id("sgp"), "ServerGroupName": "",
         "ServerGroupStatus": "Available", "ServerGroupType": "Instance", "Protocol": "TCP",
         "AddressIPVersion": "ipv4", "AnyPortEnabled": false, "Scheduler": "Wrr",
-        "ConnectionDrainEnabled": false, "PreserveClientIpEnabled": true,
+        "ConnectionDrainEnabled": false, "ConnectionDrainTimeout": 0,
+        "PreserveClientIpEnabled": true,
         "VpcId": account.vpc_id(), "ResourceGroupId": DEFAULT_RESOURCE_GROUP, "Tags": {},
         "HealthCheck": {
             "HealthCheckEnabled": true, "HealthCheckConnectPort": 0, "HealthCheckInterval": 5,
