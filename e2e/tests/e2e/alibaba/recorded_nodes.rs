@@ -97,7 +97,7 @@ async fn replay(scene: &Scene, case: &Value) -> Result<()> {
         };
         eventually(check).await?;
         // These are also the sweeps that a `wait_for_periodic_sync` step asks for.
-        if scene.cluster.list(Node).await?.iter().any(|it| it["spec"]["providerID"].is_string()) {
+        if !scene.cluster.list(Node).await?.is_empty() {
             node_controller.reconciles(2).await?;
         }
         if has_routes {
