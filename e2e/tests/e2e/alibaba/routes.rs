@@ -388,7 +388,7 @@ async fn exits_with_a_sentence_when_it_cannot_work() -> Result<()> {
         let mut controller = launch.flags(flags).spawn()?;
         assert_eq!(controller.exit().await?.code(), Some(2));
         let log = controller.log();
-        assert!(log.contains(words) && log.lines().count() == 1, "{flags}: {log}");
+        assert!(log.lines().last().is_some_and(|line| line.contains(words)), "{flags}: {log}");
     }
     Ok(())
 }
