@@ -153,10 +153,7 @@ async fn forwards_datagrams() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs HAWSER_SPECS, the folder with digitalocean-openapi.json"]
 async fn the_check_against_the_api_description_finds_what_is_wrong() -> Result<()> {
-    let Some(spec) = &*SPEC else {
-        eprintln!("skipped: HAWSER_SPECS is not set");
-        return Ok(());
-    };
+    let spec = SPEC.as_ref().context("HAWSER_SPECS is not set")?;
     let cloud = with_droplets(quick()).await?;
     request(&cloud, "POST", BALANCERS, &balancer("tcp")).await?;
     let good = cloud.calls().remove(0);

@@ -392,3 +392,16 @@ async fn consent_moves_a_service_only_to_an_instance_that_it_can_have() -> Resul
     assert_eq!(listeners, [0, 1]);
     has_members(&scene, &["i-node-a", "i-node-b", "i-node-c"]).await
 }
+
+#[tokio::test]
+async fn a_domains_certificate_is_changed_in_place() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    let https =
+        ["protocol-port=https:80", "cert-id=cert-one", "domain-extensions=a.example.com:cert-two"];
+    let mut extensions =
+        scene.serve(&service("web", &https)).await?["Listeners"][0]["DomainExtensions"].take();
+    scene.annotate("web", &["domain-extensions=a.example.com:cert-three"]).await?;
+    extensions[0]["ServerCertificateId"] = json!("cert-three");
+    scene.cloud_sees("web", "/Listeners/0/DomainExtensions", extensions).await
+}

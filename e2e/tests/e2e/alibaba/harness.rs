@@ -7,7 +7,7 @@ use super::scene::*;
 #[test]
 #[ignore = "needs HAWSER_SPECS, the folder with alibaba-parameters.json"]
 fn the_check_against_the_api_description_finds_what_is_wrong() {
-    let Some(spec) = &*SPEC else { return eprintln!("skipped: HAWSER_SPECS is not set") };
+    let spec = SPEC.as_ref().expect("HAWSER_SPECS is not set");
     let route = "RegionId=r RouteEntries.1.DstCidrBlock=d RouteEntries.1.NextHop=i \
                  RouteEntries.1.NextHopType=Instance";
     let whole_route = format!("{route} RouteEntries.1.RouteTableId=t");

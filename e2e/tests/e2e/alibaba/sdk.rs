@@ -9,10 +9,7 @@ use super::scene::*;
 #[tokio::test]
 #[ignore = "needs HAWSER_SDK_PYTHON, a Python that has e2e/sdk/requirements.txt"]
 async fn the_official_sdks_see_load_balancers_through_their_lives() -> Result<()> {
-    let Some(python) = std::env::var_os("HAWSER_SDK_PYTHON").filter(|it| !it.is_empty()) else {
-        eprintln!("skipped: HAWSER_SDK_PYTHON is not set");
-        return Ok(());
-    };
+    let python = std::env::var_os("HAWSER_SDK_PYTHON").context("HAWSER_SDK_PYTHON is not set")?;
     // Long enough for the script to see jobs and instances that are not done.
     let delay = Duration::from_millis(60);
     let behaviour = Behaviour { job_delay: delay, provisioning: delay, ..Behaviour::quick() };
