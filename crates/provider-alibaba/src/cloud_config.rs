@@ -47,7 +47,7 @@ impl CloudConfig {
     }
 }
 
-fn parse(text: &str) -> Result<BTreeMap<String, String>, &'static str> {
+fn parse(text: &str) -> Result<BTreeMap<String, String>, String> {
     const SHAPE: &str = "must hold one Global object of plain values";
     let pairs: Vec<(String, Option<String>)> = match serde_json::from_str::<Value>(text) {
         Ok(json) => {
@@ -63,7 +63,10 @@ fn parse(text: &str) -> Result<BTreeMap<String, String>, &'static str> {
             global.iter().map(plain).collect::<Result<_, _>>()?
         }
         Err(_) => {
-            serde_saphyr::from_str::<IgnoredAny>(text).map_err(|_| "is neither JSON nor YAML")?;
+            serde_saphyr::from_str::<IgnoredAny>(text).map_err(|error| {
+                let place = error.location().map(|at| format!("; see line {}", at.line()));
+                format!("is neither JSON nor YAML{}", place.unwrap_or_default())
+            })?;
             let yaml = serde_saphyr::from_str::<Yaml>(text).ok();
             yaml.and_then(|yaml| yaml.global).ok_or(SHAPE)?.into_iter().collect()
         }
@@ -89,6 +92,12 @@ mod tests {
                 "{text}"
             );
         }
+    }
+
+    #[test]
+    fn names_the_line_of_a_slip_without_quoting_it() {
+        let error = parse("Global:\n  region: a\n  accessKeySecret: a: b\n").unwrap_err();
+        assert_eq!(error, "is neither JSON nor YAML; see line 3");
     }
 
     #[test]
