@@ -79,6 +79,11 @@ fn test(arguments: &[String]) -> Result<()> {
     run(lab()?.arg("assets"))?;
     let mut tests = cargo();
     tests.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).args(arguments);
+    // The end-to-end tests mostly wait, and each has an API server of some 300 MiB.
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        tests.env("RUST_TEST_THREADS", (cores * 2).min(8).to_string());
+    }
     let mut lacking = Vec::new();
     for (variable, name, loss) in OUTSIDE {
         match env::var_os(variable).filter(|path| !path.is_empty()) {
