@@ -59,7 +59,7 @@ impl LbController {
             return Ok(Next::Idle);
         }
 
-        let (matched, was_at_rest, was_waiting, (taken, rounds)) =
+        let (matched, was_at_rest, was_waiting, (taken, rounds, was_backends_only)) =
             self.memories.with(service, |it| {
                 (
                     it.backends,
@@ -81,7 +81,7 @@ impl LbController {
             wanted: None,
             as_of: work.as_of.checked_sub(POLL_SLACK).filter(|_| was_waiting).unwrap_or(work.as_of),
             is_new,
-            backends_only: was_at_rest
+            backends_only: (was_at_rest || was_backends_only)
                 && work.priority == Priority::Foreground
                 && Standing::of(service) != Standing::Edited,
             taken,
@@ -89,12 +89,12 @@ impl LbController {
             findings: Findings::default(),
             service,
         };
-        if turn.backends_only && Some(turn.digest()) == matched {
+        if was_at_rest && turn.backends_only && Some(turn.digest()) == matched {
             self.memories.with(service, |memory| memory.is_at_rest = true);
             return Ok(Next::Idle);
         }
         let result = turn.converge().await;
-        let Turn { findings, wanted, taken, rounds, .. } = turn;
+        let Turn { findings, wanted, taken, rounds, backends_only, .. } = turn;
 
         let is_serving = result.is_ok() && matches!(findings.state, Some(State::Serving(_)));
         let is_at_rest = is_serving
@@ -103,7 +103,7 @@ impl LbController {
         self.memories.with(service, |memory| {
             memory.backends = wanted.filter(|_| is_serving || wanted == matched);
             if result.is_ok() && matches!(findings.state, Some(State::Busy(_))) {
-                memory.unfinished = (taken, rounds);
+                memory.unfinished = (taken, rounds, backends_only);
             }
         });
         let next = self.report(service, findings, result, work.priority).await?;

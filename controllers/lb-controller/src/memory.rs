@@ -20,8 +20,9 @@ pub(crate) struct Memory {
     pub(crate) backends: Option<u64>,
     /// The last turn left nothing to do and nothing to look at again.
     pub(crate) is_at_rest: bool,
-    /// The steps taken and the rounds spent in turns that ended waiting for a job.
-    pub(crate) unfinished: (BTreeSet<String>, usize),
+    /// From turns that ended waiting for a job: the steps taken, the rounds spent, and whether
+    /// only backends had changed.
+    pub(crate) unfinished: (BTreeSet<String>, usize, bool),
     pub(crate) waiting_since: Option<Instant>,
     /// Steps that the cloud accepted without effect, and when.
     pub(crate) futile: BTreeMap<String, Instant>,

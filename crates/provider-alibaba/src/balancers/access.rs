@@ -42,8 +42,10 @@ pub(super) fn source_ranges(
     if kind == Kind::Nlb && tenancy.lent.is_none() {
         return ranges;
     }
-    let has_allow_list =
-        reader.text(&ACL_STATUS) == Some("on") && reader.text(&ACL_TYPE) == Some("white");
+    let has_allow_list = reader.text(&ACL_STATUS) == Some("on")
+        && reader.text(&ACL_TYPE) == Some("white")
+        && reader.text(&ACLS).is_some()
+        && (tenancy.lent.is_none() || tenancy.overrides_listeners);
     match (ranges.iter().any(|range| range.prefix_len() > 0), kind) {
         (false, _) => {}
         (true, Kind::Clb) if has_allow_list => reader.warn(key, format!("has no effect on a CLB; {} decides", ACLS.key)),

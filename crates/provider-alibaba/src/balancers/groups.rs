@@ -41,6 +41,9 @@ pub(super) struct WantedGroup {
     pub(super) shape: GroupShape,
     pub(super) takes_any_port: bool,
     pub(super) keeps_family: bool,
+    pub(super) has_ipv6: bool,
+    /// The names of the Service's other groups that the same group of the user's stands in for.
+    pub(super) siblings: Vec<String>,
     pub(super) attributes: Attributes,
     /// `None` if the Service's way of choosing them is invalid.
     pub(super) members: Option<Vec<WantedMember>>,
@@ -206,7 +209,8 @@ pub(super) fn wanted(
         |annotation, value: Option<u32>| value.is_none() && reader.text(annotation).is_some();
     let weights_are_valid =
         !(is_unread(&DEFAULT_WEIGHT, each) || (!lent.is_empty() && is_unread(&WEIGHT, shared)));
-    let sets_weights = reader.choice(&KEEP_WEIGHTS) != Some("on");
+    let sets_weights =
+        reader.choice(&KEEP_WEIGHTS) == Some("off") || reader.text(&KEEP_WEIGHTS).is_none();
     let is_local = service.local_traffic && !selection.is_direct;
 
     let mut groups: BTreeMap<(String, Option<String>), WantedGroup> = BTreeMap::new();
@@ -246,6 +250,8 @@ pub(super) fn wanted(
                     is_dual_stack: names.kind == Kind::Nlb && selection.families != "ipv4",
                 },
                 keeps_family: selection.families == "DualStack",
+                has_ipv6: selection.families != "ipv4",
+                siblings: Vec::new(),
                 holds_every_node: !is_local && !selection.is_direct,
                 takes_any_port: at.is_range(),
                 protocol: at.protocol.clone(),
@@ -256,6 +262,11 @@ pub(super) fn wanted(
             }
         });
         group.ports.push(index);
+    }
+    let keys: Vec<_> = groups.keys().cloned().collect();
+    for group in groups.values_mut().filter(|group| group.lent.is_some()) {
+        let sharing = keys.iter().filter(|(name, lent)| *lent == group.lent && *name != group.name);
+        group.siblings = sharing.map(|(name, _)| name.clone()).collect();
     }
     groups.into_values().collect()
 }

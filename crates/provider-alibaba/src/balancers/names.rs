@@ -2,7 +2,10 @@
 
 use provider_sdk::ServiceView;
 
-use super::model::{Kind, Socket, Tags};
+use super::{
+    desire::Tenancy,
+    model::{Kind, Socket, Tags},
+};
 use crate::config::Cluster;
 
 pub(super) const OWNER_TAG: &str = "kubernetes.do.not.delete";
@@ -19,6 +22,8 @@ pub(super) struct Names {
     pub(super) kind: Kind,
     /// The name derived from the Service's UID.
     pub(super) default: String,
+    /// The instance that the Service says is the user's.
+    pub(super) lent: Option<String>,
     service: String,
     namespace: String,
     cluster: String,
@@ -39,6 +44,7 @@ impl Names {
         Self {
             kind: Kind::of(cluster, service),
             default: service.default_balancer_name(),
+            lent: Tenancy::of(service).lent,
             service: service.name.clone(),
             namespace: service.namespace.clone(),
             cluster: cluster.id.clone(),

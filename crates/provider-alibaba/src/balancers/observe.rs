@@ -17,7 +17,7 @@ use super::{
     desire::{Desired, Spec, Tenancy},
     groups::Target,
     model::*,
-    names::{Maker, Names, SECURITY_GROUP_LABEL},
+    names::{Maker, Names, OWNER_TAG, SECURITY_GROUP_LABEL},
     nlb,
     ownership::{Holding, is_own, missing, obstacle},
 };
@@ -51,8 +51,8 @@ pub(super) struct Layout {
     pub(super) eips: Vec<String>,
     /// A certificate that a listener would switch to, and why it cannot.
     pub(super) bad_certificate: Option<(String, &'static str)>,
-    /// Why the Service cannot move to the other instance that it now names.
-    pub(super) bad_target: Option<Problem>,
+    /// The other instance that the Service now names, or why it cannot have that.
+    pub(super) target: Option<Result<Box<Layout>, Problem>>,
     pub(super) vpc: String,
     pub(super) vswitches: Vec<String>,
 }
@@ -89,7 +89,7 @@ impl Layout {
             security_groups,
             eips,
             bad_certificate,
-            bad_target: None,
+            target: None,
             vpc,
             vswitches,
         }
@@ -168,10 +168,7 @@ impl Balancers {
         if let (Some(held), Some(target), Some(_)) = (&id, &tenancy.lent, desired)
             && held != target
         {
-            layout.bad_target = match self.instance(names.kind, target, owner.as_of).await? {
-                Some(instance) => obstacle(&instance),
-                None => Some(missing(names.kind, target)),
-            };
+            layout.target = Some(self.target(owner, observed, target).await?);
         }
         if desired.is_none() {
             layout.leftovers = self.own_instances(owner, names).await?;
@@ -208,6 +205,30 @@ impl Balancers {
         Ok(layout)
     }
 
+    /// Enough of another instance to tell, before the present one is let go, whether it will do.
+    async fn target(
+        &self,
+        owner: &Owner<'_>,
+        Observed { names, tenancy, .. }: &Observed,
+        id: &String,
+    ) -> Result<Result<Box<Layout>, Problem>, CloudError> {
+        let Some(instance) = self.instance(names.kind, id, owner.as_of).await? else {
+            return Ok(Err(missing(names.kind, id)));
+        };
+        if let Some(problem) = obstacle(&instance) {
+            return Ok(Err(problem));
+        }
+        let (api, mut layout) = (&self.account.api, Layout::of(Holding::Instance(instance)));
+        (layout.listeners, layout.groups) = match names.kind {
+            Kind::Clb => tokio::try_join!(clb::listeners(api, id), clb::groups(api, id))?,
+            Kind::Nlb => tokio::try_join!(
+                nlb::listeners(api, id),
+                nlb::groups(api, names, Some(id), tenancy.lent_groups.clone())
+            )?,
+        };
+        Ok(Ok(Box::new(layout)))
+    }
+
     /// Reads what matters only if the Service names it.
     async fn resolve(
         &self,
@@ -224,8 +245,10 @@ impl Balancers {
             let actual = layout.listeners.iter_mut().find(|listener| listener.at == wanted.at);
             let certificate =
                 |attributes: &Attributes| attributes.get("ServerCertificateId").cloned();
-            if certificate(&wanted.attributes)
-                != actual.as_ref().and_then(|it| certificate(&it.attributes))
+            // A replacement makes every listener anew.
+            if spec.may_replace
+                || certificate(&wanted.attributes)
+                    != actual.as_ref().and_then(|it| certificate(&it.attributes))
             {
                 new_certificate = new_certificate.or(certificate(&wanted.attributes));
             }
@@ -259,6 +282,7 @@ impl Balancers {
         let is_read = |group: &&mut Group| match names.maker(&group.name) {
             _ if group.is_empty => false,
             Maker::ThisService => true,
+            _ if group.tags.get(OWNER_TAG) == Some(&names.default) => true,
             Maker::Person => searches || tenancy.lent_groups.contains(&group.id),
             _ => false,
         };

@@ -8,7 +8,7 @@ use super::{
     Balancers,
     desire::{Spec, Tenancy},
     model::{Instance, Kind},
-    names::{CLUSTER_TAG, ID_LABEL, Names, OWNER_TAG},
+    names::{CLUSTER_TAG, ID_LABEL, Names, OWNER_TAG, REUSED_TAG},
 };
 use crate::{
     annotations::ID,
@@ -30,10 +30,13 @@ pub(super) enum Holding {
 
 /// Only what derives from the Service's UID makes an instance its own, and so deletable.
 pub(super) fn is_own(instance: &Instance, names: &Names) -> bool {
+    // One that was preserved and is now lent back still has its first name.
+    let is_lent =
+        names.lent.as_ref() == Some(&instance.id) || instance.tags.contains_key(REUSED_TAG);
     instance
         .tags
         .get(OWNER_TAG)
-        .map_or(instance.name == names.default, |owner| *owner == names.default)
+        .map_or(instance.name == names.default && !is_lent, |owner| *owner == names.default)
 }
 
 fn publishes(service: &ServiceView, instance: &Instance) -> bool {
@@ -124,7 +127,12 @@ impl Balancers {
             return Ok(Holding::Instance(instance));
         }
         let has_served = recorded.is_some() || !service.ingress.is_empty();
-        if let Some(own) = self.own_instances(owner, names).await?.into_iter().next() {
+        // The vendor's CCM can have moved the Service to a lent instance and left its own behind.
+        let has_moved = has_served
+            && tenancy.lent.is_some()
+            && service.labels.get(ID_LABEL) == tenancy.lent.as_ref();
+        if !has_moved && let Some(own) = self.own_instances(owner, names).await?.into_iter().next()
+        {
             self.orders.forget(&service.uid);
             return Ok(Holding::Instance(own));
         }
@@ -153,7 +161,8 @@ impl Balancers {
 }
 
 fn borrow(service: &ServiceView, instance: Arc<Instance>, spec: Option<&Spec>) -> Holding {
-    if let Some(problem) = obstacle(&instance) {
+    let is_own = instance.tags.get(OWNER_TAG) == Some(&service.default_balancer_name());
+    if let Some(problem) = obstacle(&instance).filter(|_| !is_own) {
         return Holding::Refused(problem);
     }
     // With an EIP or a hostname of the user's, the status says nothing about the instance.

@@ -11,7 +11,7 @@ use super::scene::*;
 const ENI: &str = "service.beta.kubernetes.io/backend-type=eni";
 const NO_SWEEP: &str = "--drift-period=1h";
 
-fn ready(ips: impl IntoIterator<Item = impl ToString>) -> Value {
+pub(super) fn ready(ips: impl IntoIterator<Item = impl ToString>) -> Value {
     let endpoint = |ip: String| json!({"ip": ip, "node": "node-a", "ready": true, "port": 8080});
     ips.into_iter().map(|ip| endpoint(ip.to_string())).collect()
 }
@@ -35,7 +35,7 @@ fn members(scene: &Scene) -> Vec<String> {
     names
 }
 
-async fn has_members(scene: &Scene, expected: &[impl ToString]) -> Result<()> {
+pub(super) async fn has_members(scene: &Scene, expected: &[impl ToString]) -> Result<()> {
     let mut expected: Vec<_> = expected.iter().map(ToString::to_string).collect();
     expected.sort();
     eventually(async || {
@@ -404,4 +404,40 @@ async fn a_domains_certificate_is_changed_in_place() -> Result<()> {
     scene.annotate("web", &["domain-extensions=a.example.com:cert-three"]).await?;
     extensions[0]["ServerCertificateId"] = json!("cert-three");
     scene.cloud_sees("web", "/Listeners/0/DomainExtensions", extensions).await
+}
+
+#[tokio::test]
+async fn a_mistyped_family_does_not_empty_an_ipv6_group() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let launch =
+        scene.launch_with("lb-controller", json!({"featureGates": "IPv6DualStack=true"}))?;
+    let _lb = launch.start().await?;
+    scene.serve(&service("web", &[ENI, "ip-version=ipv6", "backend-ip-version=ipv6"])).await?;
+    scene.set_endpoints("web", &ready(["2001:db8:0:101::11"])).await?;
+    has_members(&scene, &["2001:db8:0:101::11"]).await?;
+    scene.annotate("web", &["backend-ip-version=ipv66"]).await?;
+    scene.condition("web", "InvalidSettings").await?;
+    assert_eq!(members(&scene), ["2001:db8:0:101::11"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_change_of_endpoints_reads_nothing_of_an_nlb_but_its_members() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().flags(NO_SWEEP).start().await?;
+    scene.serve(&nlb_service("web", &[ENI])).await?;
+    scene.event("web", "EnsuredLoadBalancer").await?;
+    let start = scene.cloud.calls().len();
+    scene.set_endpoints("web", &ready(["10.0.1.11"])).await?;
+    until("the members are read back", || {
+        actions_since(&scene, start).contains(&"ListServerGroupServers".into())
+    })
+    .await?;
+    let mut actions = actions_since(&scene, start);
+    actions.retain(|action| action != "ListAsynJobs");
+    assert_eq!(
+        actions,
+        ["DescribeNetworkInterfaces", "AddServersToServerGroup", "ListServerGroupServers"]
+    );
+    Ok(())
 }

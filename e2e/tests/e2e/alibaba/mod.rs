@@ -7,6 +7,7 @@ mod harness;
 mod nodes;
 mod recorded;
 mod recorded_nodes;
+mod reuse;
 mod routes;
 mod scene;
 mod sdk;

@@ -22,7 +22,17 @@ impl Planner<'_> {
     /// What is done while the Service is invalid: the groups that exist follow the cluster.
     pub(super) fn follow_members(&mut self, desired: &Desired) {
         for wanted in &desired.groups {
-            if let Some(actual) = self.find_group(wanted) {
+            // A change of IP family is a setting, and may be the very one that is wrong.
+            let is_same_family = |group: &&Group| {
+                let mut ours = group
+                    .members
+                    .iter()
+                    .filter(|it| self.names.is_ours(&it.description))
+                    .peekable();
+                ours.peek().is_none()
+                    || ours.any(|it| it.server.ip.contains(':')) == wanted.has_ipv6
+            };
+            if let Some(actual) = self.find_group(wanted).filter(is_same_family) {
                 self.align_members(wanted, Some(actual), &json!(actual.id), None);
             }
         }
@@ -60,14 +70,13 @@ impl Planner<'_> {
     ) -> Option<StepId> {
         let (members, present) =
             (group.members.as_ref()?, actual.map_or(&[][..], |it| &it.members));
-        // In a user's group, another port of the Service may have members too.
-        let is_mine = |it: &&Member| {
-            if group.lent.is_some() {
-                it.description == group.name
-            } else {
-                self.names.is_ours(&it.description)
-            }
+        // In a user's group, another port of the Service may have members too. Those of a port that
+        // is gone fall to the first.
+        let takes_strays = group.siblings.iter().all(|sibling| group.name < *sibling);
+        let is_stray = |it: &Member| {
+            self.names.is_ours(&it.description) && !group.siblings.contains(&it.description)
         };
+        let is_mine = |it: &&Member| it.description == group.name || (takes_strays && is_stray(it));
         let mine: BTreeMap<_, _> =
             present.iter().filter(is_mine).map(|it| (&it.server, it)).collect();
         let usual_weight = mine.values().next().map_or(100, |it| it.weight);

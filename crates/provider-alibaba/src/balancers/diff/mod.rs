@@ -129,9 +129,7 @@ impl<'a> Planner<'a> {
     /// Reports what only the cloud could show to be wrong with the spec, and says if nothing is.
     fn can_follow(&mut self, spec: &Spec, desired: &Desired) -> bool {
         let before = self.diff.problems.len();
-        if let Some((id, flaw)) = &self.layout.bad_certificate {
-            self.report(Problem::error(CERTIFICATE.key, format!("certificate {id} {flaw}")));
-        }
+        self.diff.problems.extend(self.certificate_problem());
         self.check_lent_groups(desired);
         self.check_ports(spec);
         self.diff.problems.iter().skip(before).all(|problem| !problem.is_error())
@@ -153,12 +151,15 @@ impl<'a> Planner<'a> {
 
     fn maintain(&mut self, instance: &'a Instance, desired: &Desired) {
         let mut spec = desired.spec.as_ref();
-        let switch = || ownership::switch(instance, self.names, &self.observed.tenancy);
-        let mut obstacles = Vec::from_iter(self.layout.bad_target.clone().or_else(switch));
+        let mut obstacles =
+            Vec::from_iter(ownership::switch(instance, self.names, &self.observed.tenancy));
         obstacles.extend(spec.into_iter().flat_map(|spec| self.fixed_settings(instance, spec)));
-        let replacement = spec.filter(|spec| {
-            spec.may_replace && !obstacles.is_empty() && self.layout.bad_target.is_none()
-        });
+        let mut replacement = spec.filter(|spec| spec.may_replace && !obstacles.is_empty());
+        let flaws =
+            replacement.map(|spec| self.flaws_of_successor(spec, desired)).unwrap_or_default();
+        if !flaws.is_empty() {
+            (obstacles, replacement) = (flaws, None);
+        }
         if !obstacles.is_empty() {
             spec = None;
         }
@@ -184,6 +185,31 @@ impl<'a> Planner<'a> {
                 self.follow_members(desired);
             }
         }
+    }
+
+    /// What would stop the Service once its present instance had gone.
+    fn flaws_of_successor(&self, spec: &Spec, desired: &Desired) -> Vec<Problem> {
+        let mut flaws = Vec::from_iter(self.certificate_problem());
+        match &self.layout.target {
+            Some(Ok(layout)) => {
+                let (instance, scope) = (self.instance.clone(), self.scope.clone());
+                let mut trial =
+                    Planner { layout, instance, scope, diff: Diff::new(State::Blocked), ..*self };
+                trial.can_follow(spec, desired);
+                flaws.extend(
+                    layout.instance().into_iter().flat_map(|it| trial.fixed_settings(it, spec)),
+                );
+                flaws.extend(trial.diff.problems);
+            }
+            Some(Err(problem)) => flaws.push(problem.clone()),
+            None => {}
+        }
+        flaws
+    }
+
+    fn certificate_problem(&self) -> Option<Problem> {
+        let (id, flaw) = self.layout.bad_certificate.as_ref()?;
+        Some(Problem::error(CERTIFICATE.key, format!("certificate {id} {flaw}")))
     }
 
     /// Groups, listeners and access, in an order in which no port is ever open wider than asked.

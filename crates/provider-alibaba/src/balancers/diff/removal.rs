@@ -28,7 +28,17 @@ impl Planner<'_> {
         let (layout, preserves) = (self.layout, self.observed.tenancy.preserves);
         match layout.instance() {
             Some(instance) if preserves && self.is_own() => self.preserve(instance),
-            Some(_) if !self.is_own() => drop(self.withdraw(self.manages_listeners())),
+            Some(instance) if !self.is_own() => {
+                self.withdraw(self.manages_listeners());
+                // One is left over from an instance of the Service's own that was replaced.
+                for group in layout
+                    .security_groups
+                    .iter()
+                    .filter(|it| !preserves && !instance.security_groups().contains(&it.id))
+                {
+                    self.delete_security_group(Concern::Delete, group, None);
+                }
+            }
             instance => {
                 let deleted = instance.map(|instance| self.delete_instance(instance));
                 // A CLB's groups go with it. An NLB's, and its security group, must wait for it.
