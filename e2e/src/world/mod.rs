@@ -97,10 +97,11 @@ impl<C: Cloud> World<C> {
         .await
     }
 
-    /// The reasons of all Warning Events so far.
+    /// The reasons of our controllers' Warning Events so far. The API server can raise its own.
     pub async fn warnings(&self) -> Result<BTreeSet<String>> {
-        let events =
-            self.cluster.list(Kind::Event).await?.into_iter().filter(|it| it["type"] == "Warning");
+        let events = self.cluster.list(Kind::Event).await?.into_iter().filter(|it| {
+            it["type"] == "Warning" && text(&it["source"]["component"]).starts_with("hawser-")
+        });
         Ok(events.map(|it| text(&it["reason"]).to_owned()).collect())
     }
 
