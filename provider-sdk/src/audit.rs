@@ -20,11 +20,26 @@ pub trait Audit: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The account's limits on load balancers, as far as an API gives them.
+    async fn quotas(&self) -> Result<Quotas, CloudError> {
+        Ok(Quotas { known: Vec::new(), unknown: Some("no API gives the quota of load balancers") })
+    }
+
     /// Every load balancer that the credentials show, read anew, whoever it belongs to.
     async fn balancers(&self) -> Result<Vec<CloudBalancer>, CloudError>;
 
     /// What is behind one of those.
     async fn contents(&self, balancer: &CloudBalancer) -> Result<Contents, CloudError>;
+
+    /// All else that has this cluster's mark and its owner's, read anew.
+    async fn parts(&self) -> Result<Vec<CloudPart>, CloudError> {
+        Ok(Vec::new())
+    }
+
+    /// What is behind the parts of one owner, which has no load balancer of its own any more.
+    async fn contents_of_parts(&self, _parts: &[CloudPart]) -> Result<Contents, CloudError> {
+        Ok(Contents::default())
+    }
 
     /// `None` unless the container is the vendor's CCM. Otherwise the jobs that it does.
     fn vendor_roles(&self, _container: &Container) -> Option<Vec<Role>> {
@@ -56,6 +71,35 @@ pub struct CloudBalancer {
     pub is_retained: bool,
     /// Why it must stay whatever becomes of its owner, such as another cluster's mark.
     pub kept_because: Option<String>,
+    /// Why the cloud cannot show that its owner did not leave it on purpose.
+    pub may_be_wanted: Option<&'static str>,
+}
+
+/// What is made for an owner beside its load balancer, and can outlast that.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct CloudPart {
+    /// Such as `server group`.
+    pub kind: &'static str,
+    pub id: String,
+    pub name: String,
+    /// As [a load balancer's](CloudBalancer::made_for).
+    pub made_for: String,
+    /// Its owner as `KIND/NAMESPACE/NAME`, if the cloud shows that.
+    pub object: Option<String>,
+    /// The load balancer that it is on.
+    pub host: Option<String>,
+    /// The IDs of what uses it.
+    pub users: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quotas {
+    /// What each counts, how many of those exist, and how many may.
+    pub known: Vec<(String, u64, u64)>,
+    /// Which cannot be read, and why.
+    pub unknown: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,6 +140,18 @@ impl CloudBalancer {
     pub fn new(id: &str, name: &str, addresses: impl IntoIterator<Item = impl ToString>) -> Self {
         let addresses = addresses.into_iter().map(|it| it.to_string()).filter(|it| !it.is_empty());
         Self { id: id.into(), name: name.into(), addresses: addresses.collect(), ..Self::default() }
+    }
+}
+
+impl CloudPart {
+    pub fn new(kind: &'static str, id: &str, name: &str, made_for: &str) -> Self {
+        Self {
+            kind,
+            id: id.into(),
+            name: name.into(),
+            made_for: made_for.into(),
+            ..Self::default()
+        }
     }
 }
 

@@ -18,6 +18,10 @@ pub struct Facts {
     /// The object came with an address, and yet nothing in the cloud is taken over from another
     /// controller. So no change is held.
     pub is_no_takeover: bool,
+    /// That resource was [made](crate::Record::made) for the object.
+    pub is_made: bool,
+    /// All that is now [inherited](crate::Record::inherited).
+    pub inherited: Option<BTreeMap<String, String>>,
 }
 
 impl Facts {
@@ -49,6 +53,8 @@ impl Facts {
         self.is_pending |= later.is_pending;
         self.is_successor |= later.is_successor;
         self.is_no_takeover |= later.is_no_takeover;
+        self.is_made |= later.is_made;
+        self.inherited = later.inherited.or(self.inherited);
         self.resource_id = later.resource_id.or(self.resource_id);
         self
     }

@@ -3,7 +3,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::Value;
 
-use crate::{Ingress, Record};
+use crate::{
+    Ingress, Record,
+    annotations::{ALLOW_REPLACE, Reader},
+};
 
 /// An object that has a load balancer: a Service or an Ingress.
 pub trait Frontend: Clone + Send + Sync + 'static {
@@ -30,6 +33,11 @@ pub trait Frontend: Clone + Send + Sync + 'static {
     /// The other load balancer, while a replacement is under way. See [`Record::replaces`].
     fn replaces(&self) -> Option<String> {
         self.record()?.replaces
+    }
+
+    /// Whether its user has set `hawser/allow-replace`.
+    fn allows_replacement(&self) -> bool {
+        Reader::new(self.head().annotations).flag(&ALLOW_REPLACE) == Some(true)
     }
 
     /// The record for an object that has none.

@@ -43,7 +43,9 @@ mod service;
 mod swap;
 mod wording;
 
-pub use audit::{Allowance, Audit, CloudBalancer, Container, Contents, FormerOwner};
+pub use audit::{
+    Allowance, Audit, CloudBalancer, CloudPart, Container, Contents, FormerOwner, Quotas,
+};
 pub use endpoint::{Backends, Endpoint, Gate};
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
 pub use facts::Facts;

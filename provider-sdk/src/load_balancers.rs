@@ -139,6 +139,8 @@ pub struct Diff<A> {
     pub gates: Vec<Gate>,
     /// Something is missing that may appear by itself, so look again after this long.
     pub recheck: Option<Duration>,
+    /// What later plans will do to the load balancer that this one makes. Only a preview reads it.
+    pub foreseen: Vec<Step<()>>,
     handover: Option<Box<Step<Facts>>>,
 }
 
@@ -168,6 +170,7 @@ impl<A> Diff<A> {
             facts: Facts::default(),
             gates: Vec::new(),
             recheck: None,
+            foreseen: Vec::new(),
             handover: None,
         }
     }
@@ -189,12 +192,12 @@ impl<A> Diff<A> {
         A: Send + Sync + 'static,
         F: Future<Output = Result<Facts, CloudError>> + Send + 'static,
     {
-        let Self { state, plan, problems, facts, gates, recheck, handover } = self;
+        let Self { state, plan, problems, facts, gates, recheck, foreseen, handover } = self;
         let mut plan = plan.bind(run);
         if let Some(step) = handover {
             plan.push_without_call(*step);
         }
-        Diff { state, plan, problems, facts, gates, recheck, handover: None }
+        Diff { state, plan, problems, facts, gates, recheck, foreseen, handover: None }
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Step<A> {
     /// What the step does, by our name for its target: "update web".
     pub summary: String,
     pub changes: Vec<Change>,
+    /// Each setting of what the step makes, and its value. Only a preview shows them.
+    pub fields: Vec<(String, String)>,
     /// A side effect that the operator should be warned of.
     pub caution: Option<String>,
     pub action: A,
@@ -78,11 +80,18 @@ impl Change {
 impl<A> Step<A> {
     pub fn new(concern: Concern, summary: impl Into<String>, action: A) -> Self {
         let summary = summary.into();
-        Self { concern, summary, changes: vec![], caution: None, action, needs: vec![], lock: None }
+        let (changes, fields, needs) = Default::default();
+        Self { concern, summary, changes, fields, caution: None, action, needs, lock: None }
     }
 
     pub fn changing(mut self, changes: impl IntoIterator<Item = Change>) -> Self {
         self.changes.extend(changes);
+        self
+    }
+
+    /// They must hold no secret.
+    pub fn with_fields(mut self, fields: impl IntoIterator<Item = (String, String)>) -> Self {
+        self.fields.extend(fields);
         self
     }
 
@@ -118,8 +127,8 @@ impl<A> Step<A> {
     }
 
     fn swap_action<B>(self, new: B) -> (Step<B>, A) {
-        let Self { concern, summary, changes, caution, action, needs, lock } = self;
-        (Step { concern, summary, changes, caution, action: new, needs, lock }, action)
+        let Self { concern, summary, changes, fields, caution, action, needs, lock } = self;
+        (Step { concern, summary, changes, fields, caution, action: new, needs, lock }, action)
     }
 }
 
@@ -140,6 +149,11 @@ impl<A> Plan<A> {
 
     pub fn steps(&self) -> impl Iterator<Item = &Step<A>> {
         self.steps.iter().map(|(_, step)| step)
+    }
+
+    /// The steps, without the means to run them.
+    pub fn into_steps(self) -> impl Iterator<Item = Step<()>> {
+        self.steps.into_iter().map(|(_, step)| step.swap_action(()).0)
     }
 
     /// Takes out the steps that `unwanted` picks, and all that wait for them.

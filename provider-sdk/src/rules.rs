@@ -94,7 +94,7 @@ impl Rules {
         }
 
         let (before, mut problems) = (self.check(&old), self.check(&new));
-        let consents = Reader::new(&new.annotations).flag(&ALLOW_REPLACE) == Some(true);
+        let consents = new.allows_replacement();
         if has_balancer && self.services.claim(&new) == Claim::Managed {
             let edits = self.services.fixed_edits(&old, &new).into_iter();
             problems.extend(edits.map(|change| replacement(change, consents, is_applied)));
@@ -113,7 +113,7 @@ impl Rules {
         let mut problems = check(new);
         let Some(old) = old else { return problems };
         let (has_balancer, is_applied) = standing(old);
-        let consents = Reader::new(&new.annotations).flag(&ALLOW_REPLACE) == Some(true);
+        let consents = new.allows_replacement();
         let edits = rules.fixed_edits(old, new).into_iter().filter(|_| has_balancer);
         problems.extend(edits.map(|change| replacement(change, consents, is_applied)));
         forgive(problems, &check(old))

@@ -130,6 +130,7 @@ impl<K: Kind> Turn<'_, '_, K> {
     }
 
     async fn run(&mut self) -> Result<(), Failure> {
+        self.object.notice_publication().await?;
         loop {
             self.converge().await?;
             let look = Look::whole(self.as_of, &**self.object);

@@ -14,7 +14,7 @@ use provider_sdk::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::{Kind, Reconciler, policy::first_record, report::Verdict};
+use crate::{Kind, Reconciler, policy::first_record, replacement::published, report::Verdict};
 
 pub(crate) struct Live<'a, K: Kind> {
     controller: &'a Reconciler<K>,
@@ -204,7 +204,7 @@ pub(crate) fn enrolled<K: Kind>(kind: &K, object: &K::View, with_record: bool) -
     }
     if with_record && object.record().is_none() {
         let mut record = first_record(object);
-        record.class = kind.class().map(str::to_owned);
+        (record.class, record.nonce) = (kind.class().map(str::to_owned), Some(nonce()));
         next.marks_mut().annotations.insert(APPLIED.key.into(), record.encode());
     }
     next
@@ -226,16 +226,24 @@ pub(crate) fn with_facts<V: Frontend>(object: &V, facts: &Facts, source: Source)
     if let Some(id) = facts.resource_id.clone().filter(|id| *id != record.id) {
         if facts.is_successor && record.id.is_some() {
             record.replaces = record.id.clone();
+            record.leaving = Some(published(object));
             record.stage = Some(Stage::Building(next.fingerprint()));
         }
         // Nothing has been applied to another load balancer yet, and nothing is held for it.
         if record.id.is_some() || source == Source::Step {
             (record.fingerprint, record.held) = (None, false);
         }
-        record.id = id;
+        (record.id, record.made, record.nonce) = (id, facts.is_made, Some(nonce()));
+    }
+    if let Some(inherited) = &facts.inherited {
+        record.inherited.clone_from(inherited);
     }
     next.marks_mut().annotations.insert(APPLIED.key.into(), record.encode());
     next
+}
+
+fn nonce() -> String {
+    uuid::Uuid::new_v4().simple().to_string().chars().take(8).collect()
 }
 
 pub(crate) fn annotated<V: Frontend>(object: &V, facts: &Facts) -> V {

@@ -1,12 +1,12 @@
 //! The order of a replacement: the new load balancer is made, then published, and only then is
 //! the old one removed. The record names both meanwhile, so any leader can carry on.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use controller_kit::Failure;
 use provider_sdk::{
     Frontend, Parting, Problem, Record, Stage, State,
-    annotations::{ALLOW_REPLACE, APPLIED, Reader},
+    annotations::{ALLOW_REPLACE, APPLIED},
 };
 
 use crate::{
@@ -30,7 +30,26 @@ pub(crate) fn is_building(object: &impl Frontend) -> bool {
     matches!(object.record().and_then(|it| it.stage), Some(Stage::Building(_)))
 }
 
+/// The addresses in the status, in the form of [`Record::leaving`].
+pub(crate) fn published(object: &impl Frontend) -> Vec<String> {
+    let addresses = object.head().addresses.iter().map(ToString::to_string);
+    Vec::from_iter(BTreeSet::from_iter(addresses))
+}
+
 impl<K: Kind> Live<'_, K> {
+    /// The status and the record take two writes, and a crash or an edit can come between them. Once
+    /// clients have been given the new address, there is no way back.
+    pub(crate) async fn notice_publication(&mut self) -> Result<(), Failure> {
+        let Some(mut record) = self.record().filter(|_| is_building(&**self)) else {
+            return Ok(());
+        };
+        let now = published(&**self);
+        if now.is_empty() || record.leaving.as_ref().is_none_or(|before| *before == now) {
+            return Ok(());
+        }
+        record.stage = Some(Stage::Published);
+        self.put_record(&record).await
+    }
     /// Goes back to the old load balancer if an edit has made the unpublished one unfit, and says
     /// whether it did.
     pub(crate) async fn abandon_if_unfit(&mut self, problems: &[Problem]) -> Result<bool, Failure> {
@@ -40,13 +59,13 @@ impl<K: Kind> Live<'_, K> {
             return Ok(false);
         };
         std::mem::swap(&mut record.id, &mut record.replaces);
-        record.stage = Some(Stage::Abandoned);
+        (record.stage, record.made) = (Some(Stage::Abandoned), false);
         self.put_record(&record).await.map(|()| true)
     }
 
     pub(crate) async fn forget_other(&mut self) -> Result<(), Failure> {
         let Some(mut record) = self.record() else { return Ok(()) };
-        (record.replaces, record.stage) = (None, None);
+        (record.replaces, record.stage, record.leaving) = (None, None, None);
         self.put_record(&record).await
     }
 }
@@ -65,7 +84,7 @@ impl<K: Kind> Reconciler<K> {
         };
         let is_whole =
             findings.withheld.is_empty() && !findings.problems.iter().any(Problem::is_error);
-        let consents = Reader::new(object.head().annotations).flag(&ALLOW_REPLACE) == Some(true);
+        let consents = object.allows_replacement();
         let parting = match (&record.stage, &findings.state) {
             (_, Some(State::Busy(_))) => return Ok(false),
             (Some(Stage::Abandoned), _) => Parting::Discard,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use controller_kit::{Failure, Next, Subject, until_tick};
-use provider_sdk::{Claim, Concern, Frontend, Ingress, Priority, Problem, Record, State, Step};
+use provider_sdk::{Claim, Concern, Frontend, Ingress, Priority, Problem, State, Step};
 
 use crate::{
     Kind, Reconciler,
@@ -111,12 +111,9 @@ impl Verdict {
 
     /// With the ID of the load balancer that the object holds.
     pub(crate) fn message_for(&self, object: &impl Frontend) -> String {
-        let published =
-            |record: Record| if is_building(object) { record.replaces } else { record.id };
-        let id = object.record().and_then(published).filter(|_| self.ready.is_some());
-        // A cloud's or a user's words must not pass for that line.
-        let own = self.message.replace(Record::ID_IN_CONDITION, " load balancer: ");
-        id.into_iter().fold(own, |message, id| format!("{message}{}{id}", Record::ID_IN_CONDITION))
+        let record = object.record().unwrap_or_default();
+        let id = if is_building(object) { &record.replaces } else { &record.id };
+        record.noted_in(&self.message, id.as_deref().filter(|_| self.ready.is_some()))
     }
 
     pub(crate) fn is_shown_on(&self, object: &impl Frontend) -> bool {

@@ -4,44 +4,39 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use provider_sdk::{CloudError, ErrorKind};
+use ring::digest::{SHA256, digest};
+use serde_json::Value;
+
+use crate::parameters::{encode, flatten};
 
 /// How long a resource that was certainly ordered may stay out of sight.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// The idempotency token of each resource that was ordered and not yet seen, by its owner's UID,
-/// and when the order was accepted. After a crash the resource is found by its tag instead.
+/// When each resource that is not yet seen was ordered, by its owner's UID.
 #[derive(Default)]
-pub struct Orders(Mutex<HashMap<String, (String, Option<Instant>)>>);
+pub struct Orders(Mutex<HashMap<String, Instant>>);
 
 impl Orders {
-    /// It stays the same until the order is known to have failed, or its resource has been seen.
-    pub fn token(&self, uid: &str) -> String {
-        self.0.lock().entry(uid.to_owned()).or_insert_with(fresh).0.clone()
+    /// The idempotency token of an order, for an owner's
+    /// [occasion](provider_sdk::Record::occasion). Nothing in it is lost in a crash, so the next
+    /// leader gets the same resource even while no list shows it. The parameters count, since a
+    /// cloud refuses a token that comes back with others.
+    pub fn token(occasion: &str, parameters: &Value) -> String {
+        let order = format!("{occasion}?{}", encode(&flatten(parameters)));
+        hex::encode(digest(&SHA256, order.as_bytes())).chars().take(32).collect()
     }
 
     pub fn accepted(&self, uid: &str) {
-        self.0.lock().entry(uid.to_owned()).or_insert_with(fresh).1 = Some(Instant::now());
-    }
-
-    /// A refused order made nothing, and the next may have other parameters.
-    pub fn failed(&self, uid: &str, error: &CloudError) {
-        if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Quota | ErrorKind::NotFound) {
-            self.forget(uid);
-        }
+        self.0.lock().insert(uid.to_owned(), Instant::now());
     }
 
     pub fn may_still_appear(&self, uid: &str) -> bool {
         let mut orders = self.0.lock();
-        orders.retain(|_, (_, accepted)| accepted.is_none_or(|at| at.elapsed() < PATIENCE));
-        orders.get(uid).is_some_and(|(_, accepted)| accepted.is_some())
+        orders.retain(|_, accepted| accepted.elapsed() < PATIENCE);
+        orders.contains_key(uid)
     }
 
     pub fn forget(&self, uid: &str) {
         self.0.lock().remove(uid);
     }
-}
-
-fn fresh() -> (String, Option<Instant>) {
-    (uuid::Uuid::new_v4().to_string(), None)
 }

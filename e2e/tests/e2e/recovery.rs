@@ -44,11 +44,14 @@ async fn a_crash_between_the_create_and_its_record_leaves_one_load_balancer() ->
 }
 
 #[tokio::test]
-async fn a_twin_from_a_create_that_landed_twice_is_deleted() -> Result<()> {
+async fn a_twin_from_a_create_that_landed_twice_is_deleted_even_after_the_rename() -> Result<()> {
     let scene = Scene::with_nodes().await?;
     let _lb = scene.lb().start().await?;
-    let balancer = scene.serve(&service("web", &[])).await?;
-    scene.build_by_hand(json!({"name": balancer["name"]}))?;
+    let balancer = scene.serve(&service("web", &["name=shop"])).await?;
+    let name = default_name(&scene.cluster.get(Service, "web").await?);
+    for name in [format!("{name}-next"), name] {
+        scene.build_by_hand(json!({"name": name}))?;
+    }
     until("only the one in use is left", || {
         scene.cloud.balancers() == std::slice::from_ref(&balancer)
     })

@@ -89,7 +89,8 @@ impl<'a> Reader<'a> {
     /// the user consents, and none is under way.
     pub fn may_replace(&mut self, object: &impl Frontend) -> bool {
         self.flag(&RETAIN);
-        self.flag(&ALLOW_REPLACE) == Some(true) && object.replaces().is_none()
+        self.flag(&ALLOW_REPLACE);
+        object.allows_replacement() && object.replaces().is_none()
     }
 
     pub fn refuse(&mut self, key: &str, message: impl Into<String>) {

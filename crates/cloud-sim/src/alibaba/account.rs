@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     net::{Ipv4Addr, Ipv6Addr},
+    time::Instant,
 };
 
 use serde_json::Value;
@@ -29,6 +30,8 @@ pub(super) struct Account {
     pub(super) nlbs: Table,
     pub(super) server_groups: Table,
     pub(super) jobs: Jobs,
+    /// When each CLB and NLB was ordered.
+    pub(super) ordered_at: HashMap<String, Instant>,
     /// By product, action and `ClientToken`.
     first_replies: HashMap<[String; 3], Value>,
     ids: u32,
@@ -56,6 +59,11 @@ impl Account {
     pub(super) fn settled(&mut self) -> &mut Self {
         jobs::end_those_due(self);
         self
+    }
+
+    pub(super) fn hides(&self, instance: &Value, request: &Request) -> bool {
+        let ordered_at = instance["LoadBalancerId"].as_str().and_then(|id| self.ordered_at.get(id));
+        ordered_at.is_some_and(|at| at.elapsed() < request.behaviour.hidden_for)
     }
 
     pub(super) fn new_id(&mut self, prefix: &str) -> String {

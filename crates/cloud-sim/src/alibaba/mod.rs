@@ -64,6 +64,8 @@ pub struct Behaviour {
     pub job_delay: Duration,
     /// How long a new NLB stays `Provisioning`.
     pub provisioning: Duration,
+    /// How long a new CLB or NLB is missing from the lists that do not ask for it by ID.
+    pub hidden_for: Duration,
     /// How long a new route stays `Pending`.
     pub route_delay: Duration,
     /// How long a second of a health check's interval lasts.
@@ -92,6 +94,7 @@ impl Default for Behaviour {
             latency: Duration::ZERO,
             job_delay: Duration::from_millis(500),
             provisioning: Duration::from_secs(2),
+            hidden_for: Duration::ZERO,
             route_delay: Duration::from_millis(500),
             health_second: Duration::from_secs(1),
             backend_lag: Duration::ZERO,

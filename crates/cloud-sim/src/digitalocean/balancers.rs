@@ -25,6 +25,7 @@ const FIXED: [&str; 6] = ["region", "type", "network", "network_stack", "vpc_uui
 pub(super) struct Balancer {
     pub(super) fields: Value,
     made_at: Instant,
+    began_hidden: bool,
     active_at: Instant,
     sized_at: Instant,
     /// Each set of backends that it has had, and since when.
@@ -65,7 +66,8 @@ pub(super) fn answer(
     path: &[&str],
     behaviour: &Behaviour,
 ) -> Answer {
-    let is_shown = |it: &Balancer| it.made_at.elapsed() >= behaviour.new_stays_hidden;
+    let is_shown =
+        |it: &Balancer| !it.began_hidden || it.made_at.elapsed() >= behaviour.new_stays_hidden;
     let (method, body) = (call.method.as_str(), &call.body);
     let [id, rest @ ..] = path else {
         return match method {
@@ -132,6 +134,7 @@ fn create(account: &mut Account, body: &Value, behaviour: &Behaviour) -> Answer 
     let mut balancer = Balancer {
         fields,
         made_at,
+        began_hidden: !behaviour.new_stays_hidden.is_zero(),
         active_at,
         sized_at: made_at,
         history: vec![(made_at, droplets)],

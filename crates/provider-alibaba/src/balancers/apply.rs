@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use cloud_client::Orders;
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind, Facts};
 use serde_json::{Value, json};
@@ -23,6 +24,8 @@ pub(crate) struct Action {
 /// What the steps of one plan share.
 pub(super) struct Scope {
     pub(super) owner: String,
+    /// See [`provider_sdk::Record::occasion`].
+    pub(super) occasion: String,
     pub(super) kind: Kind,
     /// The IDs of what earlier steps made, by our names for them.
     pub(super) ids: Mutex<BTreeMap<String, String>>,
@@ -37,11 +40,11 @@ impl Balancers {
         fill_in(&mut parameters, &scope.ids.lock());
         let (api, owner, sent) = (&self.account.api, scope.owner.as_str(), parameters.clone());
         let result = match &effect {
-            Effect::Order(vswitches) => {
-                return self.order(&scope, parameters, vswitches, None).await;
-            }
-            Effect::OrderSuccessor(vswitches, old) => {
-                return self.order(&scope, parameters, vswitches, Some(old)).await;
+            Effect::Order(vswitches) => return self.order(&scope, parameters, vswitches).await,
+            Effect::OrderSuccessor(vswitches) => {
+                let mut facts = self.order(&scope, parameters, vswitches).await?;
+                facts.is_successor = true;
+                return Ok(facts);
             }
             Effect::Make(..) => api.create(product, action, sent).await,
             _ => api.write(product, action, sent).await,
@@ -62,6 +65,10 @@ impl Balancers {
             }
             (result, _) => result?,
         };
+        if let Effect::DeleteInstance(id) = &effect {
+            // An NLB is there until its job has ended, and is read again then.
+            self.clbs.remove(id);
+        }
         if let Effect::Make(name, id_field) = effect {
             scope.ids.lock().insert(name, field(&reply, id_field));
         }
@@ -77,33 +84,23 @@ impl Balancers {
     async fn order(
         &self,
         scope: &Scope,
-        mut parameters: Value,
+        parameters: Value,
         vswitches: &[String],
-        old: Option<&String>,
     ) -> Result<Facts, CloudError> {
         let (uid, mut vswitches) = (&scope.owner, vswitches.iter().peekable());
-        // Seeing the old instance must not count as seeing the one that is ordered.
-        let order = old.unwrap_or(uid);
         let reply = loop {
-            if let Some(fields) = parameters.as_object_mut() {
-                fields.insert("ClientToken".into(), json!(self.orders.token(order)));
-                fields.extend(vswitches.next().map(|id| ("VSwitchId".to_owned(), json!(id))));
+            let mut sent = parameters.clone();
+            let vswitch = vswitches.next();
+            let token = Orders::token(&scope.occasion, &json!({"Order": sent, "In": vswitch}));
+            if let Some(fields) = sent.as_object_mut() {
+                fields.insert("ClientToken".into(), json!(token));
+                fields.extend(vswitch.map(|id| ("VSwitchId".to_owned(), json!(id))));
             }
-            match self
-                .account
-                .api
-                .write(scope.kind.product(), "CreateLoadBalancer", parameters.clone())
-                .await
-            {
-                Ok(reply) => break reply,
-                Err(error) => {
-                    self.orders.failed(order, &error);
-                    if error.code() != Some("VSwitchAvailableIpNotExist")
-                        || vswitches.peek().is_none()
-                    {
-                        return Err(error);
-                    }
-                }
+            match self.account.api.write(scope.kind.product(), "CreateLoadBalancer", sent).await {
+                Err(error)
+                    if error.code() == Some("VSwitchAvailableIpNotExist")
+                        && vswitches.peek().is_some() => {}
+                result => break result?,
             }
         };
         let id = field(&reply, scope.kind.pick("LoadBalancerId", "LoadbalancerId"));
@@ -117,7 +114,7 @@ impl Balancers {
         let mut facts = Facts::default().holding(Some(&id)).label(ID_LABEL, Some(&id));
         // An NLB takes no other call until it has been provisioned.
         facts.is_pending = scope.kind == Kind::Nlb;
-        facts.is_successor = old.is_some();
+
         Ok(facts)
     }
 }

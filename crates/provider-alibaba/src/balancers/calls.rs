@@ -26,8 +26,8 @@ pub(super) struct Call {
 pub(super) enum Effect {
     /// Orders the instance, trying these vSwitches in turn.
     Order(Vec<String>),
-    /// The same, for an instance that is to replace the one with this ID.
-    OrderSuccessor(Vec<String>, String),
+    /// The same, for an instance that is to replace another.
+    OrderSuccessor(Vec<String>),
     /// Makes what we call by this name, whose ID is in this field of the reply.
     Make(String, &'static str),
     /// Changes the instance with this ID.

@@ -47,7 +47,7 @@ pub(crate) struct Observed {
 #[derive(Clone)]
 pub(super) struct Layout {
     pub(super) holding: Holding,
-    /// Further instances that the Service made. They are looked for when it goes, or may move.
+    /// Further instances that the Service made. They cost a call only when it goes, or may move.
     pub(super) leftovers: Vec<Arc<Instance>>,
     pub(super) listeners: Vec<Listener>,
     pub(super) groups: Vec<Group>,
@@ -194,8 +194,11 @@ impl Balancers {
         let may_move = id.is_some() && spec.is_some_and(|spec| spec.may_replace);
         if may_move || (desired.is_none() && !owner.parting.is_replacement()) {
             layout.leftovers = self.own_instances(owner, names).await?;
-            layout.leftovers.retain(|instance| Some(&instance.id) != id.as_ref());
+        } else if desired.is_some() {
+            layout.leftovers = self.known_own_instances(owner, names);
+            layout.leftovers.retain(|it| it.field("/LoadBalancerStatus") != "Deleting");
         }
+        layout.leftovers.retain(|instance| Some(&instance.id) != id.as_ref());
         match (names.kind, &id) {
             (Kind::Clb, Some(id)) => {
                 (layout.listeners, layout.groups) =

@@ -113,11 +113,24 @@ impl Balancers {
         owner: &Owner<'_>,
         names: &Names,
     ) -> Result<Vec<Arc<Instance>>, CloudError> {
-        let mut own = self.instances(names.kind, owner.as_of).await?;
+        self.instances(names.kind, owner.as_of).await?;
+        Ok(self.known_own_instances(owner, names))
+    }
+
+    /// The same, as far as earlier reads show. It costs no call.
+    pub(super) fn known_own_instances(
+        &self,
+        owner: &Owner<'_>,
+        names: &Names,
+    ) -> Vec<Arc<Instance>> {
+        let mut own = match names.kind {
+            Kind::Clb => self.clbs.cached(),
+            Kind::Nlb => self.nlbs.cached(),
+        };
         let other = owner.service.replaces();
         own.retain(|instance| is_own(instance, names) && other.as_ref() != Some(&instance.id));
         own.sort_by_key(|it| (!publishes(owner.service, it), it.field("/CreateTime")));
-        Ok(own)
+        own
     }
 
     pub(super) async fn holding(
@@ -130,9 +143,7 @@ impl Balancers {
         let (service, kind) = (owner.service, names.kind);
         let recorded = Record::of(service).and_then(|record| record.id);
         let other = service.replaces();
-        if let Some(old) = &other {
-            self.orders.forget(old);
-        }
+
         if let Some(id) = &recorded
             && let Some(instance) = self.instance(kind, id, owner.as_of).await?
         {

@@ -52,7 +52,7 @@ pub(crate) enum Edit {
 
 /// The Services for which a create was sent and not yet seen finished. The API has no idempotency
 /// token, so this is what keeps a slow account from getting two. If it is lost in a crash, the
-/// twin is recognised by its name, and deleted or reported.
+/// twin is recognised by its name, and deleted.
 #[derive(Default)]
 pub(super) struct Creations(Mutex<HashMap<String, Instant>>);
 
@@ -126,7 +126,8 @@ impl Balancers {
             }
         })?;
         self.creations.expect(uid, AFTER_SUCCESS);
-        let facts = Facts::default().holding(Some(&created.id)).annotate(ID.key, &created.id);
+        let mut facts = Facts::default().holding(Some(&created.id)).annotate(ID.key, &created.id);
+        facts.is_made = true;
         self.account.balancers.put(created);
         Ok(if writes_type { facts.annotate(TYPE.key, &request.shape.r#type) } else { facts })
     }

@@ -5,7 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use provider_sdk::{Change, CloudError, Instances, NodeView, Owner, Parting, Problem, ServiceView};
+use provider_sdk::{
+    Change, CloudError, Instances, NodeView, Owner, Parting, Priority, Problem, ServiceView,
+};
 
 use super::{
     Balancers, backends,
@@ -115,7 +117,9 @@ impl Balancers {
             .as_ref()
             .zip(spec)
             .is_some_and(|(held, spec)| spec.may_replace && !compare::fixed(held, spec).is_empty());
-        let others = match new_name.is_some() || replaces {
+        // So must a twin that the account hid, however many pages that takes a sweep.
+        let is_sweep = Priority::current() == Priority::Background;
+        let others = match new_name.is_some() || replaces || is_sweep {
             true => self.account.balancers.all(owner.as_of).await?,
             false => self.account.balancers.cached(),
         };

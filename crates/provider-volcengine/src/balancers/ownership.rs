@@ -73,11 +73,7 @@ impl Claimant {
         let record = Record::of(service);
         let is_new_to_us = !service.ingress.is_empty() && service.condition.is_none();
         Self {
-            mark: Mark {
-                cluster: cluster.into(),
-                uid: service.uid.clone(),
-                object: format!("service/{}", service.key()),
-            },
+            mark: Mark::of(service, cluster),
             lent: Reader::new(&service.annotations).text(&ID).map(str::to_owned),
             is_takeover: record.as_ref().map_or(is_new_to_us, |record| record.held),
             recorded: record.unwrap_or_else(|| Record::new(service)).id,
@@ -169,7 +165,7 @@ impl Claimant {
             }
         }
         if let Some(instance) = found {
-            clb.has_appeared(&self.mark, self.replaces.as_ref());
+            clb.has_appeared(&self.mark);
             return Ok(Holding::Instance(instance));
         }
         if clb.may_still_appear(&self.mark) {
@@ -180,7 +176,7 @@ impl Claimant {
             return Ok(Holding::WrongAccount);
         }
         let lost = self.recorded.as_ref().or(labelled.or(noted).filter(|_| !is_another));
-        let consents = Reader::new(&self.service.annotations).flag(&ALLOW_REPLACE) == Some(true);
+        let consents = self.service.allows_replacement();
         if let Some(address) =
             self.service.ingress.first().filter(|_| self.is_takeover && lost.is_none() && !consents)
         {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use provider_sdk::{Problem, RETAINED_TAG};
+use provider_sdk::{Frontend, Problem, RETAINED_TAG};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -61,9 +61,19 @@ pub(crate) struct Mark {
     pub(crate) uid: String,
     /// `service/NAMESPACE/NAME` or the like, for people to read.
     pub(crate) object: String,
+    /// See [`provider_sdk::Record::occasion`].
+    pub(super) occasion: String,
 }
 
 impl Mark {
+    pub(crate) fn of<V: Frontend>(object: &V, cluster: &str) -> Self {
+        Self {
+            cluster: cluster.into(),
+            uid: object.head().uid.into(),
+            object: format!("{}/{}", V::KIND.to_lowercase(), object.key()),
+            occasion: object.record().unwrap_or_else(|| object.new_record()).occasion(),
+        }
+    }
     pub(crate) fn is_on(&self, tags: &Tags) -> bool {
         tags.get(OWNER_TAG) == Some(&self.uid)
     }

@@ -84,9 +84,8 @@ impl Clb {
         self.orders.may_still_appear(&mark.uid)
     }
 
-    /// Notes that the owner's instance has been seen, and so the successor of the one it `replaces`.
-    pub(crate) fn has_appeared(&self, mark: &Mark, replaces: Option<&String>) {
-        replaces.into_iter().chain([&mark.uid]).for_each(|order| self.orders.forget(order));
+    pub(crate) fn has_appeared(&self, mark: &Mark) {
+        self.orders.forget(&mark.uid);
     }
 
     fn slot(&self, instance: &str) -> Arc<Slot> {

@@ -41,7 +41,7 @@ impl<'a> Planner<'a> {
     ) -> Step<Action> {
         let named = call.references.iter().map(|(_, id)| id).chain([&self.instance]);
         let needs: Vec<_> = named.filter_map(|id| id.made_by).collect();
-        let action = Action { call, instance: self.instance.clone(), owner: self.mark.uid.clone() };
+        let action = Action { call, instance: self.instance.clone(), owner: self.mark.clone() };
         needs.into_iter().fold(Step::new(concern, summary, action).locking("instance"), Step::after)
     }
 
@@ -79,8 +79,8 @@ impl<'a> Planner<'a> {
         let mut call = Call::new("CreateLoadBalancer", params).noting(facts);
         if let Some(old) = self.instance.get() {
             let (summary, new) = (format!("create CLB {name} in place of {old}"), Id::default());
-            (call.makes, call.succeeds) = (Some(("LoadBalancerId", new.clone())), Some(old.into()));
-            let action = Action { call, instance: new, owner: self.mark.uid.clone() };
+            (call.makes, call.is_successor) = (Some(("LoadBalancerId", new.clone())), true);
+            let action = Action { call, instance: new, owner: self.mark.clone() };
             self.plan.push(Step::new(Concern::Create, summary, action).beginning_replacement());
             return;
         }

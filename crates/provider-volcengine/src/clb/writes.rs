@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cloud_client::{Effect, Source};
+use cloud_client::{Effect, Orders, Source};
 use provider_sdk::{CloudError, ErrorKind, Facts, StepId};
 use serde_json::{Value, json};
 
-use super::{Clb, reads::Instances};
+use super::{Clb, Mark, reads::Instances};
 use crate::api::{FIRST_PAUSE, PATIENCE, Product};
 
 /// Behind a longer line of writes to one instance, an object goes back to the queue.
@@ -45,8 +45,8 @@ pub(crate) struct Call {
     /// The field of the reply that names what it makes.
     pub(super) makes: Option<(&'static str, Id)>,
     pub(super) facts: fn(&str) -> Facts,
-    /// The instance that the one which it orders is to replace.
-    pub(super) succeeds: Option<String>,
+    /// The instance that it orders is to replace another.
+    pub(super) is_successor: bool,
     is_on_instance: bool,
 }
 
@@ -59,7 +59,7 @@ impl Call {
             params,
             references: Vec::new(),
             makes: None,
-            succeeds: None,
+            is_successor: false,
             facts,
             is_on_instance: true,
         }
@@ -90,8 +90,7 @@ impl Call {
 pub(crate) struct Action {
     pub(super) call: Call,
     pub(super) instance: Id,
-    /// The UID of the object that the plan is for.
-    pub(super) owner: String,
+    pub(super) owner: Mark,
 }
 
 impl Clb {
@@ -123,13 +122,10 @@ impl Clb {
         })
     }
 
-    async fn order(&self, call: &Call, owner: &str) -> Result<Facts, CloudError> {
-        // Seeing the old instance must not count as seeing the one that is ordered.
-        let order = call.succeeds.as_deref().unwrap_or(owner);
-        let result = self.send(call, Some(self.orders.token(order))).await;
-        let mut facts = result.inspect_err(|error| self.orders.failed(order, error))?;
-        facts.is_successor = call.succeeds.is_some();
-        self.orders.accepted(owner);
+    async fn order(&self, call: &Call, owner: &Mark) -> Result<Facts, CloudError> {
+        let mut facts = self.send(call, Some(Orders::token(&owner.occasion, &call.params))).await?;
+        facts.is_successor = call.is_successor;
+        self.orders.accepted(&owner.uid);
         // The ID is stored at once. Provisioning takes longer than is worth waiting for.
         facts.is_pending = true;
         Ok(facts)

@@ -93,9 +93,9 @@ impl Claimant {
             ingress.record().unwrap_or_else(|| ingress.new_record()),
             Reader::new(&ingress.annotations),
         );
-        let object = format!("ingress/{}", ingress.key());
+
         Self {
-            mark: Mark { cluster: cluster.into(), uid: ingress.uid.clone(), object },
+            mark: Mark::of(&*ingress, cluster),
             recorded: record.id,
             replaces: record.replaces,
             is_held: record.held,
@@ -137,7 +137,7 @@ impl Claimant {
             found = by_id(self.instance_of_marked_listener(clb).await?.as_ref()).await?;
         }
         if let Some(instance) = found {
-            clb.has_appeared(&self.mark, self.replaces.as_ref());
+            clb.has_appeared(&self.mark);
             return Ok(Whereabouts::On(instance));
         }
         if clb.may_still_appear(&self.mark) {
@@ -174,7 +174,7 @@ impl Claimant {
         clb: &Clb,
         reading: Reading,
     ) -> Result<Option<Problem>, CloudError> {
-        let consents = Reader::new(&self.ingress.annotations).flag(&ALLOW_REPLACE) == Some(true);
+        let consents = self.ingress.allows_replacement();
         if !self.is_held || consents || self.ingress.deleting {
             return Ok(None);
         }

@@ -173,7 +173,7 @@ proptest! {
 
 #[test]
 fn old_rules_go_last_unless_the_new_ones_need_their_room() {
-    let mark = Mark { cluster: "c".into(), uid: "u".into(), object: "o".into() };
+    let mark = Mark::of(&provider_sdk::ServiceView::default(), "c");
     let rule = |number| rules::Rule { url: format!("/old{number}"), ..rules::Rule::default() };
     let (id, new) = (Id::known("id"), ["/a", "/b"].map(|url| (String::new(), url.to_owned())));
     for (count, start) in [

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
 use cloud_sim::{
@@ -21,6 +21,7 @@ impl Subject for Alibaba {
     const CHOICE_KEY: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-scheduler";
     const FIXED_EDIT: &str =
         "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-address-type=intranet";
+    const FIXED_DEFAULT: &str = "internet";
     const UNPROTECTED: &[&str] =
         &["service.beta.kubernetes.io/alibaba-cloud-loadbalancer-delete-protection=off"];
 
@@ -56,6 +57,10 @@ impl Subject for Alibaba {
 
     fn traffic(&self) -> &Traffic {
         self.traffic()
+    }
+
+    fn hide_new(&self, time: Duration) {
+        self.behave(|it| it.hidden_for = time);
     }
 
     fn buy(&self, number: u8) -> Machine {

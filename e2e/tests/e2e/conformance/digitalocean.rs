@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use cloud_sim::{Traffic, digitalocean::DigitalOcean};
 use e2e::World;
@@ -10,6 +10,8 @@ impl Subject for DigitalOcean {
     const NAME_KEY: &str = "service.beta.kubernetes.io/do-loadbalancer-name";
     const CHOICE_KEY: &str = "service.beta.kubernetes.io/do-loadbalancer-network";
     const FIXED_EDIT: &str = "type=REGIONAL";
+    const FIXED_DEFAULT: &str = "REGIONAL_NETWORK";
+    const HAS_TOKENS: bool = false;
 
     fn quick() -> Behaviour {
         quick()
@@ -34,6 +36,10 @@ impl Subject for DigitalOcean {
 
     fn traffic(&self) -> &Traffic {
         self.traffic()
+    }
+
+    fn hide_new(&self, time: Duration) {
+        self.behave(|it| it.new_stays_hidden = time);
     }
 
     fn buy(&self, number: u8) -> Machine {

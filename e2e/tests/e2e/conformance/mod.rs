@@ -3,10 +3,11 @@
 mod alibaba;
 mod digitalocean;
 mod life_cycles;
+mod orders;
 mod partings;
 mod volcengine;
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use anyhow::Result;
 use cloud_sim::Traffic;
@@ -34,6 +35,11 @@ macro_rules! conforms {
             }
 
             #[tokio::test]
+            async fn a_crash_neither_doubles_an_order_nor_undoes_a_publication() -> Result<()> {
+                orders::across_crashes::<$cloud>().await
+            }
+
+            #[tokio::test]
             async fn the_firewall_follows_node_ports() -> Result<()> {
                 life_cycles::firewall::<$cloud>().await
             }
@@ -53,8 +59,13 @@ pub(crate) trait Subject: Cloud {
     const CHOICE_KEY: &str;
     /// A `key=value` that needs another load balancer.
     const FIXED_EDIT: &str;
+    /// The value that takes it back.
+    const FIXED_DEFAULT: &str;
     /// Those without which a load balancer is protected from a replacement.
     const UNPROTECTED: &[&str] = &[];
+
+    /// Whether an order that is sent twice makes one load balancer.
+    const HAS_TOKENS: bool = true;
 
     fn quick() -> Self::Behaviour;
     /// A controller with all that it needs to manage its resource.
@@ -66,6 +77,8 @@ pub(crate) trait Subject: Cloud {
     /// The variables that hold the keys of another, empty account.
     fn other_account() -> Vec<(&'static str, &'static str)>;
     fn traffic(&self) -> &Traffic;
+    /// Keeps new load balancers out of the account's lists for this long.
+    fn hide_new(&self, time: Duration);
 
     fn buy(&self, number: u8) -> Machine;
     fn destroy(&self, machine: &Machine);

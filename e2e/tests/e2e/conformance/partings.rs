@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Balancer, Subject, life_cycles::join};
 use crate::{checked::Checked, scene::annotations};
 
-async fn annotate<C: Subject>(world: &World<C>, pairs: &[&str]) -> Result<Value> {
+pub(super) async fn annotate<C: Subject>(world: &World<C>, pairs: &[&str]) -> Result<Value> {
     let patch = json!({"metadata": {"annotations": annotations(pairs)}});
     world.cluster.patch(Service, "web", patch).await
 }
@@ -23,7 +23,7 @@ async fn serve<C: Subject>(world: &World<C>, pairs: &[&str]) -> Result<Balancer>
 }
 
 /// The load balancer at the Service's address, which must be whole.
-async fn published<C: Subject>(world: &World<C>) -> Result<Balancer> {
+pub(super) async fn published<C: Subject>(world: &World<C>) -> Result<Balancer> {
     let status = world.cluster.get(Service, "web").await?["status"].take();
     let (address, all) =
         (text(&status["loadBalancer"]["ingress"][0]["ip"]), world.cloud.balancers());
@@ -32,7 +32,7 @@ async fn published<C: Subject>(world: &World<C>) -> Result<Balancer> {
     whole.cloned().with_context(|| format!("{address:?} does not serve; there are {all:?}"))
 }
 
-async fn is_settled<C: Subject>(world: &World<C>) -> Result<bool> {
+pub(super) async fn is_settled<C: Subject>(world: &World<C>) -> Result<bool> {
     let service = world.cluster.get(Service, "web").await?;
     let record = text(&service["metadata"]["annotations"]["hawser/applied"]);
     let is_ready = service["status"]["conditions"][0]["reason"] == "Ready";

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
 use cloud_sim::{
@@ -22,10 +22,11 @@ impl Subject for Volcengine {
     const CHOICE_KEY: &str = "service.beta.kubernetes.io/volcengine-loadbalancer-scheduler";
     const FIXED_EDIT: &str =
         "service.beta.kubernetes.io/volcengine-loadbalancer-address-type=PRIVATE";
+    const FIXED_DEFAULT: &str = "PUBLIC";
 
     /// Every change still leaves its parent busy for a moment.
     fn quick() -> Behaviour {
-        Behaviour { busy_for: std::time::Duration::from_millis(20), ..Behaviour::quick() }
+        Behaviour { busy_for: Duration::from_millis(20), ..Behaviour::quick() }
     }
 
     fn launch(world: &World<Self>, controller: &str) -> Result<Launch> {
@@ -50,6 +51,10 @@ impl Subject for Volcengine {
 
     fn traffic(&self) -> &Traffic {
         self.traffic()
+    }
+
+    fn hide_new(&self, time: Duration) {
+        self.behave(|it| it.hidden_for = time);
     }
 
     fn buy(&self, number: u8) -> Machine {

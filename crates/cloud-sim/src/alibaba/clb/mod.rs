@@ -4,6 +4,8 @@ pub(super) mod domains;
 pub(super) mod groups;
 pub(super) mod listeners;
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -98,6 +100,7 @@ pub(super) fn list(account: &mut Account, request: &Request) -> Answer {
         "Address AddressIPVersion AddressType NetworkType ResourceGroupId VSwitchId VpcId";
     let found = account.clbs.values().filter(|clb| {
         admits(&ids, &clb["LoadBalancerId"])
+            && !(ids.is_empty() && account.hides(clb, request))
             && admits(&names, &clb["LoadBalancerName"])
             && tags::match_all(clb, &tags)
             && request.selects(clb, filters)
@@ -127,7 +130,9 @@ pub(super) fn create(account: &mut Account, request: &Request) -> Answer {
     vpc::check_room(account, text(&fields["VSwitchId"]))?;
     let shown = "Address AddressIPVersion LoadBalancerId LoadBalancerName NetworkType \
                  ResourceGroupId VSwitchId VpcId";
-    Ok(pick(&put(account, &fields), shown))
+    let clb = put(account, &fields);
+    account.ordered_at.insert(text(&clb["LoadBalancerId"]).into(), Instant::now());
+    Ok(pick(&clb, shown))
 }
 
 pub(super) fn delete(account: &mut Account, request: &Request) -> Answer {

@@ -3,6 +3,8 @@
 pub(super) mod groups;
 pub(super) mod listeners;
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -84,6 +86,7 @@ pub(super) fn list(account: &mut Account, request: &Request) -> Answer {
     let filters = "AddressIpVersion AddressType DNSName LoadBalancerStatus ResourceGroupId";
     let found = account.nlbs.values().filter(|nlb| {
         admits(ids, &nlb["LoadBalancerId"])
+            && !(ids.is_empty() && account.hides(nlb, request))
             && admits(names, &nlb["LoadBalancerName"])
             && admits(vpcs, &nlb["VpcId"])
             && tags::match_all(nlb, tags)
@@ -132,6 +135,7 @@ pub(super) fn create(account: &mut Account, request: &Request) -> Answer {
     merge(&mut fields, &json!({"ZoneMappings": zones, "Tags": tags::sent(request)?}));
     let nlb = filled(account, &fields);
     let id = text(&nlb["LoadBalancerId"]).to_owned();
+    account.ordered_at.insert(id.clone(), Instant::now());
     jobs::provision(account, request, &id, nlb);
     // The small b is the API's own.
     Ok(json!({"LoadbalancerId": id}))

@@ -13,7 +13,7 @@ mod security;
 use std::{sync::Arc, time::Duration};
 
 use provider_sdk::{
-    Change, Concern, Diff, Facts, Ingress, IpMode, Parting, Problem, State, Step, StepId,
+    Change, Concern, Diff, Facts, Ingress, IpMode, Parting, Problem, Record, State, Step, StepId,
     annotations::ALLOW_REPLACE,
 };
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ use super::{
     ownership::{self, Holding},
 };
 use crate::{
-    annotations::{CERTIFICATE, EXTERNAL_IP_TYPE, as_typed},
+    annotations::{CERTIFICATE, EXTERNAL_IP_TYPE, ID, as_typed},
     config::Cluster,
 };
 
@@ -50,6 +50,7 @@ pub(super) fn diff(
         root: None,
         scope: Arc::new(Scope {
             owner: service.uid.clone(),
+            occasion: Record::of(service).unwrap_or_else(|| Record::new(service)).occasion(),
             kind: names.kind,
             ids: Default::default(),
         }),
@@ -176,6 +177,9 @@ impl<'a> Planner<'a> {
             .label(ID_LABEL, Some(&instance.id))
             .label(HASH_LABEL, None);
         self.diff.state = self.serving(instance, spec);
+        if replacement.is_none() {
+            self.report_leftovers();
+        }
         match (spec, replacement) {
             (Some(spec), _) => {
                 self.align_instance(instance, spec);
@@ -191,6 +195,16 @@ impl<'a> Planner<'a> {
             }
         }
         self.decide_gates(desired, spec.is_some());
+    }
+
+    /// They are protected, and that is lifted only when the Service goes.
+    fn report_leftovers(&mut self) {
+        for Instance { id, .. } in self.layout.leftovers.iter().map(|it| &**it) {
+            let message = format!(
+                "{id} was also made for the Service, does not serve it, and is billed until the Service is deleted"
+            );
+            self.report(Problem::warning(ID.key, message).with_reason("LoadBalancerLeftOver"));
+        }
     }
 
     /// What would stop the Service once its present instance had gone.

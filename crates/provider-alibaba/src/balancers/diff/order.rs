@@ -67,7 +67,7 @@ impl Planner<'_> {
             }
         };
         let effect = match self.layout.instance() {
-            Some(old) => Effect::OrderSuccessor(vswitches, old.id.clone()),
+            Some(_) => Effect::OrderSuccessor(vswitches),
             None => Effect::Order(vswitches),
         };
         let call = self.kind.call("CreateLoadBalancer", parameters, effect);

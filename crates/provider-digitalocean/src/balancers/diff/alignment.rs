@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use provider_sdk::{Change, Concern, Facts, Parting, Problem, RETAINED_TAG, Step, some_of};
+use provider_sdk::{Change, Concern, Facts, Parting, Problem, RETAINED_TAG, Record, Step, some_of};
 
 use super::{NO_BACKENDS, Planner, delete};
 use crate::{
@@ -161,17 +161,22 @@ impl Planner<'_> {
         self.diff.plan.push(step.changing(changes).locking(&balancer.id));
     }
 
-    /// Two under the Service's own name come from a create that landed twice. Any other leftover
-    /// once served, and DNS may still point at it.
+    /// Two that were made together come from a create that landed twice, and a later one with a
+    /// successor's name from a replacement that was given up. Any other leftover once served, and DNS
+    /// may still point at it.
     pub(super) fn tidy_leftovers(&mut self, balancer: &Balancer) {
-        let claimant = Claimant::of(&self.observed.service);
+        let service = &self.observed.service;
+        let claimant = Claimant::of(service);
+        let is_made = claimant.made(balancer) || Record::of(service).is_some_and(|it| it.made);
         for leftover in &self.observed.leftovers {
-            let is_twin = claimant.made(balancer)
+            let is_twin = is_made && were_made_together(balancer, leftover);
+            let is_given_up = leftover.shape.name.ends_with(ownership::SUCCESSOR)
+                && leftover.created_at >= balancer.created_at;
+            if (is_twin || is_given_up)
                 && claimant.made(leftover)
                 && !claimant.publishes(leftover)
-                && were_made_together(balancer, leftover)
-                && claimant.recorded.as_ref() == Some(&balancer.id);
-            if is_twin {
+                && claimant.recorded.as_ref() == Some(&balancer.id)
+            {
                 self.diff.plan.push(delete(leftover, "", Facts::default()));
             } else {
                 let message = format!(

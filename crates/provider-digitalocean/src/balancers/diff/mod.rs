@@ -168,6 +168,7 @@ impl<'a> Planner<'a> {
     fn note_identity(&mut self, balancer: &Balancer) {
         let service = &self.observed.service;
         let mut facts = std::mem::take(&mut self.diff.facts).holding(Some(&balancer.id));
+        facts.is_made = ownership::Claimant::of(service).made(balancer);
         let typed = service.annotations.get(ID.key).filter(|text| !text.trim().is_empty());
         match ownership::pointer(service) {
             // What the user typed stays, with its error, until they mend it.

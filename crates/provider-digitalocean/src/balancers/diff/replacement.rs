@@ -18,7 +18,8 @@ impl Planner<'_> {
             leftovers.iter().find(|it| it.shape.name == name && it.created_at >= old.created_at)
         {
             if compare::fixed(made, spec).is_empty() {
-                let facts = Facts::default().holding(Some(&made.id)).annotate(ID.key, &made.id);
+                let mut facts = Facts::default().holding(Some(&made.id)).annotate(ID.key, &made.id);
+                facts.is_made = true;
                 self.diff.hand_over(facts);
             } else {
                 self.diff.plan.push(delete(made, "", Facts::default()));

@@ -47,7 +47,7 @@ fn scene(groups: &Groups, limit: usize) -> (Vec<Pool>, Survey) {
 }
 
 fn steps(pools: &[Pool], survey: &Survey) -> Vec<String> {
-    let mark = Mark { cluster: "c".into(), uid: "u".into(), object: "o".into() };
+    let mark = Mark::of(&provider_sdk::ServiceView::default(), "c");
     let mut planner = Planner::new(&mark, Some("clb-1"));
     planner.align_members(pools, survey);
     planner
