@@ -42,6 +42,12 @@ pub(crate) fn controllers(shipped: &[Value]) -> Vec<User> {
     of_kind(shipped, "Deployment").map(user).collect()
 }
 
+/// For a vendor's CCM in the benchmark. It may do nothing until it is bound to a role.
+pub(crate) fn vendor() -> User {
+    let (key, name) = ("vendor".into(), format!("{ACCOUNT}vendor"));
+    User { key, name, group: "system:serviceaccounts:kube-system" }
+}
+
 pub(crate) fn kubeconfig(folder: &Path, key: &str) -> PathBuf {
     folder.join(format!("{key}.kubeconfig"))
 }

@@ -53,7 +53,9 @@ impl Site {
             // No controller runs that would make service accounts or lift the not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ];
-        Self { address: Ipv4Addr::LOCALHOST, users: access::controllers(shipped), flags }
+        let mut users = access::controllers(shipped);
+        users.push(access::vendor());
+        Self { address: Ipv4Addr::LOCALHOST, users, flags }
     }
 }
 
@@ -146,7 +148,11 @@ impl Cluster {
         Ok(())
     }
 
-    fn path(&self, kind: Kind) -> String {
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub(crate) fn path(&self, kind: Kind) -> String {
         let own = |api: &str, plural: &str| format!("{api}/namespaces/{}/{plural}", self.namespace);
         match kind {
             Kind::Node => "/api/v1/nodes".into(),

@@ -11,6 +11,8 @@ use rustix::process::Signal;
 
 use crate::{eventually, process::Process, until, web};
 
+/// Names the folder of the binaries, if they are not the ones beside the harness.
+const BINARIES: &str = "HAWSER_BINARIES";
 /// The variables that keep a controller from a real cloud: whole URLs, then hosts with ports.
 const URLS: [&str; 5] = [
     "DO_OVERRIDE_URL",
@@ -44,10 +46,17 @@ impl Launch {
     /// Nothing is inherited, and every address that has a default is set to loopback.
     pub fn new(name: &str, cloud_url: &str, logs: &Path) -> Result<Self> {
         let own = std::env::current_exe()?;
-        let binary =
-            own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|it| it.is_file());
-        let mut command =
-            Command::new(binary.with_context(|| format!("{name} is not built; use cargo xtask"))?);
+        let folders = match std::env::var_os(BINARIES) {
+            Some(folder) => vec![PathBuf::from(folder)],
+            None => own.ancestors().skip(1).take(2).map(Path::to_owned).collect(),
+        };
+        let binary = folders.iter().map(|folder| folder.join(name)).find(|it| it.is_file());
+        let binary = binary.with_context(|| format!("{name} is not built; use cargo xtask"))?;
+        Self::of(&binary, name, cloud_url, logs)
+    }
+
+    pub(crate) fn of(binary: &Path, name: &str, cloud_url: &str, logs: &Path) -> Result<Self> {
+        let mut command = Command::new(binary);
         command.env_clear().env("METRICS_ADDR", "127.0.0.1:0");
         command.envs(cloud_variables(cloud_url));
         let numbered = (1..)
@@ -147,6 +156,10 @@ impl Controller {
 
     pub fn signal(&mut self, signal: Signal) -> Result<()> {
         self.0.signal(signal)
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.0.id()
     }
 
     pub fn has_exited(&mut self) -> bool {

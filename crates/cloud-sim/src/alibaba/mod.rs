@@ -209,6 +209,11 @@ impl Alibaba {
         self.cloud.lock().calls.clone()
     }
 
+    /// The calls after the first `known` ones.
+    pub fn calls_after(&self, known: usize) -> Vec<Call> {
+        self.cloud.lock().calls.iter().skip(known).cloned().collect()
+    }
+
     /// Every call to the metadata service, oldest first, without its reply.
     pub fn metadata_calls(&self) -> Vec<Call> {
         self.cloud.lock().metadata.calls.clone()

@@ -124,6 +124,11 @@ impl DigitalOcean {
         self.cloud.lock().calls.clone()
     }
 
+    /// The calls after the first `known` ones.
+    pub fn calls_after(&self, known: usize) -> Vec<Call> {
+        self.cloud.lock().calls.iter().skip(known).cloned().collect()
+    }
+
     /// Adds a droplet, or replaces the one with its ID. Fields that it lacks are filled in.
     pub fn put_droplet(&self, droplet: Value) {
         droplets::put(&mut self.cloud.lock().ours, droplet);
