@@ -6,6 +6,7 @@
 
 mod access;
 pub mod assets;
+pub mod bench;
 mod cluster;
 mod controller;
 pub mod departures;

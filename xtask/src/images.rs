@@ -37,8 +37,15 @@ struct Origin {
     created: String,
 }
 
-/// Builds the images of these controllers, or of all, and returns the folder of the archives.
-pub(crate) fn build(names: &[String], target: Option<&str>) -> Result<PathBuf> {
+/// The release binaries that go into the images.
+pub(crate) struct Binaries {
+    pub(crate) folder: PathBuf,
+    target: String,
+    packages: Vec<Package>,
+}
+
+/// Builds these controllers, or all.
+pub(crate) fn binaries(names: &[String], target: Option<&str>) -> Result<Binaries> {
     let metadata = output(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
     let Workspace { packages: mut controllers, target_directory } =
         serde_json::from_str(&metadata)?;
@@ -47,8 +54,7 @@ pub(crate) fn build(names: &[String], target: Option<&str>) -> Result<PathBuf> {
     if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
         bail!("{unknown:?} is not a controller; use {}", known.join(", "));
     }
-    let chosen: Vec<_> =
-        controllers.iter().filter(|it| names.is_empty() || names.contains(&it.name)).collect();
+    let is_chosen = |it: &Package| names.is_empty() || names.contains(&it.name);
     let target = match target {
         Some(target) => target.to_owned(),
         None if cfg!(target_os = "linux") => format!("{}-unknown-linux-gnu", env::consts::ARCH),
@@ -62,15 +68,22 @@ pub(crate) fn build(names: &[String], target: Option<&str>) -> Result<PathBuf> {
     build.args(["build", "--release", "--locked", "--target", &target]);
     // Selecting every package gives the same features, and so the same binary, whichever are built.
     build.args(known.iter().flat_map(|name| ["--package", name]));
-    build.args(chosen.iter().flat_map(|it| ["--bin", &it.name]));
+    build.args(controllers.iter().filter(|it| is_chosen(it)).flat_map(|it| ["--bin", &it.name]));
     run(build
         .env("CARGO_ENCODED_RUSTFLAGS", rustflags(&target_directory)?)
         .env("CARGO_INCREMENTAL", "0"))?;
+    controllers.retain(is_chosen);
+    let folder = target_directory.join(&target).join("release");
+    Ok(Binaries { folder, target, packages: controllers })
+}
 
+/// Builds the images of these controllers, or of all, and returns the folder of the archives.
+pub(crate) fn build(names: &[String], target: Option<&str>) -> Result<PathBuf> {
+    let Binaries { folder: built, target, packages } = binaries(names, target)?;
     let (origin, folder) = (Origin::read()?, root().join("target/images"));
     fs::create_dir_all(&folder)?;
-    for controller in chosen {
-        let binary = target_directory.join(&target).join("release").join(&controller.name);
+    for controller in &packages {
+        let binary = built.join(&controller.name);
         let archive = image(controller, &binary, &target, &origin)?.archive()?;
         let (name, size) = (&controller.name, archive.bytes.len());
         let mebibytes = size as f64 / f64::from(1 << 20);

@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's tasks. It stays small so that it builds in seconds, and leaves
 //! the work to cargo and to the `lab` binary of the e2e crate.
 
+mod bench;
 mod cargo;
 mod images;
 
@@ -53,6 +54,8 @@ enum Task {
         #[arg(long, value_name = "TRIPLE")]
         target: Option<String>,
     },
+    /// Measure release binaries, and the vendors' CCMs beside them
+    Bench(bench::Options),
     /// Check formatting, and run clippy on all targets with warnings denied
     Lint,
     /// Rewrite the generated pages under docs/
@@ -70,6 +73,7 @@ fn main() -> Result<()> {
         Task::Test { full: false, arguments } => test(&arguments),
         Task::Test { full: true, arguments } => test_full(&arguments),
         Task::Images { names, target } => images::build(&names, target.as_deref()).map(drop),
+        Task::Bench(options) => bench::run(&options),
         Task::Lint => {
             run(cargo().args(["fmt", "--all", "--check"]))?;
             let targets = ["--workspace", "--all-targets", "--test", "full"];

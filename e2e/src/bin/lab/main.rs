@@ -23,6 +23,7 @@ enum Task {
         full: bool,
     },
     Docs,
+    Bench(e2e::bench::Options),
 }
 
 fn main() -> Result<()> {
@@ -36,6 +37,7 @@ fn main() -> Result<()> {
             }
             Ok(())
         }
+        Task::Bench(options) => tokio::runtime::Runtime::new()?.block_on(e2e::bench::run(&options)),
         Task::Docs => e2e::docs::pages()?
             .into_iter()
             .try_for_each(|(path, page)| Ok(std::fs::write(path, page)?)),

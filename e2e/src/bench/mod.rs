@@ -1,0 +1,105 @@
+//! `cargo xtask bench`: Hawser and the vendors' CCMs through the same scenarios. The tests run
+//! some of them too, for their call counts.
+
+mod alibaba;
+mod arena;
+mod chart;
+mod contender;
+mod digitalocean;
+mod load;
+mod meter;
+mod report;
+mod scale;
+mod scenarios;
+mod switching;
+mod webhook;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+pub use arena::{Arena, Venue};
+use cloud_sim::{alibaba::Alibaba, digitalocean::DigitalOcean};
+pub use contender::Contender;
+use contender::Peer;
+use futures::future::try_join_all;
+pub use meter::Sample;
+use report::Report;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long = "peer")]
+    peers: Vec<PathBuf>,
+    #[arg(long)]
+    runs: u16,
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    #[arg(required = true)]
+    suites: Vec<Suite>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Suite {
+    Digitalocean,
+    Alibaba,
+    Idle,
+    Memory,
+    Scale,
+    Webhook,
+    Switch,
+}
+
+/// Prints each result as it comes, and the tables at the end, also after a failure.
+pub async fn run(options: &Options) -> Result<()> {
+    let peers = options.peers.iter().map(|it| Peer::identify(it)).collect::<Result<Vec<_>>>()?;
+    let report = Report::default();
+    let outcome = async {
+        for suite in &options.suites {
+            suite.run(&peers, options.runs, &report).await?;
+        }
+        Ok(())
+    };
+    let outcome = outcome.await;
+    print!("{}", report.tables());
+    if let Some(path) = &options.chart {
+        std::fs::write(path, chart::draw(&report.rows()))?;
+    }
+    outcome
+}
+
+impl Suite {
+    async fn run(self, peers: &[Peer], runs: u16, report: &Report) -> Result<()> {
+        let (on_digitalocean, on_alibaba) =
+            (Contender::all::<DigitalOcean>(peers), Contender::all::<Alibaba>(peers));
+        // Contenders take turns, so that a change in the machine's load meets them all.
+        let turns = |all: &[Contender]| (0..runs).flat_map(|_| all.to_vec()).collect::<Vec<_>>();
+        match self {
+            Self::Digitalocean => {
+                for contender in turns(&on_digitalocean) {
+                    scenarios::on_digitalocean(contender, report).await?;
+                }
+            }
+            Self::Alibaba => {
+                for contender in turns(&on_alibaba) {
+                    scenarios::on_alibaba(contender, report).await?;
+                }
+            }
+            // Nothing here is timed, so all wait together.
+            Self::Idle => {
+                let all = turns(&on_digitalocean).into_iter();
+                try_join_all(all.map(|it| scenarios::idle(it, report))).await?;
+            }
+            Self::Memory => scale::memory(&turns(&on_digitalocean), report).await?,
+            Self::Scale => {
+                for _ in 0..runs {
+                    scale::every_dimension(report).await?;
+                }
+            }
+            Self::Webhook => webhook::latency(runs, report).await?,
+            Self::Switch => {
+                switching::there_and_back::<DigitalOcean>(&on_digitalocean, report).await?;
+                switching::there_and_back::<Alibaba>(&on_alibaba, report).await?;
+            }
+        }
+        Ok(())
+    }
+}
