@@ -49,6 +49,13 @@ impl Endpoints {
         Changes { endpoints: self, slices: self.slices.subscribe(), pods: self.pods.subscribe() }
     }
 
+    /// The key of each slice's Service, starting with the slice that changed last.
+    pub fn latest_first(&self) -> Vec<String> {
+        let mut slices = self.slices.snapshot().to_vec();
+        slices.sort_by_key(|it| std::cmp::Reverse(it.origin.version));
+        slices.iter().map(|it| format!("{}/{}", it.origin.namespace, it.service)).collect()
+    }
+
     /// The endpoints that are ready, or that wait only for `gate`. A terminating one is out at once.
     pub fn of(&self, service: &ServiceView, gate: Option<&str>) -> Vec<Endpoint> {
         let mut counted = BTreeMap::new();

@@ -17,6 +17,20 @@ pub(crate) struct SliceView {
     pub(crate) service: String,
     pub(crate) ports: Vec<(String, u16)>,
     pub(crate) entries: Vec<Entry>,
+    pub(crate) origin: Origin,
+}
+
+/// Where and when a slice was written. By itself it is no change.
+pub(crate) struct Origin {
+    pub(crate) namespace: String,
+    /// A later write has a higher one on every known API server. It only orders work.
+    pub(crate) version: u64,
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(PartialEq)]
@@ -69,6 +83,13 @@ impl Trim for SliceView {
             service: slice.labels().get(SERVICE_LABEL).cloned().unwrap_or_default(),
             ports: ports.collect(),
             entries: slice.endpoints.iter().filter_map(entry).collect(),
+            origin: Origin {
+                namespace: slice.namespace().unwrap_or_default(),
+                version: slice
+                    .resource_version()
+                    .and_then(|it| it.parse().ok())
+                    .unwrap_or_default(),
+            },
         }
     }
 }

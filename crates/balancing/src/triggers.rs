@@ -1,6 +1,10 @@
 //! What puts an object in the queue.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use backends::{Changes, Endpoints};
 use controller_kit::{Change, Queue, burst};
@@ -24,7 +28,7 @@ impl<K: Kind> Reconciler<K> {
         let mut of_the_kind = self.kind.feed(queue).fuse();
         (&mut of_the_kind).now_or_never();
         // Objects that look settled are checked behind whatever somebody waits for.
-        for object in self.kind.cluster().objects.snapshot().iter().map(AsRef::as_ref) {
+        for object in self.latest_endpoints_first().iter().map(AsRef::as_ref) {
             match self.kind.duty(object) {
                 Some(Duty::Ensure) if Standing::of(object) != Standing::Edited => {
                     queue.sweep([object.key()])
@@ -69,6 +73,19 @@ impl<K: Kind> Reconciler<K> {
             on_gates,
             self.follow_endpoints(queue, endpoints)
         );
+    }
+
+    /// Every object. No watch reports endpoints that changed while nobody led, so a new leader
+    /// begins where they changed last.
+    fn latest_endpoints_first(&self) -> Vec<Arc<K::View>> {
+        let services = self.kind.cluster().endpoints.iter().flat_map(Endpoints::latest_first);
+        let mut ranks = HashMap::new();
+        for (rank, key) in services.flat_map(|it| self.kind.fronting(&it)).enumerate() {
+            ranks.entry(key).or_insert(rank);
+        }
+        let mut objects = self.kind.cluster().objects.snapshot().to_vec();
+        objects.sort_by_cached_key(|it| ranks.get(&it.key()).copied().unwrap_or(usize::MAX));
+        objects
     }
 
     /// A rollout changes a slice many times a second, so changes are gathered for a moment.
