@@ -16,6 +16,8 @@ use super::{
 
 pub(crate) struct Action {
     pub(super) call: Call,
+    /// Ever smaller parts of it, for a quota that has no room for the whole.
+    pub(super) smaller: Vec<Call>,
     pub(super) scope: Arc<Scope>,
     /// To be stored once the call has succeeded.
     pub(super) facts: Facts,
@@ -34,7 +36,7 @@ pub(super) struct Scope {
 impl Balancers {
     pub(super) async fn carry_out(
         &self,
-        Action { call, scope, facts }: Action,
+        Action { call, smaller, scope, facts }: Action,
     ) -> Result<Facts, CloudError> {
         let Call { product, action, mut parameters, effect } = call;
         fill_in(&mut parameters, &scope.ids.lock());
@@ -49,6 +51,9 @@ impl Balancers {
             Effect::Make(..) => api.create(product, action, sent).await,
             _ => api.write(product, action, sent).await,
         };
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Quota) {
+            self.fill_quota(smaller, &scope).await;
+        }
         match (&effect, &result) {
             (Effect::Members, Ok(_)) => self.layouts.members_changed(owner),
             _ => self.layouts.forget(owner),
@@ -78,6 +83,25 @@ impl Balancers {
             facts.is_pending = true;
         }
         Ok(facts)
+    }
+
+    /// Makes the first of the calls that the quota has room for. The step fails all the same, so
+    /// the Service says why backends are missing, and its next turn goes on.
+    async fn fill_quota(&self, calls: Vec<Call>, scope: &Scope) {
+        for Call { product, action, mut parameters, .. } in calls {
+            fill_in(&mut parameters, &scope.ids.lock());
+            match self
+                .account
+                .api
+                .write(product, action, parameters)
+                .await
+                .map(|it| field(&it, "JobId"))
+            {
+                Err(error) if error.kind() == ErrorKind::Quota => {}
+                Ok(job) if !job.is_empty() => return self.jobs.started(job, &scope.owner, action),
+                _ => return,
+            }
+        }
     }
 
     /// Orders the instance, in the first of `vswitches` that has a free address.

@@ -52,6 +52,15 @@ pub(super) struct WantedGroup {
     pub(super) holds_every_node: bool,
 }
 
+impl WantedGroup {
+    pub(super) fn pod_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.members.iter().flatten().filter_map(|member| match &member.target {
+            Target::Pod(pod) => Some(pod.ip),
+            _ => None,
+        })
+    }
+}
+
 #[derive(Hash)]
 pub(super) struct WantedMember {
     pub(super) target: Target,

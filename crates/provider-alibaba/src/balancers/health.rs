@@ -1,6 +1,6 @@
-//! What the listeners' health checks say of the pods whose gates wait for them.
+//! What the listeners' health checks say of the pods that wait for a gate, or are replaced.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeSet, net::IpAddr};
 
 use futures::future::join_all;
 use provider_sdk::{CloudError, ErrorKind};
@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use super::{
     attributes::HEALTH_ENABLED,
-    model::{Group, Kind, Listener, Server, field, items, number},
+    desire::Desired,
+    groups::WantedGroup,
+    model::{Group, Kind, Listener, Member, Server, field, items, number},
     observe::Layout,
 };
 use crate::api::Api;
@@ -50,18 +52,26 @@ impl Report {
     }
 }
 
-/// A report for each listener of the layout that checks one of the `waiting` addresses, at one call
-/// each. A call that fails must not keep backends from changing, so it is only reported.
+/// Whether the group has several pods, all of which are to make way for others.
+fn is_swapped(group: &Group, pods: &BTreeSet<IpAddr>) -> bool {
+    let leaves = |it: &Member| it.server.ip.parse().is_ok_and(|ip| !pods.contains(&ip));
+    !pods.is_empty() && group.members.len() > 1 && group.members.iter().all(leaves)
+}
+
+/// A report for each listener of the layout that checks a waiting pod or a group that is swapped,
+/// at one call each. A call that fails must not keep backends from changing, so it is only reported.
 pub(super) async fn read(
     api: &Api,
     kind: Kind,
     layout: &Layout,
-    waiting: &BTreeMap<IpAddr, String>,
+    desired: &Desired,
 ) -> Vec<Option<Report>> {
+    let pods = desired.groups.iter().flat_map(WantedGroup::pod_addresses).collect();
     let report = async |listener: &Listener| {
         let group = layout.groups.iter().find(|group| group.id == listener.group)?;
         let mut addresses = group.members.iter().filter_map(|it| it.server.ip.parse().ok());
-        if !(checks(kind, listener, group) && addresses.any(|ip| waiting.contains_key(&ip))) {
+        let has_waiting = addresses.any(|ip| desired.waiting.contains_key(&ip));
+        if !(checks(kind, listener, group) && (has_waiting || is_swapped(group, &pods))) {
             return None;
         }
         let (action, filter) = match kind {

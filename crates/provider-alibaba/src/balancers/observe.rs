@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{
     Balancers, access, clb,
     desire::{Desired, Spec, Tenancy},
-    groups::Target,
+    groups::WantedGroup,
     health::{self, Report},
     model::*,
     names::{Maker, Names, OWNER_TAG, SECURITY_GROUP_LABEL},
@@ -35,7 +35,7 @@ pub(crate) struct Observed {
     pub(super) layout: Layout,
     /// The ENI that has each pod's address, where one has.
     pub(super) enis: BTreeMap<IpAddr, String>,
-    /// For each listener, what it says of its members, if a gate waits for that.
+    /// For each listener, what it says of its members, if a gate or a swap depends on that.
     pub(super) health: Vec<Option<Report>>,
     /// The other Services that name the same instance.
     pub(super) tenants: BTreeSet<String>,
@@ -166,7 +166,7 @@ impl Balancers {
             let (layout, waiting) = (&observed.layout, &desired.waiting);
             self.layouts.remember(&service.uid, layout.clone(), !waiting.is_empty());
             observed.health =
-                health::read(&self.account.api, observed.names.kind, layout, waiting).await;
+                health::read(&self.account.api, observed.names.kind, layout, desired).await;
             observed.enis = self.enis(&observed.layout, desired, trusts_members).await?;
         } else {
             self.read_members(&mut observed, None).await?;
@@ -349,14 +349,8 @@ impl Balancers {
         let mut enis: BTreeMap<_, _> = by_eni
             .filter_map(|it| Some((it.server.ip.parse().ok()?, it.server.id.clone())))
             .collect();
-        let wanted = desired
-            .groups
-            .iter()
-            .filter(|group| !group.shape.holds_addresses)
-            .flat_map(|group| group.members.iter().flatten());
-        let pods = wanted.filter_map(|member| {
-            if let Target::Pod(pod) = &member.target { Some(pod.ip) } else { None }
-        });
+        let wanted = desired.groups.iter().filter(|group| !group.shape.holds_addresses);
+        let pods = wanted.flat_map(WantedGroup::pod_addresses);
         let unknown: BTreeSet<_> = pods.filter(|ip| !enis.contains_key(ip)).collect();
         let (v4, v6): (Vec<IpAddr>, Vec<_>) = unknown.into_iter().partition(IpAddr::is_ipv4);
         for (filter, addresses) in [("PrivateIpAddress", v4), ("Ipv6Address", v6)] {

@@ -1,6 +1,6 @@
 //! The members of groups.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, iter::successors, time::Duration};
 
 use provider_sdk::{Concern, Endpoint, Problem, Step, StepId, last_to_leave, some_of};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use crate::balancers::{
     calls::MemberChange,
     desire::Desired,
     groups::{Target, WantedGroup, WantedMember},
+    health::Health,
     model::{Group, Member, Server},
 };
 
@@ -121,6 +122,7 @@ impl Planner<'_> {
             .map(|it| (*it).clone())
             .collect();
 
+        removed.sort_by_key(|it| actual.is_some_and(|group| self.is_alive(group, &it.server)));
         let last_old = last_to_leave(&mut removed, mine.len(), added.len());
         let is_swap = !last_old.is_empty();
         let limit = self.kind.members_per_call();
@@ -129,19 +131,34 @@ impl Planner<'_> {
         } else {
             limit
         }));
+        let first = (!added.is_empty()).then(|| {
+            let mut step =
+                self.members_step(Concern::Backends, MemberChange::Add, &group.name, id, &added);
+            let halves = successors(Some(added.as_slice()), |it| it.get(..it.len() / 2));
+            let halves = halves.skip(1).take_while(|it| !it.is_empty());
+            step.action.smaller =
+                halves.map(|it| self.kind.change_members(MemberChange::Add, id, it)).collect();
+            self.push(step, made)
+        });
         let mut plan = |change, members: &[Member], after: Option<StepId>| {
-            let step = |batch| {
+            for batch in members.chunks(limit) {
                 let step = self.members_step(Concern::Backends, change, &group.name, id, batch);
-                self.push(step, made.into_iter().chain(after))
-            };
-            members.chunks(limit).map(step).collect::<Vec<_>>().first().copied()
+                self.push(step, made.into_iter().chain(after));
+            }
         };
-        let first = plan(MemberChange::Add, &added, None);
         plan(MemberChange::Add, &later_added, None);
         plan(MemberChange::Remove, &removed, None);
         plan(MemberChange::Remove, &last_old, first);
         plan(MemberChange::Reweigh, &reweighed, None);
         first
+    }
+
+    /// Whether a listener is known to call it healthy.
+    fn is_alive(&self, group: &Group, server: &Server) -> bool {
+        let reports = self.layout.listeners.iter().zip(&self.observed.health);
+        let mut own =
+            reports.filter(|(it, _)| it.group == group.id).filter_map(|(_, it)| it.as_ref());
+        own.any(|report| *report.of(server) == Health::Passing)
     }
 
     pub(super) fn members_step(

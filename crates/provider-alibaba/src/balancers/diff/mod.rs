@@ -112,7 +112,12 @@ impl<'a> Planner<'a> {
         Step::new(
             concern,
             summary,
-            Action { call, scope: self.scope.clone(), facts: Facts::default() },
+            Action {
+                call,
+                smaller: Vec::new(),
+                scope: self.scope.clone(),
+                facts: Facts::default(),
+            },
         )
         .locking(INSTANCE)
     }
