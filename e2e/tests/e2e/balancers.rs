@@ -210,7 +210,7 @@ async fn edits_land_in_place_and_a_refused_resize_holds_up_nothing_else() -> Res
 }
 
 #[tokio::test]
-async fn a_fixed_setting_waits_for_consent() -> Result<()> {
+async fn hazard_06_a_fixed_setting_waits_for_consent() -> Result<()> {
     let scene = Scene::with_nodes().await?;
     let _lb = scene.lb().start().await?;
     let old = scene.serve(&service("web", &[])).await?;
@@ -228,6 +228,7 @@ async fn a_fixed_setting_waits_for_consent() -> Result<()> {
         .await?;
     }
     assert_eq!(scene.cloud.balancers(), std::slice::from_ref(&old));
+    scene.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", old["ip"].clone()).await?;
 
     scene.annotate("web", &["hawser/allow-replace=true"]).await?;
     scene.event("web", "ReplacingLoadBalancer").await?;

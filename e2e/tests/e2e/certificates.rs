@@ -22,7 +22,7 @@ async fn is_annotated(scene: &Scene, id: &str) -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_users_choice_holds_and_its_renewal_is_followed() -> Result<()> {
+async fn hazard_28_the_users_choice_holds_and_its_renewal_is_followed() -> Result<()> {
     let (scene, _lb) = serving(&format!("certificate-id={SHOP}")).await?;
     let original = format!("certificate-id={BLOG}");
     scene.annotate("web", &[&original]).await?;

@@ -59,23 +59,6 @@ async fn a_console_rename_is_undone_when_the_service_gives_the_name() -> Result<
 }
 
 #[tokio::test]
-async fn makes_a_deleted_load_balancer_again_and_drops_the_dead_address_meanwhile() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
-    let old = scene.serve(&service("web", &["name=shop"])).await?;
-    scene.fail("POST", BALANCERS, usize::MAX, Mishap::Refuse(422, "not yet"));
-    scene.cloud.console("DELETE", &path_of(&old), Value::Null)?;
-    scene.sees(Service, "web", "/status/loadBalancer", json!({})).await?;
-    scene.cloud.heal();
-    assert!(scene.event("web", "LoadBalancerRecreated").await?.contains(text(&old["id"])));
-    let ready = scene.condition("web", "Ready").await?;
-    let new = scene.balancer_of("web").await?;
-    assert!(new["name"] == "shop" && new["ip"] != old["ip"]);
-    assert_eq!(ready["status"]["loadBalancer"]["ingress"][0]["ip"], new["ip"]);
-    Ok(())
-}
-
-#[tokio::test]
 async fn report_mode_tells_and_waits_while_the_cluster_is_still_followed() -> Result<()> {
     let scene = Scene::with_nodes().await?;
     let lb = scene.lb().flags("--drift=report").start().await?;

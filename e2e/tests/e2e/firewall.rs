@@ -62,7 +62,8 @@ async fn node_ports_open_and_close_with_their_services() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_shared_rule_goes_with_its_last_user_and_bad_input_never_widens_access() -> Result<()> {
+async fn hazard_25_a_shared_rule_goes_with_its_last_user_and_hazard_26_bad_input_never_widens_access()
+-> Result<()> {
     let scene = Scene::with_nodes().await?;
     let _lb = scene.lb().start().await?;
     let controller = firewall_controller(&scene, "--drift-period=300ms").start().await?;

@@ -12,6 +12,7 @@ mod conformance;
 mod docs;
 mod drift;
 mod firewall;
+mod hazards;
 mod leadership;
 mod manifests;
 mod monitoring;

@@ -68,7 +68,7 @@ async fn an_invalid_service_neither_adopts_nor_deletes() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_second_service_is_refused_and_inherits_when_the_first_goes() -> Result<()> {
+async fn hazard_02_a_second_service_is_refused_and_inherits_when_the_first_goes() -> Result<()> {
     let scene = Scene::with_nodes().await?;
     let _lb = scene.lb().flags("--drift-period=1h").start().await?;
     let balancer = scene.serve(&service("first", &[])).await?;
@@ -83,6 +83,9 @@ async fn a_second_service_is_refused_and_inherits_when_the_first_goes() -> Resul
     );
     scene.remove(Service, "copy").await?;
     assert_eq!(scene.cloud.balancers(), std::slice::from_ref(&balancer));
+    scene
+        .sees(Service, "first", "/status/loadBalancer/ingress/0/ip", balancer["ip"].clone())
+        .await?;
 
     scene.cluster.create(Service, &copy).await?;
     scene.condition("copy", "HeldByAnotherService").await?;

@@ -59,21 +59,6 @@ async fn a_twin_from_a_create_that_landed_twice_is_deleted_even_after_the_rename
 }
 
 #[tokio::test]
-async fn an_outage_during_sweeps_changes_no_service() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let lb = scene.lb().start().await?;
-    scene.serve(&service("web", &[])).await?;
-    let before = scene.cluster.get(Service, "web").await?;
-    for status in [401, 429, 500] {
-        scene.fail("", "/", usize::MAX, Mishap::Refuse(status, "no"));
-        lb.reconciles(2).await?;
-        scene.cloud.heal();
-    }
-    assert_eq!((scene.cluster.get(Service, "web").await?, scene.writes().len()), (before, 1));
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_busy_or_throttling_cloud_is_waited_for_without_a_warning() -> Result<()> {
     let scene = Scene::with_nodes().await?;
     let _lb = scene.lb().start().await?;
@@ -81,23 +66,6 @@ async fn a_busy_or_throttling_cloud_is_waited_for_without_a_warning() -> Result<
     scene.fail("PUT", BALANCERS, 1, Mishap::Refuse(403, "it processes previous actions"));
     assert_eq!(scene.serve(&service("web", &["name=shop"])).await?["name"], "shop");
     assert!(scene.warnings().await?.is_empty());
-    Ok(())
-}
-
-#[tokio::test]
-async fn services_over_the_quota_say_so_and_leave_nothing_behind() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.behave(|it| it.balancer_quota = 2);
-    let _lb = scene.lb().start().await?;
-    let names = ["a", "b", "c", "d", "e"];
-    for name in names {
-        scene.cluster.create(Service, &service(name, &[])).await?;
-        let outcome =
-            scene.condition(name, if name < "c" { "Ready" } else { "SyncFailed" }).await?;
-        assert_eq!(message(&outcome).contains("limit of load balancers"), name >= "c");
-    }
-    futures::future::try_join_all(names.map(|name| scene.remove(Service, name))).await?;
-    assert!(scene.cloud.balancers().is_empty());
     Ok(())
 }
 

@@ -74,6 +74,8 @@ pub struct Behaviour {
     pub backend_lag: Duration,
     /// How much longer a new backend goes without a health check, and so without traffic.
     pub health_delay: Duration,
+    /// Per product.
+    pub balancer_quota: usize,
     /// Per group.
     pub backend_quota: usize,
     /// Per table.
@@ -99,6 +101,7 @@ impl Default for Behaviour {
             health_second: Duration::from_secs(1),
             backend_lag: Duration::ZERO,
             health_delay: Duration::ZERO,
+            balancer_quota: usize::MAX,
             backend_quota: usize::MAX,
             route_quota: usize::MAX,
             failing_jobs: 0,

@@ -142,30 +142,6 @@ async fn a_burst_of_endpoint_changes_is_coalesced() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_full_quota_is_swapped_in_batches_and_the_group_is_never_empty() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.behave(|it| it.backend_quota = 4);
-    let _lb = scene.lb().flags(NO_SWEEP).start().await?;
-    scene.serve(&service("web", &[ENI])).await?;
-    scene.set_endpoints("web", &ready(many(1..=4))).await?;
-    has_members(&scene, &many(1..=4)).await?;
-    scene.set_endpoints("web", &ready(many(5..=8))).await?;
-    has_members(&scene, &many(5..=8)).await?;
-    let mut count = 0;
-    for call in scene
-        .cloud
-        .calls()
-        .iter()
-        .filter(|call| call.path.ends_with("BackendServers") && call.status == 200)
-    {
-        let batch = call.query["BackendServers"].matches("ServerId").count();
-        count = if call.path.contains("Add") { count + batch } else { count - batch };
-        assert!(count > 0);
-    }
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_pod_without_an_eni_is_named_with_its_node_and_joins_once_it_has_one() -> Result<()> {
     let scene = Scene::with_nodes().await?;
     let _lb = scene.lb().flags(NO_SWEEP).start().await?;
@@ -246,31 +222,8 @@ async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
 }
 
 #[tokio::test]
-async fn undoes_console_edits_and_makes_a_deleted_instance_again() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
-    let old = scene.serve(&service("web", &["scheduler=wrr", "delete-protection=off"])).await?;
-    scene.event("web", "EnsuredLoadBalancer").await?;
-    let at = json!({"LoadBalancerId": old["LoadBalancerId"], "ListenerPort": 80, "ListenerProtocol": "tcp"});
-    scene.cloud.console("slb", "DeleteLoadBalancerListener", at)?;
-    assert!(scene.event("web", "DriftRepaired").await?.contains("listener tcp:80"));
-    scene.cloud_sees("web", "", old.clone()).await?;
-
-    scene.cloud.console(
-        "slb",
-        "DeleteLoadBalancer",
-        json!({"LoadBalancerId": old["LoadBalancerId"]}),
-    )?;
-    scene.event("web", "LoadBalancerRecreated").await?;
-    scene.cloud_sees("web", "/Listeners/0/Status", json!("running")).await?;
-    let address = scene.balancer_of("web").await?["Address"].take();
-    assert_ne!(address, old["Address"]);
-    scene.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", address).await
-}
-
-#[tokio::test]
-async fn an_address_changes_only_with_consent_and_never_through_a_delete_protection() -> Result<()>
-{
+async fn hazard_06_an_address_changes_only_with_consent_and_never_through_a_delete_protection()
+-> Result<()> {
     let scene = Scene::with_nodes().await?;
     scene.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
     let _lb = scene.lb().start().await?;
@@ -288,7 +241,8 @@ async fn an_address_changes_only_with_consent_and_never_through_a_delete_protect
     has_members(&scene, &["i-node-a", "i-node-b"]).await?;
     scene.annotate("web", &["id", "address-type=intranet", "hawser/allow-replace=true"]).await?;
     says("is protected").await?;
-    assert_eq!(scene.balancer_of("web").await?["LoadBalancerId"], old["LoadBalancerId"]);
+    assert_eq!(scene.balancer_of("web").await?["Listeners"], old["Listeners"]);
+    scene.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", old["Address"].clone()).await?;
 
     scene.annotate("web", &["delete-protection=off"]).await?;
     scene.cloud_sees("web", "/AddressType", json!("intranet")).await?;

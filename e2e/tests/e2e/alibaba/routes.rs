@@ -206,33 +206,6 @@ async fn nodes_that_are_not_ours_are_left_alone_and_block_nothing() -> Result<()
 }
 
 #[tokio::test]
-async fn a_route_follows_its_range_to_another_instance_or_node() -> Result<()> {
-    let scene = Scene::new(Behaviour::quick()).await?;
-    join(&scene, 1..=2).await?;
-    buy(&scene, 3..=4);
-    let first = controller(&scene, Value::Null)?.start().await?;
-    has_routes(&scene, [own(1), own(2)]).await?;
-
-    let mut reborn = worker(1);
-    reborn["spec"]["providerID"] = json!("alicloud://cn-hangzhou.i-w3");
-    scene.cluster.delete(Node, "w1").await?;
-    scene.cluster.create(Node, &reborn).await?;
-    is_routed(&scene, "w1", true).await?;
-    let moved = "vtb-main 172.20.1.0/24 i-w3".to_owned();
-    assert_eq!(routes(&scene), [moved.clone(), own(2)].into());
-    first.stop().await?;
-
-    let mut heir = worker(4);
-    heir["spec"]["podCIDRs"] = json!(["172.20.2.0/24"]);
-    scene.remove(Node, "w2").await?;
-    scene.cluster.create(Node, &heir).await?;
-    let _second = controller(&scene, Value::Null)?.start().await?;
-    is_routed(&scene, "w4", true).await?;
-    assert_eq!(routes(&scene), [moved, "vtb-main 172.20.2.0/24 i-w4".into()].into());
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_sweep_restores_a_route_and_removes_a_blackhole() -> Result<()> {
     let scene = Scene::new(Behaviour::quick()).await?;
     join(&scene, 1..=3).await?;

@@ -16,6 +16,21 @@ fn rules(cloud: &Alibaba) -> Vec<Value> {
     items(&cloud.state()["security_groups"][0]["Permissions"]).to_vec()
 }
 
+/// The CLBs, and then the NLBs.
+pub(crate) fn instances(state: &Value) -> impl Iterator<Item = &Value> {
+    items(&state["clbs"]).iter().chain(items(&state["nlbs"]))
+}
+
+/// The members of a CLB's groups, or of those that an NLB's listeners lead to.
+pub(crate) fn servers(state: &Value, instance: &Value) -> Vec<Value> {
+    let is_used = |group: &&Value| {
+        items(&instance["Listeners"]).iter().any(|it| it["ServerGroupId"] == group["ServerGroupId"])
+    };
+    let of_nlb = items(&state["server_groups"]).iter().filter(is_used).map(|it| &it["Servers"]);
+    let of_clb = items(&instance["VServerGroups"]).iter().map(|it| &it["BackendServers"]);
+    of_clb.chain(of_nlb).flat_map(items).cloned().collect()
+}
+
 impl Subject for Alibaba {
     const NAME_KEY: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-name";
     const CHOICE_KEY: &str = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-scheduler";
@@ -81,21 +96,18 @@ impl Subject for Alibaba {
     }
 
     fn balancers(&self) -> Vec<Balancer> {
-        let balancer = |it: &Value| {
-            let members =
-                items(&it["VServerGroups"]).iter().flat_map(|it| items(&it["BackendServers"]));
-            Balancer {
-                id: text(&it["LoadBalancerId"]).into(),
-                name: text(&it["LoadBalancerName"]).into(),
-                address: text(&it["Address"]).into(),
-                ports: items(&it["Listeners"])
-                    .iter()
-                    .filter_map(|it| it["ListenerPort"].as_u64())
-                    .collect(),
-                backends: members.map(|it| text(&it["ServerId"]).into()).collect(),
-            }
+        let state = self.state();
+        let balancer = |it: &Value| Balancer {
+            id: text(&it["LoadBalancerId"]).into(),
+            name: text(&it["LoadBalancerName"]).into(),
+            address: it["DNSName"].as_str().unwrap_or(text(&it["Address"])).into(),
+            ports: items(&it["Listeners"])
+                .iter()
+                .filter_map(|it| it["ListenerPort"].as_u64())
+                .collect(),
+            backends: servers(&state, it).iter().map(|it| text(&it["ServerId"]).into()).collect(),
         };
-        items(&self.state()["clbs"]).iter().map(balancer).collect()
+        instances(&state).map(balancer).collect()
     }
 
     fn has_retained(&self) -> bool {
@@ -103,17 +115,34 @@ impl Subject for Alibaba {
     }
 
     fn remove_listener(&self, balancer: &Balancer, port: u16) -> Result<()> {
+        if balancer.id.starts_with("nlb-") {
+            let all =
+                self.console("nlb", "ListListeners", json!({"LoadBalancerIds": [balancer.id]}))?;
+            let listener = items(&all["Listeners"]).iter().find(|it| it["ListenerPort"] == port);
+            let id = json!({"ListenerId": listener.context("no listener")?["ListenerId"]});
+            return Ok(self.console("nlb", "DeleteListener", id).map(drop)?);
+        }
         let at =
             json!({"LoadBalancerId": balancer.id, "ListenerPort": port, "ListenerProtocol": "tcp"});
         Ok(self.console("slb", "DeleteLoadBalancerListener", at).map(drop)?)
     }
 
     fn delete_balancer(&self, balancer: &Balancer) -> Result<()> {
-        let unprotected = json!({"LoadBalancerId": balancer.id, "DeleteProtection": "off"});
-        self.console("slb", "SetLoadBalancerDeleteProtection", unprotected)?;
-        Ok(self
-            .console("slb", "DeleteLoadBalancer", json!({"LoadBalancerId": balancer.id}))
-            .map(drop)?)
+        let id = &balancer.id;
+        let (product, action, unprotected) = match id.starts_with("nlb-") {
+            true => (
+                "nlb",
+                "UpdateLoadBalancerProtection",
+                json!({"LoadBalancerId": id, "DeletionProtectionEnabled": false}),
+            ),
+            false => (
+                "slb",
+                "SetLoadBalancerDeleteProtection",
+                json!({"LoadBalancerId": id, "DeleteProtection": "off"}),
+            ),
+        };
+        self.console(product, action, unprotected)?;
+        Ok(self.console(product, "DeleteLoadBalancer", json!({"LoadBalancerId": id})).map(drop)?)
     }
 
     fn open_ports(&self) -> BTreeSet<u16> {

@@ -17,7 +17,7 @@ const ROUTING: &str = "--cluster-cidr=172.20.0.0/16 --route-reconciliation-perio
 const SWEEPING: &str = "--drift-period=200ms";
 
 /// Waits until `read` gives `wanted`.
-async fn becomes<T: PartialEq + Debug>(wanted: T, read: impl Fn() -> T) -> Result<()> {
+pub(crate) async fn becomes<T: PartialEq + Debug>(wanted: T, read: impl Fn() -> T) -> Result<()> {
     eventually(async || {
         let found = read();
         ensure!(found == wanted, "{found:?} should be {wanted:?}");
@@ -41,7 +41,7 @@ async fn restart<C: Subject>(world: &World<C>, old: Controller, new: Launch) -> 
 }
 
 /// As a kubelet registers it.
-fn joining(machine: &Machine, pod_range: &str) -> Value {
+pub(crate) fn joining(machine: &Machine, pod_range: &str) -> Value {
     json!({
         "metadata": {"name": machine.name},
         "spec": {

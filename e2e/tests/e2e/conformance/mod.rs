@@ -1,6 +1,6 @@
 //! The same life cycles on every cloud. A cloud joins with a [`Subject`] and a line below.
 
-mod alibaba;
+pub(crate) mod alibaba;
 mod digitalocean;
 mod life_cycles;
 mod orders;
@@ -12,6 +12,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 use anyhow::Result;
 use cloud_sim::Traffic;
 use e2e::{Cloud, Launch, World};
+pub(crate) use life_cycles::{becomes, joining};
 
 macro_rules! conforms {
     ($module:ident: $cloud:ty) => {

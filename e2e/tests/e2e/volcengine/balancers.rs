@@ -179,7 +179,8 @@ async fn source_ranges_guard_a_listener_from_its_first_moment_and_leave_no_list_
 }
 
 #[tokio::test]
-async fn a_fixed_setting_waits_for_consent_and_for_a_successor_that_can_exist() -> Result<()> {
+async fn hazard_06_a_fixed_setting_waits_for_consent_and_for_a_successor_that_can_exist()
+-> Result<()> {
     let scene = Scene::with_nodes().await?;
     let _lb = scene.lb().start().await?;
     let old = scene.serve(&service("web", 80, &[])).await?;
@@ -189,6 +190,9 @@ async fn a_fixed_setting_waits_for_consent_and_for_a_successor_that_can_exist() 
     scene.says("web", "InvalidSettings", "has no subnet subnet-none").await?;
     scene.annotate("web", &["subnet-id", "id=clb-none"]).await?;
     scene.says("web", "InvalidSettings", "there is no CLB clb-none").await?;
+    scene
+        .sees(Service, "web", "/status/loadBalancer/ingress/0/ip", old["EipAddress"].clone())
+        .await?;
     assert_eq!(scene.all("clbs"), [old]);
 
     scene.annotate("web", &["id"]).await?;

@@ -7,7 +7,7 @@ use super::ingress_scene::*;
 const CLASSES: &str = "/apis/networking.k8s.io/v1/ingressclasses";
 
 #[tokio::test]
-async fn an_ingress_keeps_its_address_through_edits_and_mistakes() -> Result<()> {
+async fn hazard_21_an_ingress_outlives_edits_mistakes_and_its_class() -> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let class = json!({"metadata": {"name": "clb"}, "spec": {"controller": "example.com/any"}});
     shop.cluster.send("POST", CLASSES, &class).await?;

@@ -5,21 +5,26 @@ use rcgen::generate_simple_self_signed;
 use super::ingress_scene::*;
 
 /// A certificate and its key, in PEM.
-fn issue() -> [String; 2] {
+pub(super) fn issue() -> [String; 2] {
     let issued = generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     [issued.cert.pem(), issued.signing_key.serialize_pem()]
 }
 
-fn holding([chain, key]: &[String; 2]) -> Value {
+pub(super) fn holding([chain, key]: &[String; 2]) -> Value {
     json!({"stringData": {"tls.crt": chain, "tls.key": key}})
 }
 
-fn naming(id: &str, source: &str) -> Value {
+pub(super) fn naming(id: &str, source: &str) -> Value {
     json!({"stringData": {"cert_id": id, "cert_source": source}})
 }
 
 /// Waits until a client that trusts only this certificate gets this page.
-async fn serves(shop: &Shop, (name, port): (&str, u16), chain: &str, page: &str) -> Result<()> {
+pub(super) async fn serves(
+    shop: &Shop,
+    (name, port): (&str, u16),
+    chain: &str,
+    page: &str,
+) -> Result<()> {
     let entrance = shop.ingress_entrance(name, port).await?;
     eventually(async || {
         let request = b"GET / HTTP/1.0\r\nHost: https-example.foo.com\r\n\r\n";
@@ -31,7 +36,7 @@ async fn serves(shop: &Shop, (name, port): (&str, u16), chain: &str, page: &str)
 }
 
 #[tokio::test]
-async fn ingress_certificates_renew_and_a_broken_one_holds_up_only_its_own_rules() -> Result<()> {
+async fn hazard_15_a_broken_certificate_holds_up_only_its_own_ingress() -> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let (clb, [first, uploaded, central, renewed, third]) =
         (shop.clb_by_hand(None)?, [(); 5].map(|()| issue()));

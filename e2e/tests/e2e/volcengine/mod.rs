@@ -9,6 +9,7 @@ mod ingress_reuse;
 mod ingress_routing;
 mod ingress_scene;
 mod ingress_tls;
+mod ingress_trouble;
 mod network;
 mod reuse;
 pub(crate) mod scene;

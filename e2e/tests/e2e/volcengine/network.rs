@@ -117,7 +117,8 @@ async fn routes_reach_every_named_table_of_a_busy_vpc_and_follow_their_range() -
 }
 
 #[tokio::test]
-async fn the_security_group_lets_in_the_clb_and_its_clients_and_never_more() -> Result<()> {
+async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_only() -> Result<()>
+{
     let scene =
         Scene::new(Behaviour { busy_for: Duration::from_millis(20), ..Behaviour::quick() }).await?;
     for (port, description) in [(22, "by hand"), (30099, "hawser=another-cluster")] {
@@ -171,6 +172,10 @@ async fn the_security_group_lets_in_the_clb_and_its_clients_and_never_more() -> 
     scene.annotate("a", &["scheduler=best", &ranges("")]).await?;
     scene.remove(Service, "b").await?;
     holds(&a).await?;
+    controller.reconciles(3).await?;
+    holds(&a).await?;
+    // A CLB takes no such range.
+    scene.annotate("a", &["scheduler", &ranges("0.0.0.0/1")]).await?;
     controller.reconciles(3).await?;
     holds(&a).await?;
     scene.remove(Service, "a").await?;

@@ -124,10 +124,18 @@ pub(super) fn describe(account: &mut Account, request: &Request) -> Answer {
     Ok(merged(show(clb), &parts))
 }
 
+/// The code is the one that NLB documents. CLB's own is not known.
+pub(super) fn check_quota(present: usize, request: &Request) -> Result<(), Refusal> {
+    let full =
+        || Refusal::bad("QuotaExceeded.LoadBalancersNum", "the quota of instances is used up");
+    (present < request.behaviour.balancer_quota).then_some(()).ok_or_else(full)
+}
+
 pub(super) fn create(account: &mut Account, request: &Request) -> Answer {
     let mut fields = request.fields(FIELDS)?;
     fields["Tags"] = tags::sent(request)?;
     vpc::check_room(account, text(&fields["VSwitchId"]))?;
+    check_quota(account.clbs.len(), request)?;
     let shown = "Address AddressIPVersion LoadBalancerId LoadBalancerName NetworkType \
                  ResourceGroupId VSwitchId VpcId";
     let clb = put(account, &fields);

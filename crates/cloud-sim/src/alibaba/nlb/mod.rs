@@ -133,6 +133,7 @@ pub(super) fn create(account: &mut Account, request: &Request) -> Answer {
     let mut fields = request.fields(AT_CREATION)?;
     merge(&mut fields, &request.within(&protections).fields(PROTECTIONS)?);
     merge(&mut fields, &json!({"ZoneMappings": zones, "Tags": tags::sent(request)?}));
+    super::clb::check_quota(account.nlbs.len(), request)?;
     let nlb = filled(account, &fields);
     let id = text(&nlb["LoadBalancerId"]).to_owned();
     account.ordered_at.insert(id.clone(), Instant::now());
