@@ -6,59 +6,98 @@ use kube::{
     Api,
     api::{DeleteParams, Patch, PatchParams, Preconditions},
 };
-use provider_sdk::{NodeAddress, NodeView};
+use provider_sdk::{Instance, NodeAddress, NodeView};
 use serde_json::{Map, Value, json};
 
-use crate::NodeController;
+use crate::{NodeController, sync::addresses_of};
+
+const ATTEMPTS: usize = 3;
+
+#[derive(Clone, Copy)]
+enum Part {
+    Object,
+    Status,
+}
 
 impl NodeController {
     fn api(&self) -> Api<Node> {
         Api::all(self.context.client.clone())
     }
 
-    /// Writes the labels, provider ID and taints in which `next` differs, all or none.
-    pub(crate) async fn write(
+    /// Writes the labels, provider ID and taints in which the edited Node differs, all or none.
+    pub(crate) async fn amend(
         &self,
         node: &mut Cached<NodeView>,
-        next: &NodeView,
+        edit: impl Fn(&NodeView) -> NodeView + Sync,
     ) -> Result<(), Failure> {
-        if *node.view == *next {
-            return Ok(());
-        }
-        let changed =
-            next.labels.iter().filter(|(key, value)| node.view.labels.get(*key) != Some(value));
-        let labels: Map<_, _> = changed.map(|(key, value)| (key.clone(), json!(value))).collect();
-        // Taints are one list, so the version is what keeps us from dropping a new one.
-        let patch = json!({
-            "metadata": {"resourceVersion": node.version, "labels": labels},
-            "spec": {"providerID": next.provider_id, "taints": next.taints},
-        });
-        let written =
-            self.api().patch(&next.name, &PatchParams::default(), &Patch::Merge(patch)).await?;
-        *node = self.nodes.absorb(&written);
-        Ok(())
+        let patch = |node: &NodeView, version: &str| {
+            let next = Some(edit(node)).filter(|next| next != node)?;
+            let changed =
+                next.labels.iter().filter(|(key, value)| node.labels.get(*key) != Some(value));
+            let labels: Map<_, _> =
+                changed.map(|(key, value)| (key.clone(), json!(value))).collect();
+            let spec = json!({"providerID": next.provider_id, "taints": next.taints});
+            // Taints are one list, so the version is what keeps us from dropping a new one.
+            Some(json!({"metadata": {"resourceVersion": version, "labels": labels}, "spec": spec}))
+        };
+        self.write(node, Part::Object, patch).await
     }
 
     /// Replaces the whole list: a strategic merge cannot tell two addresses of one type apart.
     pub(crate) async fn write_addresses(
         &self,
         node: &mut Cached<NodeView>,
-        addresses: &[NodeAddress],
+        instance: &Instance,
     ) -> Result<(), Failure> {
-        if node.view.addresses == addresses {
-            return Ok(());
+        let patch = |node: &NodeView, version: &str| {
+            let addresses = addresses_of(node, instance).ok().filter(|it| *it != node.addresses)?;
+            let entry = |it: &NodeAddress| json!({"type": it.kind.as_str(), "address": it.address});
+            let status = json!({"addresses": addresses.iter().map(entry).collect::<Value>()});
+            Some(json!({"metadata": {"resourceVersion": version}, "status": status}))
+        };
+        self.write(node, Part::Status, patch).await
+    }
+
+    /// A joining Node is written by its kubelet and by other controllers too. Losing that race is
+    /// no reason to ask the cloud again, so the patch is made anew for the Node as it is then.
+    async fn write(
+        &self,
+        node: &mut Cached<NodeView>,
+        part: Part,
+        patch: impl Fn(&NodeView, &str) -> Option<Value> + Sync,
+    ) -> Result<(), Failure> {
+        let (api, params, name) = (self.api(), PatchParams::default(), node.view.name.clone());
+        let latest = self.nodes.get(&name).filter(|it| self.is_same_machine(&node.view, &it.view));
+        *node = latest.ok_or(Failure::Stale)?;
+        for _ in 0..ATTEMPTS {
+            let Some(patch) = patch(&node.view, &node.version) else { return Ok(()) };
+            let written = match part {
+                Part::Object => api.patch(&name, &params, &Patch::Merge(patch)).await,
+                Part::Status => api.patch_status(&name, &params, &Patch::Merge(patch)).await,
+            };
+            match written.map_err(Failure::from) {
+                Ok(written) => {
+                    *node = self.nodes.absorb(&written);
+                    return Ok(());
+                }
+                Err(Failure::Stale) => {}
+                Err(failure) => return Err(failure),
+            }
+            // The watch does not report what was absorbed, so news is left for it to bring.
+            let live = api.get(&name).await?;
+            if !self.is_same_machine(&node.view, &NodeView::from(&live)) {
+                break;
+            }
+            *node = self.nodes.absorb(&live);
         }
-        let addresses: Vec<Value> = addresses
-            .iter()
-            .map(|it| json!({"type": it.kind.as_str(), "address": it.address}))
-            .collect();
-        let patch = json!({"metadata": {"resourceVersion": node.version}, "status": {"addresses": addresses}});
-        let written = self
-            .api()
-            .patch_status(&node.view.name, &PatchParams::default(), &Patch::Merge(patch))
-            .await?;
-        *node = self.nodes.absorb(&written);
-        Ok(())
+        Err(Failure::Stale)
+    }
+
+    /// Whether what was learned about the one holds for the other.
+    fn is_same_machine(&self, old: &NodeView, new: &NodeView) -> bool {
+        (&old.uid, &old.provider_id, &old.provided_ip, old.ready, old.is_initialized())
+            == (&new.uid, &new.provider_id, &new.provided_ip, new.ready, new.is_initialized())
+            && self.is_ours(new)
     }
 
     /// Deletes the Node if the API server still has it as we do: the same one, and not Ready.

@@ -100,26 +100,20 @@ impl NodeController {
     }
 
     async fn sync_each(&self, nodes: Vec<(Cached<NodeView>, Sighting)>) -> Answers {
-        let turns = nodes.into_iter().map(|(node, lookup)| {
-            let view = node.view.clone();
-            let span = tracing::info_span!("node", name = view.name);
-            async move {
-                let next =
-                    self.sync(node, lookup).await.unwrap_or_else(|it| self.failed(&view, &it));
-                (view.name.clone(), next)
-            }
-            .instrument(span)
-        });
-        let turns: Vec<_> = turns.collect();
-        stream::iter(turns)
-            .buffer_unordered(self.flags.concurrent_node_syncs.into())
-            .collect()
-            .await
+        // A turn is large, so each is made only when it is due.
+        let turns = stream::iter(nodes).map(|(node, lookup)| self.answer(node, lookup));
+        turns.buffer_unordered(self.flags.concurrent_node_syncs.into()).collect().await
+    }
+
+    async fn answer(&self, node: Cached<NodeView>, lookup: Sighting) -> (String, Next) {
+        let view = node.view.clone();
+        let turn =
+            async { self.sync(node, lookup).await.unwrap_or_else(|it| self.failed(&view, &it)) };
+        (view.name.clone(), turn.instrument(tracing::info_span!("node", name = view.name)).await)
     }
 
     async fn sync(&self, mut node: Cached<NodeView>, lookup: Sighting) -> Result<Next, Failure> {
-        let tidy = tidied(&node.view);
-        self.write(&mut node, &tidy).await?;
+        self.amend(&mut node, tidied).await?;
         let view = node.view.clone();
         let events = &self.context.events;
         match lookup.transpose()? {
@@ -163,25 +157,26 @@ impl NodeController {
         instance: &Instance,
     ) -> Result<Result<(), String>, Failure> {
         let addresses = addresses_of(&node.view, instance);
-        if let Ok(addresses) = &addresses {
-            self.write_addresses(node, addresses).await?;
-        }
         let joins = !node.view.is_initialized() && addresses.is_ok();
-        let mut next = aligned(&node.view, instance, joins);
         let prepared = match &instance.to_prepare {
             Some(target) if joins => self.instances.prepare(target).await,
             _ => Ok(()),
         };
+        self.write_addresses(node, instance).await?;
         // The taint goes last, and in one write with the rest, so no pod meets a half-set Node.
         let initializes = joins && prepared.is_ok();
-        if initializes {
-            initialize(&mut next, instance);
-        }
-        self.write(node, &next).await?;
+        let finished = |node: &NodeView| {
+            let mut next = aligned(&tidied(node), instance, joins);
+            if initializes {
+                initialize(&mut next, instance);
+            }
+            next
+        };
+        self.amend(node, finished).await?;
         prepared?;
         if initializes {
             self.context.events.normal(
-                &next,
+                &*node.view,
                 "Synced",
                 &format!("initialised from {}", instance.provider_id),
             );
