@@ -3,6 +3,7 @@
 mod blackholes;
 mod cluster_cidr;
 mod condition;
+mod live;
 mod memory;
 mod metrics;
 mod plan;

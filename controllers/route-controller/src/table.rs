@@ -3,8 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use controller_kit::{Failure, Next};
-use k8s_openapi::api::core::v1::Node;
-use kube::{Api, api::ListParams};
 use provider_sdk::{CloudError, ErrorKind, NodeView, Route};
 
 use crate::{
@@ -14,7 +12,6 @@ use crate::{
     term::Term,
 };
 
-const NODES_PER_PAGE: u32 = 100;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// Pauses double. A cloud at work is asked at least this often, and one that refused a route less.
 const LONGEST_POLL: Duration = Duration::from_secs(4);
@@ -60,7 +57,7 @@ impl Term {
         let present = self.read(table).await?;
         let mut nodes = self.setup.nodes.snapshot();
         let mut plan = self.plan(&nodes, &present);
-        if plan.has_writes() {
+        if plan.has_writes() && !self.confirms(&plan, nodes.len()).await? {
             nodes = self.live_nodes().await?;
             plan = self.plan(&nodes, &present);
         }
@@ -96,20 +93,6 @@ impl Term {
             is_gone: node.unreachable && gone.contains(&node.uid),
         });
         Plan::new(&self.setup.cluster_cidr, &claimants.collect::<Vec<_>>(), present)
-    }
-
-    /// The cache may lag, and only the whole list proves that no Node has a range.
-    async fn live_nodes(&self) -> Result<Arc<[Arc<NodeView>]>, Failure> {
-        let api: Api<Node> = Api::all(self.setup.context.client.clone());
-        let (mut nodes, mut params) = (Vec::new(), ListParams::default().limit(NODES_PER_PAGE));
-        loop {
-            let page = api.list(&params).await?;
-            nodes.extend(page.items.iter().map(|node| Arc::new(NodeView::from(node))));
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => params = params.continue_token(&token),
-                None => return Ok(nodes.into()),
-            }
-        }
     }
 
     pub(crate) fn publish(&self, table: &str, plan: &Plan, present: &[Route]) {

@@ -74,13 +74,18 @@ impl Term {
     }
 
     fn moves_routes(&self, Change { old, new, .. }: &Change<NodeView>) -> bool {
-        let claim = |node: &Option<Arc<NodeView>>| {
-            let node = node.as_ref().filter(|node| !node.pod_cidrs.is_empty())?;
+        !self.claim_alike(old.as_deref(), new.as_deref())
+    }
+
+    /// Whether two versions of a Node want the same of the tables.
+    pub(crate) fn claim_alike(&self, one: Option<&NodeView>, other: Option<&NodeView>) -> bool {
+        let claim = |node: Option<&NodeView>| {
+            let node = node.filter(|node| !node.pod_cidrs.is_empty())?;
             let (hop, state) =
                 (self.setup.routes.next_hop(node), (node.unreachable, node.deleting));
             Some((node.uid.clone(), node.pod_cidrs.clone(), hop, state))
         };
-        claim(old) != claim(new)
+        claim(one) == claim(other)
     }
 
     pub(crate) fn tables(&self) -> Vec<String> {
