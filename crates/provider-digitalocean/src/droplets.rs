@@ -58,9 +58,9 @@ impl Droplets {
         nodes: &[Arc<NodeView>],
         as_of: Instant,
     ) -> Vec<Result<Found, CloudError>> {
-        let (mut names, mut failure) = (Names::default(), None::<CloudError>);
-        if nodes.iter().any(|node| node.provider_id.is_none()) {
-            names = Names::of(self.inventory.cached());
+        let (mut names, mut failure) = (Names::of(nodes), None::<CloudError>);
+        if !names.droplets.is_empty() {
+            names.look_among(&self.inventory.cached());
         }
         let mut answers = Vec::with_capacity(nodes.len());
         for node in nodes {
@@ -99,10 +99,11 @@ impl Droplets {
             });
         }
         if !names.is_fresh {
-            *names = Names { is_fresh: true, ..Names::of(self.inventory.all(as_of).await?) };
+            names.look_among(&self.inventory.all(as_of).await?);
+            names.is_fresh = true;
         }
         if names.pick(node, self.vpc.as_deref()).is_err() && self.probe_for_gpus().await? {
-            *names = Names { is_fresh: true, ..Names::of(self.inventory.cached()) };
+            names.look_among(&self.inventory.cached());
         }
         Ok(names.pick(node, self.vpc.as_deref()).map_or_else(Found::Unmatched, Found::Droplet))
     }
@@ -207,24 +208,31 @@ fn instance(droplet: &Droplet) -> Instance {
     instance
 }
 
-/// Droplets by what a Node can be named after: the name in lower case, or an address.
-#[derive(Default)]
+/// For each Node without a provider ID, the droplets that it can be named after: by their name in
+/// lower case, or by an address.
 struct Names {
     droplets: HashMap<String, Vec<Arc<Droplet>>>,
     is_fresh: bool,
 }
 
 impl Names {
-    fn of(all: Vec<Arc<Droplet>>) -> Self {
-        let mut droplets: HashMap<_, Vec<_>> = HashMap::new();
+    fn of(nodes: &[Arc<NodeView>]) -> Self {
+        let unidentified = nodes.iter().filter(|node| node.provider_id.is_none());
+        Self {
+            droplets: unidentified.map(|it| (it.name.clone(), Vec::new())).collect(),
+            is_fresh: false,
+        }
+    }
+
+    fn look_among(&mut self, all: &[Arc<Droplet>]) {
+        self.droplets.values_mut().for_each(Vec::clear);
         for droplet in all {
             let name = droplet.name.to_lowercase();
-            let ips = ips_of(&droplet).map(|ip| ip.to_string()).filter(|ip| *ip != name);
+            let ips = ips_of(droplet).map(|ip| ip.to_string()).filter(|ip| *ip != name);
             for key in ips.chain([name.clone()]) {
-                droplets.entry(key).or_default().push(droplet.clone());
+                self.droplets.entry(key).and_modify(|found| found.push(droplet.clone()));
             }
         }
-        Self { droplets, is_fresh: false }
     }
 
     /// A provider ID cannot be changed once it is set, so a doubtful match is no match.
@@ -313,7 +321,9 @@ mod tests {
         );
         let mut node = NodeView::default();
         (node.name, node.provided_ip) = (name.into(), node_ip.map(String::from));
-        Names::of(droplets.into()).pick(&node, vpc).map(|droplet| droplet.id)
+        let mut names = Names::of(&[Arc::new(node.clone())]);
+        names.look_among(&droplets);
+        names.pick(&node, vpc).map(|droplet| droplet.id)
     }
 
     #[test]

@@ -22,7 +22,24 @@ pub(crate) struct Droplet {
     pub(crate) region: RegionRef,
     pub(crate) vpc_uuid: Option<String>,
     #[serde(default)]
-    networks: Networks,
+    networks: Addresses,
+}
+
+/// Thousands of droplets are kept, so their interfaces are not.
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "Networks")]
+struct Addresses {
+    private: Option<IpAddr>,
+    public: [Option<IpAddr>; 2],
+}
+
+impl From<Networks> for Addresses {
+    fn from(Networks { v4, v6 }: Networks) -> Self {
+        Self {
+            private: first(&v4, "private"),
+            public: [first(&v4, "public"), first(&v6, "public")],
+        }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -41,11 +58,11 @@ struct Interface {
 
 impl Droplet {
     pub(crate) fn private_ipv4(&self) -> Option<IpAddr> {
-        first(&self.networks.v4, "private")
+        self.networks.private
     }
 
     pub(crate) fn public_ips(&self) -> impl Iterator<Item = IpAddr> {
-        [&self.networks.v4, &self.networks.v6].into_iter().filter_map(|all| first(all, "public"))
+        self.networks.public.into_iter().flatten()
     }
 }
 

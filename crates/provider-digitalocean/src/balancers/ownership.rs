@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, net::IpAddr, sync::Arc};
 
 use provider_sdk::{
-    Claim, Frontend, Ingress, RETAINED_TAG, Record, ServiceKind, ServiceView, annotations::Reader,
+    Claim, Ingress, RETAINED_TAG, Record, ServiceKind, ServiceView, annotations::Reader,
 };
 
 use super::desire::uuid;
@@ -51,11 +51,14 @@ impl Claimant {
     pub(crate) fn of(service: &ServiceView) -> Self {
         let address =
             |entry: &Ingress| if let Ingress::Ip(ip, _) = entry { Some(*ip) } else { None };
+        // Every turn asks this of every Service, so the record is parsed once.
+        let (recorded, replaces) =
+            Record::of(service).map(|it| (it.id, it.replaces)).unwrap_or_default();
         Self {
             key: service.key(),
-            pointer: pointer(service).filter(|id| service.replaces().as_ref() != Some(id)),
-            replaces: service.replaces(),
-            recorded: Record::of(service).and_then(|record| uuid(&record.id?)),
+            pointer: pointer(service).filter(|id| replaces.as_ref() != Some(id)),
+            replaces,
+            recorded: recorded.and_then(|id| uuid(&id)),
             default_name: service.default_balancer_name(),
             addresses: service.ingress.iter().filter_map(address).collect(),
             created: service.created,
@@ -109,11 +112,10 @@ pub(super) fn rivals<'a>(
     balancer: &'a Balancer,
 ) -> impl Iterator<Item = &'a Arc<ServiceView>> {
     services.iter().filter(move |other| {
-        let is_served = other.class.is_none() || Record::of(other).is_some();
         other.uid != service.uid
             && other.kind == ServiceKind::LoadBalancer
             && Claimant::of(other).wants(balancer)
-            && is_served
+            && (other.class.is_none() || Record::of(other).is_some())
             && claim(other) == Claim::Managed
     })
 }
