@@ -21,7 +21,7 @@ pub struct Flags {
     load_balancer_class: Option<String>,
 
     /// How many Services to work on at once
-    #[arg(long, value_name = "COUNT", default_value_t = 16)]
+    #[arg(long, value_name = "COUNT", default_value_t = 32)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     concurrent_service_syncs: u16,
 
