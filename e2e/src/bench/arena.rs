@@ -98,6 +98,12 @@ impl<'a, C: Venue> Arena<'a, C> {
         )
     }
 
+    /// The sum, over all of Hawser's controllers, of the series that hold this text.
+    pub async fn metric(&self, part: &str) -> Result<f64> {
+        let each = self.crew.iter().map(async |(_, controller)| controller.metric(&[part]).await);
+        Ok(try_join_all(each).await?.into_iter().sum())
+    }
+
     /// Sends SIGTERM to every process, and waits for none.
     pub(super) fn terminate(&mut self) -> Result<()> {
         self.crew.iter_mut().try_for_each(|(_, it)| it.signal(Signal::TERM))

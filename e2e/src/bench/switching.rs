@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Arena, Contender, Venue, load::has_address, meter::Meter, report::Report};
@@ -26,11 +26,11 @@ pub(super) async fn there_and_back<C: Venue>(
     };
     for (builder, heir) in [(&Contender::Hawser, vendor), (vendor, &Contender::Hawser)] {
         let world = World::<C>::start(C::behaviour(true)).await?;
-        apply_recorded(&world).await?;
-        take_turn(&world, builder).await?;
-        let built = Standing::of(&world).await?;
-        ensure!(!built.addresses.is_empty(), "{builder} built nothing");
-        let mut before = built;
+        let services = recorded_services(&world).await?;
+        let arena = Arena::enter(&world, builder.clone()).await?;
+        arena.serve_these(&services).await?;
+        arena.leave().await?;
+        let mut before = Standing::of(&world).await?;
         for (whose, next) in [("What the other built", heir), ("Its own again", builder)] {
             let sample = take_turn(&world, next).await?;
             report.add::<C>(&format!("Switch: {}", whose.to_lowercase()), next, sample);
@@ -42,13 +42,14 @@ pub(super) async fn there_and_back<C: Venue>(
     Ok(())
 }
 
-/// Only the Services that both sides are known to make the same of, without their NodePorts,
-/// which would clash.
-async fn apply_recorded<C: Venue>(world: &World<C>) -> Result<()> {
+/// Makes their Nodes and endpoints, and returns the Services that both sides are known to make the
+/// same of, without their NodePorts, which would clash.
+async fn recorded_services<C: Venue>(world: &World<C>) -> Result<Vec<Value>> {
     world.cluster.create_all(Kind::Node, items(&departures::world(C::NAME)?["nodes"])).await?;
     let table = departures::table(C::NAME)?;
     let keys = table.iter().filter_map(|it| it["cases"].as_object()).flat_map(|it| it.keys());
     let departing: Vec<_> = keys.filter_map(|key| key.split('/').nth(1)).collect();
+    let mut services = Vec::new();
     for (number, mut case) in world.cloud.recorded()?.into_iter().enumerate() {
         if departing.contains(&text(&case["name"])) || case["expect"]["status"].is_null() {
             continue;
@@ -61,9 +62,9 @@ async fn apply_recorded<C: Venue>(world: &World<C>) -> Result<()> {
         service["metadata"]["name"] =
             json!(format!("{}-{number}", text(&service["metadata"]["name"])));
         world.cluster.set_endpoints(&service, &case["endpoints"], "").await?;
-        world.cluster.create(Kind::Service, &service).await?;
+        services.push(service);
     }
-    Ok(())
+    Ok(services)
 }
 
 async fn take_turn<C: Venue>(world: &World<C>, contender: &Contender) -> Result<super::Sample> {

@@ -9,6 +9,7 @@ mod certificates;
 mod checked;
 mod cli;
 mod conformance;
+mod costs;
 mod docs;
 mod drift;
 mod firewall;

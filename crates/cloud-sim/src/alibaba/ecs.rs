@@ -1,5 +1,7 @@
 //! Machines: ECS instances with their ENIs, and Lingjun nodes.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -95,7 +97,12 @@ pub(super) fn describe_interfaces(account: &mut Account, request: &Request) -> A
         let own = json!({"NetworkInterfaceId": it["PrimaryEni"], "Type": "Primary"});
         (merged(own, &pick(it, "InstanceId SourceDestCheck VpcId ZoneId")), addresses(it))
     });
-    let secondaries = account.pod_enis.iter().map(|(id, addresses)| {
+    // Spares the benchmark's thousands of ENIs the slower comparison below.
+    let asked: HashSet<_> = v4.iter().chain(v6).map(text).collect();
+    let may_match = |(_, addresses): &(&String, &Value)| {
+        asked.is_empty() || items(addresses).iter().any(|it| asked.contains(text(it)))
+    };
+    let secondaries = account.pod_enis.iter().filter(may_match).map(|(id, addresses)| {
         let eni = json!({"NetworkInterfaceId": id, "Type": "Secondary", "VpcId": account.vpc_id()});
         (eni, items(addresses).to_vec())
     });
