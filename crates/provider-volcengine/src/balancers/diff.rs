@@ -8,11 +8,11 @@ use super::{
     desire::{Desired, Port, Socket, Spec},
     instance::holding,
     observe::Observed,
-    ownership::{Claimant, Holding, Property},
+    ownership::{Claimant, Property},
 };
 use crate::{
     annotations::{CREATED, ID, ID_LABEL, LENT_GROUPS},
-    clb::{Action, Id, Instance, Layout, OWNER_TAG, Planner, Pool},
+    clb::{Action, Holding, Id, Instance, Layout, OWNER_TAG, Planner, Pool, tagging_if_due},
     config::Cluster,
 };
 
@@ -24,14 +24,21 @@ struct Differ<'a> {
 }
 
 pub(super) fn diff(cluster: &Cluster, desired: Option<&Desired>, seen: &Observed) -> Diff<Action> {
-    let instance = match &seen.holding {
-        Holding::Instance(instance) => Some(&**instance),
-        _ => None,
-    };
+    tagging_if_due(&seen.claimant.service, |marks| plan(cluster, desired, seen, marks))
+}
+
+fn plan(
+    cluster: &Cluster,
+    desired: Option<&Desired>,
+    seen: &Observed,
+    marks_inherited: bool,
+) -> Diff<Action> {
+    let instance = seen.holding.instance();
     if let Some(state) = instance.and_then(Instance::unsettled) {
         return Diff::new(state);
     }
-    let planner = Planner::new(&seen.claimant.mark, instance.map(|it| it.id.as_str()));
+    let mut planner = Planner::new(&seen.claimant.mark, instance.map(|it| it.id.as_str()));
+    planner.marks_inherited = marks_inherited;
     let mut differ = Differ { cluster, seen, planner, diff: Diff::new(State::Blocked) };
     match (&seen.holding, desired) {
         (Holding::Unseen, _) => {
@@ -174,20 +181,29 @@ impl Differ<'_> {
 
     /// The groups come first, since a takeover recognises a listener that leads to a marked group.
     fn adopt(&mut self, instance: &Instance, is_own: bool) {
-        let Observed { claimant, property, pools, survey, .. } = self.seen;
-        if is_own && !claimant.mark.is_on(&instance.tags) {
-            self.planner.adopt("CLB", &instance.id, None);
+        let Observed { claimant, property, pools, survey, is_stuck, .. } = self.seen;
+        let (planner, is_takeover) = (&mut self.planner, claimant.is_takeover);
+        if is_own {
+            planner.adopt(["CLB", &instance.id], &instance.tags, None, is_takeover);
         }
-        for (part, group) in property.groups.iter().filter(|(_, it)| !claimant.mark.is_on(&it.tags))
-        {
-            self.planner.adopt("servergroup", &group.id, Some(part));
+        for (part, group) in &property.groups {
+            planner.adopt(["servergroup", &group.id], &group.tags, Some(part), is_takeover);
         }
-        for listener in property.listeners.iter().filter(|it| !claimant.mark.is_on(&it.tags)) {
-            self.planner.adopt("listener", &listener.id, None);
+        for listener in &property.listeners {
+            planner.adopt(["listener", &listener.id], &listener.tags, None, is_takeover);
         }
-        for (_, pool) in pools.iter().filter(|_| claimant.is_takeover) {
-            self.planner.adopt_members(pool, survey);
+        for (socket, pool) in pools {
+            planner.adopt_members(pool, &socket.part(), survey, is_takeover);
         }
+        // A member that is to leave is in no pool, and a Service that is stuck or moving does not see it all.
+        let members = || survey.members.values().flat_map(|members| members.iter());
+        let may_be_unseen = *is_stuck || claimant.replaces.is_some();
+        let stays =
+            |id: &str| may_be_unseen || members().any(|it| it.is_implied && it.server_id == id);
+        let mut inherited = claimant.mark.inherited.clone();
+        inherited.retain(|id, _| stays(id));
+        inherited.extend(planner.inherited.clone());
+        self.diff.facts.inherited = Some(inherited);
     }
 
     /// Groups, members, access and listeners, in an order in which no port is ever open wider than
@@ -293,7 +309,7 @@ impl Differ<'_> {
                 None => drop(self.planner.delete_group(group, after)),
             }
         }
-        let prefix = self.seen.member_prefix();
+        let prefix = self.seen.claimant.mark.member_prefix();
         for (id, members) in &survey.members {
             let (wanted, ours) =
                 (serving(id), members.iter().filter(|it| it.description.starts_with(&prefix)));
@@ -314,7 +330,8 @@ impl Differ<'_> {
     fn replace(&mut self, old: &Instance, desired: &Desired, spec: &Spec) {
         let Observed { claimant, layout, successor, subnet, pools, .. } = self.seen;
         (self.diff.state, self.diff.facts) = (self.serving(old, None), holding(&old.id));
-        // Only its tags will show later what was the Service's.
+        // Only tags or the record will show later what was the Service's. What is to go needs no tags.
+        self.planner.marks_inherited = false;
         self.adopt(old, claimant.owns(old));
         if !self.planner.plan.is_empty() {
             return;

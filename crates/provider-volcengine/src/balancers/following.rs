@@ -19,7 +19,7 @@ pub(super) async fn pools(
     reading: Reading,
 ) -> Result<Vec<(Socket, Pool)>, CloudError> {
     let Observed { layout, property, .. } = seen;
-    let (prefix, mut pools) = (seen.member_prefix(), Vec::new());
+    let (prefix, mut pools) = (seen.claimant.mark.member_prefix(), Vec::new());
     for group in layout.groups.iter() {
         let own = property.groups.iter().find(|(_, it)| it.id == group.id).map(|(part, _)| part);
         if own.is_none() && group.tags.owner().is_some() {

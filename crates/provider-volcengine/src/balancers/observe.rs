@@ -8,14 +8,14 @@ use super::{
     desire::{Desired, Port, Socket, Spec},
     diff::{conflicts, missing},
     following,
-    ownership::{Claimant, Holding, Property},
+    ownership::{Claimant, Property},
 };
 use crate::{
     annotations::{
         ACL_STATUS, ACL_TYPE, ACLS, CA_CERT, CERT, ID, PROTOCOL_PORT, SUBNET, TLS_POLICY,
     },
     api::Product,
-    clb::{Clb, Depth, Id, Layout, Pool, Reading, Survey, WantedListener, name_from},
+    clb::{Clb, Depth, Holding, Id, Layout, Pool, Reading, Survey, WantedListener, name_from},
 };
 
 /// The TLS policies that every account has.
@@ -85,7 +85,8 @@ pub(super) async fn observe(
     };
     match &seen.holding {
         Holding::Instance(instance) if instance.unsettled().is_none() => {
-            seen.layout = clb.layout(instance.clone(), reading).await?;
+            let layout = clb.layout(instance.clone(), reading).await?;
+            seen.layout = seen.claimant.mark.vouch_for_parts(layout);
             seen.property = seen.claimant.property(clb, &seen.layout, desired, reading).await?;
             seen.twins = clb.twins(&seen.claimant.mark, &instance.id);
             seen.twins.retain(|id| seen.claimant.replaces.as_ref() != Some(id));
@@ -143,11 +144,6 @@ pub(super) async fn observe(
 }
 
 impl Observed {
-    /// The description of our members in a group of the user's starts with this.
-    pub(super) fn member_prefix(&self) -> String {
-        format!("k8s_{}_", self.claimant.mark.uid)
-    }
-
     pub(super) fn name(&self, part: Option<&str>) -> String {
         let service = &self.claimant.service;
         name_from(&[&*service.namespace, &service.name].into_iter().chain(part).collect::<Vec<_>>())
@@ -218,7 +214,10 @@ impl Observed {
         Some(Pool {
             group: group.map(|group| Id::known(&group.id)),
             listener: listener.cloned(),
-            description: port.lent_group.as_ref().map(|_| self.member_prefix() + &part),
+            description: port
+                .lent_group
+                .as_ref()
+                .map(|_| self.claimant.mark.member_prefix() + &part),
             name,
             targets,
         })

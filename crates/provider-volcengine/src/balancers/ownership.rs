@@ -1,6 +1,9 @@
 //! The one place that decides which instance, listeners and groups are a Service's.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use provider_sdk::{
     CloudError, Frontend, Owner, Problem, Record, ServicePort, ServiceView,
@@ -13,21 +16,9 @@ use super::{
 };
 use crate::{
     annotations::{CREATED, ID, ID_LABEL},
-    clb::{Clb, Group, Instance, Layout, Listener, Mark, PART_TAG, Reading, name_from},
+    clb::{Clb, Group, Holding, Instance, Layout, Listener, Mark, PART_TAG, Reading, name_from},
     config::is_id,
 };
-
-pub(super) enum Holding {
-    Nothing,
-    /// The one with this ID is confirmed gone.
-    Lost(String),
-    /// We have just ordered one, and the account does not show it yet.
-    Unseen,
-    Instance(Arc<Instance>),
-    Refused(Problem),
-    /// The account shows nothing of this cluster, so an absence proves nothing.
-    WrongAccount,
-}
 
 /// What a Service can show for its claims.
 pub(super) struct Claimant {
@@ -139,8 +130,8 @@ impl Claimant {
         let by_id = async |id: Option<&String>| match id
             .filter(|id| is_id(id, "clb-") && self.replaces.as_ref() != Some(id))
         {
-            Some(id) => clb.instance(id, reading).await,
-            None => Ok(None),
+            Some(id) => Ok(clb.instance(id, reading).await?.map(|it| self.mark.vouch_for(it))),
+            None => Ok::<_, CloudError>(None),
         };
         let mut found = by_id(self.recorded.as_ref()).await?;
         if owner.parting.is_replacement() {
@@ -195,7 +186,8 @@ impl Claimant {
         })
     }
 
-    /// What carries our mark, and the unmarked listeners on the Service's ports that are provably its.
+    /// What carries our mark, and the unmarked listeners on the Service's ports that are provably its,
+    /// with the `k8s_` groups that only they lead to.
     pub(super) async fn property(
         &self,
         clb: &Clb,
@@ -238,8 +230,19 @@ impl Claimant {
                     || leads_to(clb, layout, group, port, desired, reading).await?)
             {
                 property.listeners.push(listener.clone());
-                property.groups.push((socket.part(), group.clone()));
+                // The listener can have been pointed at a group of the user's.
+                if group.name.starts_with("k8s_") {
+                    property.groups.push((socket.part(), group.clone()));
+                }
             }
+        }
+        let is_unmarked = |(_, it): &(String, Group)| !self.mark.is_on(&it.tags);
+        if property.groups.iter().any(is_unmarked) {
+            let own: Vec<_> = property.listeners.iter().map(|it| it.id.as_str()).collect();
+            let mut shared = BTreeSet::from_iter(clb.rule_users(layout, &own).await?.into_keys());
+            let others = layout.listeners.iter().filter(|it| !own.contains(&it.id.as_str()));
+            shared.extend(others.map(|it| it.group.clone()));
+            property.groups.retain(|it| !(is_unmarked(it) && shared.contains(&it.1.id)));
         }
         Ok(property)
     }

@@ -6,7 +6,7 @@ use provider_sdk::{Frontend, Problem, RETAINED_TAG};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Layout;
+use super::{Inheritance, Layout};
 
 /// The UID of the Service or Ingress. It alone proves ownership.
 pub(crate) const OWNER_TAG: &str = "hawser/owner";
@@ -20,7 +20,11 @@ const LONGEST_NAME: usize = 128;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Vec<Tag>")]
-pub(crate) struct Tags(BTreeMap<String, String>);
+pub(crate) struct Tags {
+    values: BTreeMap<String, String>,
+    /// The owner's are not in the cloud. Its record [stands in](super::inheritance) for them.
+    pub(crate) are_implied: bool,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -31,17 +35,27 @@ struct Tag {
 
 impl From<Vec<Tag>> for Tags {
     fn from(tags: Vec<Tag>) -> Self {
-        Self(tags.into_iter().map(|tag| (tag.key, tag.value)).collect())
+        Self {
+            values: tags.into_iter().map(|tag| (tag.key, tag.value)).collect(),
+            are_implied: false,
+        }
     }
 }
 
 impl Tags {
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.values.get(key).map(String::as_str)
     }
 
     pub(crate) fn is_retained(&self) -> bool {
-        self.0.contains_key(RETAINED_TAG)
+        self.values.contains_key(RETAINED_TAG)
+    }
+
+    pub(super) fn implying(&self, mark: &Mark, part: &str) -> Self {
+        let own = mark.pairs().into_iter().chain([(PART_TAG, part)]);
+        let mut values = self.values.clone();
+        values.extend(own.map(|(key, value)| (key.into(), value.into())));
+        Self { values, are_implied: true }
     }
 
     /// The object that has marked the resource, for a message.
@@ -63,15 +77,18 @@ pub(crate) struct Mark {
     pub(crate) object: String,
     /// See [`provider_sdk::Record::occasion`].
     pub(super) occasion: String,
+    pub(crate) inherited: Inheritance,
 }
 
 impl Mark {
     pub(crate) fn of<V: Frontend>(object: &V, cluster: &str) -> Self {
+        let record = object.record().unwrap_or_else(|| object.new_record());
         Self {
             cluster: cluster.into(),
             uid: object.head().uid.into(),
             object: format!("{}/{}", V::KIND.to_lowercase(), object.key()),
-            occasion: object.record().unwrap_or_else(|| object.new_record()).occasion(),
+            occasion: record.occasion(),
+            inherited: record.inherited,
         }
     }
     pub(crate) fn is_on(&self, tags: &Tags) -> bool {
@@ -80,10 +97,17 @@ impl Mark {
 
     /// The parameter `Tags` of a call that makes or marks a resource.
     pub(crate) fn tags<'a>(&'a self, more: impl IntoIterator<Item = (&'a str, &'a str)>) -> Value {
-        let own =
-            [(OWNER_TAG, &*self.uid), (CLUSTER_TAG, &self.cluster), (OBJECT_TAG, &self.object)];
         let tag = |(key, value): (&str, &str)| json!({"Key": key, "Value": value.chars().take(256).collect::<String>()});
-        own.into_iter().chain(more).map(tag).collect()
+        self.pairs().into_iter().chain(more).map(tag).collect()
+    }
+
+    fn pairs(&self) -> [(&str, &str); 3] {
+        [(OWNER_TAG, &self.uid), (CLUSTER_TAG, &self.cluster), (OBJECT_TAG, &self.object)]
+    }
+
+    /// The description of our members in a group of the user's starts with this.
+    pub(crate) fn member_prefix(&self) -> String {
+        format!("k8s_{}_", self.uid)
     }
 
     /// Why the owner cannot borrow this instance, as a problem with the annotation `key`.

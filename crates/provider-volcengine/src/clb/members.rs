@@ -262,13 +262,25 @@ impl Planner<'_> {
         members.chunks(PER_CALL).map(remove).collect()
     }
 
-    /// Marks the members of a user's group that are our targets, and that another controller put there.
-    pub(crate) fn adopt_members(&mut self, pool: &Pool, survey: &Survey) {
+    /// Takes over the members of a user's group that are our targets, and that VKE put there.
+    pub(crate) fn adopt_members(
+        &mut self,
+        pool: &Pool,
+        part: &str,
+        survey: &Survey,
+        is_takeover: bool,
+    ) {
+        let Some(own) = &pool.description else { return };
         let present =
             pool.targets.all.iter().filter_map(|it| it.among(pool.present(survey), survey));
-        let unmarked = present
-            .filter(|it| pool.description.as_ref().is_some_and(|own| *own != it.description));
-        self.modify("take over", pool, &unmarked.map(|it| (it, it.weight)).collect::<Vec<_>>());
+        let found = present.filter(|it| is_takeover && it.description != *own);
+        let implied =
+            pool.present(survey).iter().filter(|it| it.is_implied && it.description == *own);
+        let unmarked: Vec<_> = found.chain(implied).map(|it| (it, it.weight)).collect();
+        self.inherited.extend(unmarked.iter().map(|(it, _)| (it.server_id.clone(), part.into())));
+        if self.marks_inherited {
+            self.modify("take over", pool, &unmarked);
+        }
     }
 
     fn reweigh(&mut self, moves: &Moves<'_>) {

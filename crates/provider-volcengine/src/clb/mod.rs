@@ -3,6 +3,8 @@
 
 mod audit;
 mod gates;
+mod holding;
+mod inheritance;
 mod listeners;
 mod marks;
 mod members;
@@ -15,6 +17,8 @@ mod writes;
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use cloud_client::{Inventory, Orders};
+pub(crate) use holding::Holding;
+pub(crate) use inheritance::{Inheritance, tagging_if_due};
 pub(crate) use listeners::{Attributes, WantedListener};
 pub(crate) use marks::{Mark, OWNER_TAG, PART_TAG, Tags, is_name, name_from};
 pub(crate) use members::Pool;

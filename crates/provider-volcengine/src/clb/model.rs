@@ -1,6 +1,6 @@
 //! CLB's resources, as the API describes them.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use provider_sdk::State;
 use serde::Deserialize;
@@ -76,6 +76,9 @@ pub(crate) struct Member {
     pub(crate) port: u16,
     pub(crate) weight: u32,
     pub(crate) description: String,
+    /// As [tags can be](Tags::are_implied).
+    #[serde(skip)]
+    pub(crate) is_implied: bool,
 }
 
 /// An instance with all its listeners and server groups, whoever they belong to.
@@ -84,6 +87,8 @@ pub(crate) struct Layout {
     pub(crate) instance: Arc<Instance>,
     pub(crate) listeners: Arc<[Listener]>,
     pub(crate) groups: Arc<[Group]>,
+    /// By ID, for the members that the object who is looking has inherited.
+    pub(super) implied_descriptions: Arc<BTreeMap<String, String>>,
 }
 
 impl Instance {

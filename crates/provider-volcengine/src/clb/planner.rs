@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 use provider_sdk::{Concern, Facts, Parting, Plan, Problem, RETAINED_TAG, Step, StepId};
 use serde_json::{Value, json};
 
-use super::{Action, Call, Group, Id, Instance, Layout, Listener, Mark, PART_TAG, marks::MARKS};
+use super::{
+    Action, Call, Group, Id, Inheritance, Instance, Layout, Listener, Mark, PART_TAG, Tags,
+    marks::MARKS,
+};
 
 /// Steps run in the order in which they are pushed, unless one waits for another.
 pub(crate) struct Planner<'a> {
@@ -15,6 +18,10 @@ pub(crate) struct Planner<'a> {
     pub(crate) recheck: Option<Duration>,
     pub(crate) mark: &'a Mark,
     pub(crate) instance: Id,
+    /// What is taken over gets our tags in this plan.
+    pub(crate) marks_inherited: bool,
+    /// What is taken over, and had no tags when it was read.
+    pub(crate) inherited: Inheritance,
     /// The addresses that the limit of backends keeps out.
     pub(super) left_out: BTreeSet<IpAddr>,
 }
@@ -28,6 +35,8 @@ impl<'a> Planner<'a> {
             recheck: None,
             mark,
             instance: instance.map(Id::known).unwrap_or_default(),
+            marks_inherited: false,
+            inherited: Inheritance::new(),
             left_out: BTreeSet::new(),
         }
     }
@@ -96,15 +105,32 @@ impl<'a> Planner<'a> {
         self.make(format!("create server group {name}"), call, "ServerGroupId", &[])
     }
 
-    /// Puts our tags on a `CLB`, a `listener` or a `servergroup` that is taken over. That moves no
-    /// traffic, and must be done before an edit can hide the evidence, so it is not held as a setting.
-    pub(crate) fn adopt(&mut self, kind: &str, id: &str, part: Option<&str>) -> StepId {
+    /// Sees to it that a `CLB`, a `listener` or a `servergroup` of the owner's stays provably so,
+    /// before an edit can hide the evidence. Tags move no traffic, so they are not held as a setting.
+    pub(crate) fn adopt(
+        &mut self,
+        [kind, id]: [&str; 2],
+        tags: &Tags,
+        part: Option<&str>,
+        is_takeover: bool,
+    ) {
+        let is_on = self.mark.is_on(tags);
+        let is_inherited = tags.are_implied || (is_takeover && !is_on);
+        if is_inherited {
+            self.inherited.insert(id.into(), part.unwrap_or_default().into());
+        }
+        if (is_inherited && self.marks_inherited) || !(is_inherited || is_on) {
+            self.tag(kind, id, part);
+        }
+    }
+
+    fn tag(&mut self, kind: &str, id: &str, part: Option<&str>) {
         let tags = self.mark.tags(part.map(|part| (PART_TAG, part)));
         let call = Call::new(
             "TagResources",
             json!({"ResourceType": kind, "ResourceIds": [id], "Tags": tags}),
         );
-        self.push(self.step(Concern::Backends, format!("tag {id} as ours"), call), &[])
+        self.push(self.step(Concern::Backends, format!("tag {id} as ours"), call), &[]);
     }
 
     /// Warns of the other instances that a crash has left for a `Service` or an `Ingress`.
@@ -147,7 +173,7 @@ impl<'a> Planner<'a> {
         self.problems.push(Parting::notice(id, &format!("{id_key}: {id}")));
         let after: Vec<_> =
             after.iter().copied().chain(self.note_retention(instance, true)).collect();
-        if self.mark.is_on(&instance.tags) {
+        if self.mark.is_on(&instance.tags) && !instance.tags.are_implied {
             self.push(
                 self.step(Concern::Delete, format!("unmark {id}"), untag(id, &MARKS)),
                 &after,

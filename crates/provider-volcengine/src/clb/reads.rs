@@ -165,12 +165,35 @@ impl Clb {
             api.list(Product::Clb, "DescribeListeners", filter.clone(), "Listeners"),
             api.list(Product::Clb, "DescribeServerGroups", filter, "ServerGroups"),
         )?;
-        let layout = Layout { instance, listeners: listeners.into(), groups: groups.into() };
+        let layout = Layout {
+            instance,
+            listeners: listeners.into(),
+            groups: groups.into(),
+            ..Layout::default()
+        };
         *known = Some((began, layout.clone()));
         Ok(layout)
     }
 
     pub(crate) async fn members(
+        &self,
+        layout: &Layout,
+        group: &str,
+        reading: Reading,
+    ) -> Result<Arc<[Member]>, CloudError> {
+        let mut members = self.members_in_the_cloud(layout, group, reading).await?;
+        if !layout.implied_descriptions.is_empty() {
+            for member in Arc::make_mut(&mut members) {
+                let implied = layout.implied_descriptions.get(&member.server_id);
+                if let Some(description) = implied.filter(|it| **it != member.description) {
+                    (member.description, member.is_implied) = (description.clone(), true);
+                }
+            }
+        }
+        Ok(members)
+    }
+
+    async fn members_in_the_cloud(
         &self,
         layout: &Layout,
         group: &str,

@@ -13,11 +13,10 @@ use super::{
     certificates::{self, Choice},
     desire::{Desired, Spec},
     observe::Observed,
-    ownership::Whereabouts,
     rules,
 };
 use crate::{
-    clb::{Action, Call, Id, Instance, Planner, Pool},
+    clb::{Action, Call, Holding, Id, Instance, Planner, Pool, tagging_if_due},
     config::Cluster,
 };
 
@@ -29,24 +28,32 @@ struct Differ<'a> {
 }
 
 pub(super) fn diff(cluster: &Cluster, desired: Option<&Desired>, seen: &Observed) -> Diff<Action> {
-    let instance = match &seen.whereabouts {
-        Whereabouts::On(instance) => Some(&**instance),
-        _ => None,
-    };
+    tagging_if_due(&*seen.claimant.ingress, |marks| plan(cluster, desired, seen, marks))
+}
+
+fn plan(
+    cluster: &Cluster,
+    desired: Option<&Desired>,
+    seen: &Observed,
+    marks_inherited: bool,
+) -> Diff<Action> {
+    let instance = seen.holding.instance();
     if let Some(state) = instance.and_then(Instance::unsettled) {
         return Diff::new(state);
     }
-    let planner = Planner::new(&seen.claimant.mark, instance.map(|it| it.id.as_str()));
+    let mut planner = Planner::new(&seen.claimant.mark, instance.map(|it| it.id.as_str()));
+    planner.marks_inherited = marks_inherited;
     let mut differ = Differ { cluster, seen, planner, diff: Diff::new(State::Blocked) };
-    match (&seen.whereabouts, desired) {
-        (Whereabouts::Unseen, _) => {
+    match (&seen.holding, desired) {
+        (Holding::Unseen, _) => {
             differ.diff.state = State::Waiting("the new CLB is not listed yet".into())
         }
-        (Whereabouts::InDoubt(problem), _) => differ.diff.problems.push(problem.clone()),
+        (Holding::Refused(problem), _) => differ.diff.problems.push(problem.clone()),
+        (Holding::WrongAccount, _) => differ.diff.problems.push(Problem::wrong_account()),
         (_, None) => differ.remove(),
-        (Whereabouts::On(instance), Some(desired)) => differ.maintain(instance, desired),
-        (Whereabouts::Lost(id), Some(desired)) => differ.create(State::Lost(id.clone()), desired),
-        (Whereabouts::Nowhere, Some(desired)) => differ.create(State::Absent, desired),
+        (Holding::Instance(instance), Some(desired)) => differ.maintain(instance, desired),
+        (Holding::Lost(id), Some(desired)) => differ.create(State::Lost(id.clone()), desired),
+        (Holding::Nothing, Some(desired)) => differ.create(State::Absent, desired),
     }
     let Differ { planner: Planner { plan, problems, recheck, .. }, mut diff, .. } = differ;
     diff.problems.extend(problems);
@@ -135,15 +142,18 @@ impl<'a> Differ<'a> {
 
     fn adopt(&mut self) {
         let Observed { claimant, property, .. } = self.seen;
-        for (part, group) in property.groups.iter().filter(|(_, it)| !claimant.mark.is_on(&it.tags))
-        {
-            self.planner.adopt("servergroup", &group.id, Some(part));
+        let (planner, is_held) = (&mut self.planner, claimant.is_held);
+        for (part, group) in &property.groups {
+            planner.adopt(["servergroup", &group.id], &group.tags, Some(part), is_held);
         }
-        for (listener, _) in
-            property.listeners.iter().filter(|(it, _)| !claimant.mark.is_on(&it.tags))
-        {
-            self.planner.adopt("listener", &listener.id, None);
+        for (listener, _) in &property.listeners {
+            planner.adopt(["listener", &listener.id], &listener.tags, None, is_held);
         }
+        // The other instance of a replacement is not seen, and may have some too.
+        let mut inherited = claimant.mark.inherited.clone();
+        inherited.retain(|_, _| claimant.replaces.is_some());
+        inherited.extend(planner.inherited.clone());
+        self.diff.facts.inherited = Some(inherited);
     }
 
     /// What goes on while the settings are invalid: backends, and the renewal of the certificate.
@@ -347,7 +357,8 @@ impl<'a> Differ<'a> {
     fn replace(&mut self, old: &Instance, desired: &Desired, spec: &Spec) {
         self.diff.facts = self.former_services(false).holding(Some(&old.id));
         self.diff.state = State::Waiting(format!("{} is being replaced", old.id));
-        // Only its tags will show later what was the Ingress's.
+        // Only tags or the record will show later what was the Ingress's. What is to go needs no tags.
+        self.planner.marks_inherited = false;
         self.adopt();
         if !self.planner.plan.is_empty() {
             return;

@@ -12,16 +12,16 @@ use super::{
     certificates::{self, Upload},
     desire::{Desired, Spec},
     instance::Eip,
-    ownership::{Claimant, Property, Whereabouts},
+    ownership::{Claimant, Property},
 };
 use crate::{
     api::Product,
-    clb::{Clb, Depth, Id, Layout, Pool, Reading, Survey, are_pods, name_from},
+    clb::{Clb, Depth, Holding, Id, Layout, Pool, Reading, Survey, are_pods, name_from},
 };
 
 pub(crate) struct Observed {
     pub(super) claimant: Claimant,
-    pub(super) whereabouts: Whereabouts,
+    pub(super) holding: Holding,
     /// Empty unless there is an instance that takes changes.
     pub(super) layout: Layout,
     pub(super) property: Property,
@@ -52,7 +52,7 @@ pub(super) async fn observe(
     let claimant = Claimant::new(owner.ingress.clone(), &cluster.id);
     let gated = desired.into_iter().flat_map(|it| &it.gated);
     let mut seen = Observed {
-        whereabouts: claimant.whereabouts(clb, owner, reading).await?,
+        holding: claimant.holding(clb, owner, reading).await?,
         claimant,
         layout: Layout::default(),
         property: Property::default(),
@@ -66,14 +66,15 @@ pub(super) async fn observe(
         parting: owner.parting,
         flaws: Vec::new(),
     };
-    match &seen.whereabouts {
-        Whereabouts::On(instance) if instance.unsettled().is_none() => {
-            seen.layout = clb.layout(instance.clone(), reading).await?;
+    match &seen.holding {
+        Holding::Instance(instance) if instance.unsettled().is_none() => {
+            let layout = clb.layout(instance.clone(), reading).await?;
+            seen.layout = seen.claimant.mark.vouch_for_parts(layout);
             seen.property = seen.claimant.property(clb, &seen.layout).await?;
             seen.twins = clb.twins(&seen.claimant.mark, &instance.id);
             seen.twins.retain(|id| seen.claimant.replaces.as_ref() != Some(id));
         }
-        Whereabouts::Nowhere | Whereabouts::Lost(_) => {}
+        Holding::Nothing | Holding::Lost(_) => {}
         _ => return Ok(seen),
     }
 
@@ -147,12 +148,12 @@ impl Observed {
             let listener = self.property.listener_at(spec.listener.port).map(|(it, _)| it);
             self.flaws.extend(certificate.flaw(api, listener).await?);
         }
-        if !matches!(self.whereabouts, Whereabouts::On(_))
+        if !matches!(self.holding, Holding::Instance(_))
             || (spec.may_replace && !self.misfits(spec).is_empty())
         {
             let flaws = self.flaws_of_the_next(clb, owner, spec, reading).await?;
             self.flaws.extend(flaws);
-            if let Whereabouts::On(old) = &self.whereabouts {
+            if let Holding::Instance(old) = &self.holding {
                 let made = clb.made_for(&self.claimant.mark, Some(&old.id), reading.as_of).await?;
                 let fitting = made.iter().find(|it| spec.instance.misfits(it, true).is_empty());
                 self.successor = fitting.map(|it| it.id.clone());

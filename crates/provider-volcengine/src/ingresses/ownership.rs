@@ -18,7 +18,7 @@ use super::{
 use crate::{
     annotations::CREATED,
     api::Product,
-    clb::{Clb, Group, Instance, Layout, Listener, Mark, OWNER_TAG, PART_TAG, Reading},
+    clb::{Clb, Group, Holding, Instance, Layout, Listener, Mark, OWNER_TAG, PART_TAG, Reading},
     config::is_id,
 };
 
@@ -27,17 +27,6 @@ use crate::{
 pub(super) const NO_BACKEND: &str = "default";
 /// The part of a group of VKE's that the Ingress does not account for.
 const UNKNOWN: &str = "unknown";
-
-pub(super) enum Whereabouts {
-    Nowhere,
-    /// The instance with this ID is confirmed gone.
-    Lost(String),
-    /// We have just ordered one, and the account does not show it yet.
-    Unseen,
-    On(Arc<Instance>),
-    /// Nothing may be made or released.
-    InDoubt(Problem),
-}
 
 /// What an Ingress can show for its claims.
 pub(super) struct Claimant {
@@ -110,12 +99,12 @@ impl Claimant {
         self.mark.is_on(&instance.tags)
     }
 
-    pub(super) async fn whereabouts(
+    pub(super) async fn holding(
         &self,
         clb: &Clb,
         owner: &IngressOwner,
         reading: Reading,
-    ) -> Result<Whereabouts, CloudError> {
+    ) -> Result<Holding, CloudError> {
         let by_id =
             async |id: Option<&String>| match id.filter(|id| self.replaces.as_ref() != Some(id)) {
                 Some(id) => clb.instance(id, reading).await,
@@ -124,7 +113,7 @@ impl Claimant {
         let has_served = self.recorded.is_some() || !self.ingress.addresses.is_empty();
         let mut found = by_id(self.recorded.as_ref()).await?;
         if owner.parting.is_replacement() {
-            return Ok(found.map_or(Whereabouts::Nowhere, Whereabouts::On));
+            return Ok(found.map_or(Holding::Nothing, Holding::Instance));
         }
         if found.is_none() {
             found = clb
@@ -138,20 +127,20 @@ impl Claimant {
         }
         if let Some(instance) = found {
             clb.has_appeared(&self.mark);
-            return Ok(Whereabouts::On(instance));
+            return Ok(Holding::Instance(instance));
         }
         if clb.may_still_appear(&self.mark) {
-            return Ok(Whereabouts::Unseen);
+            return Ok(Holding::Unseen);
         }
         if let Some(problem) = self.unnamed_predecessor(clb, reading).await? {
-            return Ok(Whereabouts::InDoubt(problem));
+            return Ok(Holding::Refused(problem));
         }
         Ok(match by_id(self.lent.as_ref()).await? {
-            Some(instance) => Whereabouts::On(instance),
+            Some(instance) => Holding::Instance(instance),
             None if has_served && clb.account.is_foreign_to(&owner.nodes).await? => {
-                Whereabouts::InDoubt(Problem::wrong_account())
+                Holding::WrongAccount
             }
-            None => self.recorded.clone().map_or(Whereabouts::Nowhere, Whereabouts::Lost),
+            None => self.recorded.clone().map_or(Holding::Nothing, Holding::Lost),
         })
     }
 

@@ -153,6 +153,7 @@ async fn an_ingress_is_taken_over_from_vke_in_place_and_its_clb_counts_as_lent()
     answers(entrance, "h.test/apple", "new a").await?;
     shop.stays_quiet(&controller).await?;
     has(&shop.clb(&clb)?, "/Listeners/0/Rules", &left_by_vke["Listeners"][0]["Rules"])?;
+    assert!(shop.writes().iter().all(|it| !it.contains("TagResources")));
 
     shop.edit("site", &["example.com/edited=yes"], json!({})).await?;
     shop.ingress_says("site", "Ready", "").await?;

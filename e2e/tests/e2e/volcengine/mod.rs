@@ -14,4 +14,5 @@ mod network;
 mod reuse;
 pub(crate) mod scene;
 mod sdk;
+mod takeover;
 mod webhook;

@@ -1,4 +1,4 @@
-//! CLBs and server groups that are the user's, and those that VKE left.
+//! CLBs and server groups that are the user's.
 
 use cloud_sim::volcengine::OTHER_SUBNET_ID;
 
@@ -131,61 +131,5 @@ async fn joins_a_users_group_and_takes_out_only_its_own_members() -> Result<()> 
     weighs(&[100, 20, 20, 20, 20]).await?;
     scene.remove(Service, "web").await?;
     assert_eq!(scene.clb(&id)?, before);
-    Ok(())
-}
-
-/// A Service as VKE leaves it, on a listener that leads to its NodePort.
-async fn left_by_vke(scene: &Scene, name: &str, clb: &str, port: u16, pair: &str) -> Result<()> {
-    let (mut manifest, node_port) =
-        (service(name, port, &[pair, "health-check-flag=off"]), 30_000 + port);
-    manifest["spec"]["ports"][0]["nodePort"] = json!(node_port);
-    manifest["metadata"]["labels"] = json!({ID_LABEL: clb});
-    manifest["metadata"]["finalizers"] = json!([crate::scene::FINALIZER]);
-    scene.cluster.create(Service, &manifest).await?;
-    scene.listener_by_hand(clb, port, &scene.all("instances"), node_port)?;
-    let status =
-        json!({"status": {"loadBalancer": {"ingress": [{"ip": scene.clb(clb)?["EipAddress"]}]}}});
-    scene.cluster.patch(Service, &format!("{name}/status"), status).await.map(drop)
-}
-
-#[tokio::test]
-async fn takes_over_from_vke_with_nothing_but_tags() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let [own, shared, lent, unnamed] = [(); 4].map(|()| scene.clb_by_hand(None).unwrap());
-    left_by_vke(&scene, "own", &own, 80, &format!("{CREATED}={own}")).await?;
-    left_by_vke(&scene, "maker", &shared, 81, &format!("{CREATED}={shared}")).await?;
-    left_by_vke(&scene, "guest", &shared, 82, &format!("id={shared}")).await?;
-    left_by_vke(&scene, "lent", &lent, 83, &format!("id={lent}")).await?;
-    scene.annotate("lent", &["scheduler=sh"]).await?;
-    left_by_vke(&scene, "unnamed", &unnamed, 84, "scheduler=wrr").await?;
-    scene.cluster.patch(Service, "unnamed", json!({"metadata": {"labels": null}})).await?;
-
-    let _lb = scene.lb().start().await?;
-    for name in ["own", "maker", "guest"] {
-        scene.condition(name, "Ready").await?;
-    }
-    scene.says("lent", "ChangesHeld", "Scheduler: wrr -> sh").await?;
-    scene.says("unnamed", "ReplacementNeeded", "names no CLB that has it").await?;
-    assert_eq!(
-        BTreeSet::from_iter(scene.writes()),
-        ["POST /clb/TagResources -> 200".into()].into()
-    );
-
-    scene.set_spec("lent", json!({"ports": [{"port": 93}]})).await?;
-    scene.condition("lent", "Ready").await?;
-    assert_eq!(listeners(&scene.clb(&lent)?), "TCP:93");
-    for name in ["own", "maker", "lent", "unnamed"] {
-        scene.remove(Service, name).await?;
-    }
-    assert!(scene.event("maker", "LoadBalancerKept").await?.contains("service/shop/guest"));
-    let left: Vec<_> = scene
-        .all("clbs")
-        .iter()
-        .map(|it| (text(&it["LoadBalancerId"]).to_owned(), listeners(it)))
-        .collect();
-    assert_eq!(
-        left,
-        [(shared, "TCP:82".into()), (lent, String::new()), (unnamed, "TCP:84".into())]
-    );
     Ok(())
 }

@@ -111,7 +111,8 @@ impl Scene {
             let ip = &it["NetworkInterfaces"][0]["PrimaryIpAddress"];
             json!({"Type": "ecs", "InstanceId": it["InstanceId"], "Ip": ip, "Port": backend_port, "Weight": 100})
         };
-        let group = json!({"LoadBalancerId": clb, "Servers": instances.iter().map(server).collect::<Value>()});
+        let servers: Value = instances.iter().map(server).collect();
+        let group = json!({"LoadBalancerId": clb, "ServerGroupName": format!("k8s_{port}"), "Servers": servers});
         let group = self.by_hand("CreateServerGroup", group, "ServerGroupId")?;
         let listener = json!({
             "LoadBalancerId": clb, "Protocol": "TCP", "Port": port, "ServerGroupId": group,
