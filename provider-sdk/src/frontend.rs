@@ -20,6 +20,9 @@ pub trait Frontend: Clone + Send + Sync + 'static {
     /// A digest of what a user can edit. It is stored, so what goes into it must never change.
     fn fingerprint(&self) -> String;
 
+    /// Tells the later controllers of a preview whether a load balancer is about to be made.
+    fn suppose_new_balancer(&mut self, _awaits: bool) {}
+
     /// `namespace/name`.
     fn key(&self) -> String {
         format!("{}/{}", self.head().namespace, self.head().name)

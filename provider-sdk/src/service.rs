@@ -39,6 +39,8 @@ pub struct ServiceView {
     pub ingress: Vec<Ingress>,
     /// The [`READY_CONDITION`], if it was ever written.
     pub condition: Option<Condition>,
+    /// Only in a preview: a load balancer is about to be made for it, as it asks.
+    pub awaits_balancer: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -155,6 +157,10 @@ impl Frontend for ServiceView {
     fn fingerprint(&self) -> String {
         Self::fingerprint(self)
     }
+
+    fn suppose_new_balancer(&mut self, awaits: bool) {
+        self.awaits_balancer = awaits;
+    }
 }
 
 impl fmt::Display for Protocol {
@@ -208,6 +214,7 @@ impl From<&Service> for ServiceView {
             load_balancer_ip: spec.load_balancer_ip.filter(|ip| !ip.is_empty()),
             ingress: ingress.into_iter().filter_map(ingress_entry).collect(),
             condition: status.conditions.into_iter().flatten().find(|c| c.type_ == READY_CONDITION),
+            awaits_balancer: false,
         }
     }
 }

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Instant};
 use controller_kit::{Failure, Intent, Preview, Rehearsal};
 use futures::{StreamExt, stream};
 use provider_sdk::{
-    AnyAction, Claim, Concern, Diff, Facts, Frontend, Parting, Plan, Problem, Stage, State,
-    annotations::APPLIED,
+    AnyAction, Claim, Concern, Diff, Facts, Frontend, Parting, Plan, Problem, SUCCESSION, Stage,
+    State, annotations::APPLIED,
 };
 
 use crate::{
@@ -99,14 +99,13 @@ impl<K: Kind> Reconciler<K> {
         let mut object = Arc::new(enrolled(kind, object, true));
         for _ in 0..MOST_READINGS {
             let desired = kind.desire(&object, &kind.gather(&object).await?);
-            let Diff { state, mut plan, problems, facts, .. } =
+            let Diff { state, mut plan, problems, facts, foreseen, .. } =
                 kind.diff(object.clone(), Some(desired.wish), look).await?;
             let next = Arc::new(with_facts(&*object, &facts, Source::Observation));
             if std::mem::replace(&mut object, next).fingerprint() != object.fingerprint() {
                 continue;
             }
-            // The firewall reads what is stored here.
-            kind.cluster().objects.suppose(&object.key(), Some(object.clone()));
+            self.suppose(&object, false);
             preview.problems = [desired.problems, problems].concat();
             preview.notes.extend(delay(&state));
             match state {
@@ -124,34 +123,72 @@ impl<K: Kind> Reconciler<K> {
             };
             preview.held = (!held.is_empty()).then(|| (why, intents(&held)));
             preview.steps = intents(&plan);
-            if plan.steps().any(|it| it.concern == Concern::Create || it.caution.is_some()) {
-                let note = "steps that need the new load balancer to exist may follow";
-                preview.notes.push(note.into());
+            let mut awaits_balancer = plan.steps().any(|it| it.concern == Concern::Create);
+            let mut foreseen = if awaits_balancer { foreseen } else { Vec::new() };
+            let begins_replacement =
+                plan.steps().any(|it| it.caution.as_deref() == Some(SUCCESSION));
+            if begins_replacement {
+                let successor = self.rehearse_successor(&object, look).await?;
+                let (order, rest): (Vec<_>, _) = intents(&successor.plan)
+                    .into_iter()
+                    .partition(|it| it.concern == Concern::Create);
+                preview.steps.extend::<Vec<_>>(rest);
+                preview.problems.extend(successor.problems.into_iter().filter(Problem::is_error));
+                (awaits_balancer, foreseen) = (!order.is_empty(), successor.foreseen);
+            } else if plan.steps().any(|it| it.caution.is_some()) {
+                preview
+                    .notes
+                    .push("the new load balancer is planned once this one has gone".into());
             }
+            self.suppose(&object, awaits_balancer);
             let is_whole = !preview.problems.iter().any(Problem::is_error);
             if let Some((other, parting)) =
-                superseded(&*object, &preview.steps).filter(|_| is_whole)
+                superseded(&*object, begins_replacement).filter(|_| is_whole)
             {
                 self.rehearse_removal(preview, other, Look { parting, ..look }).await?;
             }
+            preview.steps.extend(foreseen.iter().map(Intent::from));
             return Ok(());
         }
         Err(Failure::Unsettled)
     }
+
+    /// The firewall reads what is stored here.
+    fn suppose(&self, object: &K::View, awaits_balancer: bool) {
+        let mut object = object.clone();
+        object.suppose_new_balancer(awaits_balancer);
+        self.kind.cluster().objects.suppose(&object.key(), Some(object.into()));
+    }
+
+    /// What builds the successor: the plan of an object that is leaving its load balancer, and has
+    /// no other yet.
+    async fn rehearse_successor(
+        &self,
+        object: &K::View,
+        look: Look,
+    ) -> Result<Diff<AnyAction>, Failure> {
+        let mut record = object.record().unwrap_or_else(|| object.new_record());
+        (record.replaces, record.fingerprint, record.held) = (record.id.take(), None, false);
+        record.stage = Some(Stage::Building(object.fingerprint()));
+        let facts = Facts::default().annotate(APPLIED.key, record.encode());
+        let leaving = Arc::new(annotated(object, &facts));
+        let desired = self.kind.desire(&leaving, &self.kind.gather(&leaving).await?);
+        Ok(self.kind.diff(leaving, Some(desired.wish), look).await?)
+    }
 }
 
 /// The object as the owner of the load balancer that goes at the end of a replacement, be that
-/// under way or begun by one of `steps`.
-fn superseded<V: Frontend>(object: &V, steps: &[Intent]) -> Option<(Arc<V>, Parting)> {
+/// under way or about to begin.
+fn superseded<V: Frontend>(object: &V, is_beginning: bool) -> Option<(Arc<V>, Parting)> {
     let mut record = object.record()?;
     if let Some(other) = as_owner_of_other(object) {
         let is_abandoned = record.stage == Some(Stage::Abandoned);
         return Some((other, if is_abandoned { Parting::Discard } else { Parting::Retire }));
     }
-    steps.iter().find(|it| it.caution.as_deref() == Some(provider_sdk::SUCCESSION))?;
+
     record.replaces = Some("the successor".into());
     let facts = Facts::default().annotate(APPLIED.key, record.encode());
-    Some((Arc::new(annotated(object, &facts)), Parting::Retire))
+    is_beginning.then(|| (Arc::new(annotated(object, &facts)), Parting::Retire))
 }
 
 fn intents(plan: &Plan<AnyAction>) -> Vec<Intent> {

@@ -35,6 +35,27 @@ fn add(flat: &mut Flat, name: String, value: &Value) {
     }
 }
 
+/// The parameters for people to read. Unlike in [`flatten`], a list of words or of tags is one entry.
+pub fn readable(params: &Value) -> Flat {
+    let word = |item: &Value| match item {
+        Value::String(text) => Some(text.clone()),
+        Value::Object(tag) => {
+            let value = tag.get("Value").and_then(Value::as_str).unwrap_or_default();
+            Some(format!("{}={value}", tag.get("Key")?.as_str()?))
+        }
+        other => Some(other.to_string()),
+    };
+    let mut flat = Flat::new();
+    for (name, value) in params.as_object().into_iter().flatten() {
+        let items = value.as_array().filter(|items| !items.is_empty());
+        match items.and_then(|items| items.iter().map(word).collect::<Option<Vec<_>>>()) {
+            Some(words) => drop(flat.insert(name.clone(), words.join(", "))),
+            None => add(&mut flat, name.clone(), value),
+        }
+    }
+    flat
+}
+
 /// The canonical form, which is also what is sent.
 pub fn encode(flat: &Flat) -> String {
     let pairs = flat.iter().map(|(name, value)| [name, value].map(fmt_string).join("="));

@@ -42,6 +42,8 @@ pub struct Intent {
     pub concern: Concern,
     pub summary: String,
     pub changes: Vec<Change>,
+    /// Each setting of what it makes, and its value.
+    pub fields: Vec<(String, String)>,
     pub caution: Option<String>,
 }
 
@@ -82,7 +84,7 @@ impl Preview {
 
 impl Intent {
     pub fn new(concern: Concern, summary: impl Into<String>, changes: Vec<Change>) -> Self {
-        Self { concern, summary: summary.into(), changes, caution: None }
+        Self { concern, summary: summary.into(), changes, fields: Vec::new(), caution: None }
     }
 
     /// A listener that goes with its port is a setting to the controller, and still drops traffic.
@@ -93,7 +95,11 @@ impl Intent {
 
 impl<A> From<&Step<A>> for Intent {
     fn from(step: &Step<A>) -> Self {
-        let Step { concern, summary, changes, caution, .. } = step;
-        Self { caution: caution.clone(), ..Self::new(*concern, summary, changes.clone()) }
+        let Step { concern, summary, changes, fields, caution, .. } = step;
+        Self {
+            fields: fields.clone(),
+            caution: caution.clone(),
+            ..Self::new(*concern, summary, changes.clone())
+        }
     }
 }

@@ -53,6 +53,7 @@ pub(crate) struct Step {
     pub(crate) summary: String,
     destructive: bool,
     changes: Vec<Field>,
+    fields: Vec<Setting>,
     caution: Option<String>,
 }
 
@@ -61,6 +62,12 @@ struct Field {
     field: String,
     from: String,
     to: String,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+struct Setting {
+    field: String,
+    value: String,
 }
 
 impl Plan {
@@ -146,6 +153,11 @@ impl From<Intent> for Step {
             },
             summary: intent.summary,
             changes: intent.changes.into_iter().map(field).collect(),
+            fields: intent
+                .fields
+                .into_iter()
+                .map(|(field, value)| Setting { field, value })
+                .collect(),
             caution: intent.caution,
         }
     }
@@ -161,6 +173,9 @@ impl Step {
         page.line(tone.unwrap_or(own), format!("{indent}{sign} {}{mark}", self.summary));
         for Field { field, from, to } in &self.changes {
             page.line(tone.unwrap_or(Tone::Plain), format!("{indent}    {field}: {from} -> {to}"));
+        }
+        for Setting { field, value } in &self.fields {
+            page.line(tone.unwrap_or(Tone::Plain), format!("{indent}    {field}: {value}"));
         }
         if let Some(caution) = &self.caution {
             page.line(tone.unwrap_or(Tone::Bad), format!("{indent}    caution: {caution}"));

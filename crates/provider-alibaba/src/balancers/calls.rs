@@ -1,5 +1,6 @@
 //! The writes that both products have, each in its own spelling.
 
+use cloud_client::parameters::readable;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -44,6 +45,22 @@ pub(super) enum MemberChange {
     Add,
     Remove,
     Reweigh,
+}
+
+impl Call {
+    /// The settings of what it makes, if it makes anything.
+    pub(super) fn fields(&self) -> Vec<(String, String)> {
+        let vswitches = match &self.effect {
+            Effect::Order(all) | Effect::OrderSuccessor(all) => all.as_slice(),
+            Effect::Make(..) => &[],
+            _ => return Vec::new(),
+        };
+        let mut fields = readable(&self.parameters);
+        fields
+            .extend((!vswitches.is_empty()).then(|| ("VSwitchId".into(), vswitches.join(" or "))));
+        let unmarked = |name: String| name.trim_end_matches(&format!(".{LATER}")).to_owned();
+        fields.into_iter().map(|(name, value)| (unmarked(name), value)).collect()
+    }
 }
 
 pub(super) fn later(name: &str) -> Value {

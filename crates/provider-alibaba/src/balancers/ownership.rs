@@ -164,7 +164,10 @@ impl Balancers {
             return Ok(Holding::Instance(own));
         }
         // The label is copied with a manifest, so it counts only beside the address in the status.
-        let labelled = service.labels.get(ID_LABEL).filter(|_| recorded.is_none() && has_served);
+        let labelled = service
+            .labels
+            .get(ID_LABEL)
+            .filter(|id| recorded.is_none() && has_served && other.as_ref() != Some(id));
         if let Some(id) = labelled.filter(|id| tenancy.lent.as_ref() != Some(id))
             && let Some(instance) = self.instance(kind, id, owner.as_of).await?
             && (is_own(&instance, names) || publishes(service, &instance))
@@ -196,7 +199,7 @@ fn borrow(service: &ServiceView, instance: Arc<Instance>, spec: Option<&Spec>) -
     let is_comparable = spec.is_some_and(|spec| {
         !spec.may_replace && !spec.clb.publishes_eips && spec.clb.hostname.is_none()
     });
-    let is_fresh = Record::of(service).is_none_or(|record| record.id.is_none());
+    let is_fresh = Record::of(service).is_none_or(|it| it.id.or(it.replaces).is_none());
     match service
         .ingress
         .first()

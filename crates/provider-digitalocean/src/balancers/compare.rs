@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use provider_sdk::{Change, annotations::Annotation};
+use provider_sdk::{Change, annotations::Annotation, some_of};
 
 use super::desire::Spec;
 use crate::{
     annotations::{IP, NETWORK, STACK, SUBNET, TYPE},
-    api::{Balancer, HealthCheck, Settings, StickySessions, or},
+    api::{Backends, Balancer, BalancerRequest, HealthCheck, Settings, StickySessions, or},
 };
 
 const DEFAULT_IDLE_TIMEOUT: u32 = 60;
@@ -43,6 +43,29 @@ pub(super) fn fixed(balancer: &Balancer, spec: &Spec) -> Vec<(Annotation, Change
     differing
         .map(|(annotation, field, old, new)| (annotation, Change::new(field, old, new)))
         .collect()
+}
+
+/// All that a new load balancer is made with.
+pub(super) fn fields(request: &BalancerRequest) -> Vec<(String, String)> {
+    let BalancerRequest { region, ip, backends, shape } = request;
+    let backends = match backends {
+        Backends::DropletIds(ids) => some_of(ids.iter().map(u64::to_string)),
+        Backends::Tag(tag) => format!("those tagged {tag}"),
+    };
+    let own = [
+        ("region", region.clone()),
+        ("network", shape.network().into()),
+        ("network_stack", shape.stack().into()),
+        ("vpc_uuid", shape.vpc_uuid.clone()),
+        ("subnet_uuid", shape.subnet_uuid.clone()),
+        ("ip", ip.map(|ip| ip.to_string()).unwrap_or_default()),
+        ("size_unit", shape.units().map(|it| it.to_string()).unwrap_or_default()),
+        ("algorithm", shape.settings.algorithm.clone()),
+        ("tags", shape.tags.join(", ")),
+        ("droplet_ids", backends),
+    ];
+    let all = own.into_iter().chain(describe(&shape.settings));
+    all.filter(|(_, value)| !value.is_empty()).map(|(field, value)| (field.into(), value)).collect()
 }
 
 fn describe(settings: &Settings) -> [(&'static str, String); 10] {

@@ -210,8 +210,8 @@ impl Balancers {
         claimant: &Claimant,
         all: &[Arc<Balancer>],
     ) -> Option<Holding> {
-        let made =
-            all.iter().filter(|it| claimant.made(it) && claimant.replaces.as_ref() != Some(&it.id));
+        let all = || all.iter().filter(|it| claimant.replaces.as_ref() != Some(&it.id));
+        let made = all().filter(|it| claimant.made(it));
         if let Some(first) = made.min_by_key(|it| (!claimant.publishes(it), &it.created_at, &it.id))
         {
             return Some(self.contest(owner, claimant, first.clone()));
@@ -220,7 +220,7 @@ impl Balancers {
         if claimant.recorded.is_some() || owner.service.ingress.is_empty() {
             return None;
         }
-        let at_address = || all.iter().filter(|it| claimant.publishes(it));
+        let at_address = || all().filter(|it| claimant.publishes(it));
         if let Some(marked) =
             at_address().find(|it| ownership::has_our_mark(&self.account.cluster, it))
         {
@@ -228,7 +228,7 @@ impl Balancers {
         }
         let name = owner.service.annotations.get(NAME.key).filter(|_| claimant.pointer.is_none());
         let likely =
-            at_address().next().or_else(|| all.iter().find(|it| Some(&it.shape.name) == name))?;
+            at_address().next().or_else(|| all().find(|it| Some(&it.shape.name) == name))?;
         let message = format!(
             "load balancer {} has this Service's address or name, but nothing proves that it is this \
              Service's; to adopt it set this key to its ID",

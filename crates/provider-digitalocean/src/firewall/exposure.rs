@@ -22,6 +22,8 @@ use crate::{
 pub(crate) struct Desired {
     node_ports: BTreeSet<(Protocol, u16)>,
     balanced: Vec<Balanced>,
+    /// In a preview, the load balancers that are about to be made, by a name for each.
+    foreseen: Vec<(String, Exposure)>,
 }
 
 /// A Service that has a load balancer, or says that it has.
@@ -58,7 +60,12 @@ impl Desired {
             problems.extend(
                 reader.into_problems().into_iter().map(|problem| (service.clone(), problem)),
             );
-            if service.kind == ServiceKind::LoadBalancer {
+            if service.awaits_balancer {
+                let spec = read_spec(cluster, service).0;
+                let spec = spec.filter(|it| is_managed && it.shape.is_public_pass_through());
+                let name = format!("of {}", service.key());
+                desired.foreseen.extend(spec.map(|it| (name, Exposure::of(&it.shape))));
+            } else if service.kind == ServiceKind::LoadBalancer {
                 let balanced = Balanced::of(cluster, service, is_managed);
                 desired.balanced.extend(balanced.as_ref().and_then(Balanced::other));
                 desired.balanced.extend(balanced);
@@ -92,13 +99,10 @@ impl Desired {
             let holder = wanting
                 .max_by_key(|service| (!service.is_disowned, service.claimant.rank(balancer)));
             let Some(holder) = holder.filter(|holder| holder.is_managed) else { continue };
-            let Exposure { ports, sources, health_port } =
-                holder.exposure.clone().unwrap_or_else(|| Exposure::of(&balancer.shape));
-            for (protocol, port) in ports {
-                rules.allow(&protocol, port, sources.iter().map(|source| Peer::address(source)));
-            }
-            rules.allow("tcp", health_port, [Peer::Balancer(balancer.id.clone())]);
+            let exposure = holder.exposure.clone().unwrap_or_else(|| Exposure::of(&balancer.shape));
+            exposure.allow(&mut rules, &balancer.id);
         }
+        self.foreseen.iter().for_each(|(name, exposure)| exposure.allow(&mut rules, name));
         rules
     }
 }
@@ -150,6 +154,12 @@ impl Balanced {
 }
 
 impl Exposure {
+    fn allow(&self, rules: &mut Rules, balancer: &str) {
+        for (protocol, port) in &self.ports {
+            rules.allow(protocol, *port, self.sources.iter().map(|source| Peer::address(source)));
+        }
+        rules.allow("tcp", self.health_port, [Peer::Balancer(balancer.into())]);
+    }
     fn of(shape: &Shape) -> Self {
         let settings = &shape.settings;
         let transport = |protocol: &str| if protocol == "udp" { "udp" } else { "tcp" }.to_owned();

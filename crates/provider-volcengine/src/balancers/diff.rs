@@ -110,6 +110,7 @@ impl Differ<'_> {
             let place = [&*self.cluster.region, &self.cluster.vpc, subnet];
             spec.instance.order(&mut self.planner, &self.seen.name(None), place);
             self.build(desired, spec);
+            self.diff.foreseen = Planner::foresee(self.seen.parting);
         }
     }
 

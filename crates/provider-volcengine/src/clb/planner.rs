@@ -50,8 +50,12 @@ impl<'a> Planner<'a> {
     ) -> Step<Action> {
         let named = call.references.iter().map(|(_, id)| id).chain([&self.instance]);
         let needs: Vec<_> = named.filter_map(|id| id.made_by).collect();
+        let fields = call.fields();
         let action = Action { call, instance: self.instance.clone(), owner: self.mark.clone() };
-        needs.into_iter().fold(Step::new(concern, summary, action).locking("instance"), Step::after)
+        needs.into_iter().fold(
+            Step::new(concern, summary, action).with_fields(fields).locking("instance"),
+            Step::after,
+        )
     }
 
     pub(crate) fn push(&mut self, step: Step<Action>, after: &[StepId]) -> StepId {
@@ -89,8 +93,13 @@ impl<'a> Planner<'a> {
         if let Some(old) = self.instance.get() {
             let (summary, new) = (format!("create CLB {name} in place of {old}"), Id::default());
             (call.makes, call.is_successor) = (Some(("LoadBalancerId", new.clone())), true);
+            let fields = call.fields();
             let action = Action { call, instance: new, owner: self.mark.clone() };
-            self.plan.push(Step::new(Concern::Create, summary, action).beginning_replacement());
+            self.plan.push(
+                Step::new(Concern::Create, summary, action)
+                    .with_fields(fields)
+                    .beginning_replacement(),
+            );
             return;
         }
         call.makes = Some(("LoadBalancerId", self.instance.clone()));
@@ -157,6 +166,12 @@ impl<'a> Planner<'a> {
         // Like backends, it waits neither for valid settings nor for a held takeover.
         let concern = if retains { Concern::Backends } else { Concern::Settings };
         Some(self.push(self.step(concern, summary, call), &[]))
+    }
+
+    /// What a later plan will do to the instance that this one orders.
+    pub(crate) fn foresee(parting: Parting) -> Vec<Step<()>> {
+        let tag = Step::new(Concern::Backends, format!("tag the new CLB with {RETAINED_TAG}"), ());
+        Vec::from_iter((parting == Parting::Retain).then_some(tag))
     }
 
     /// While an edit is invalid, the tag only goes on.

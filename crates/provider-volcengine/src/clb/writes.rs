@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cloud_client::{Effect, Orders, Source};
+use cloud_client::{Effect, Orders, Source, parameters::readable};
 use provider_sdk::{CloudError, ErrorKind, Facts, StepId};
 use serde_json::{Value, json};
 
@@ -69,6 +69,18 @@ impl Call {
     pub(crate) fn with(mut self, name: impl Into<String>, id: &Id) -> Self {
         self.references.push((name.into(), id.clone()));
         self
+    }
+
+    /// The settings of what it makes, if it makes anything. The upload of a key shows none.
+    pub(super) fn fields(&self) -> Vec<(String, String)> {
+        if !self.action.starts_with("Create") {
+            return Vec::new();
+        }
+        let mut fields = readable(&self.params);
+        let named =
+            |(name, id): &(String, Id)| (name.clone(), id.get().unwrap_or("a new one").into());
+        fields.extend(self.references.iter().map(named));
+        fields.into_iter().collect()
     }
 
     /// For a resource of the region, such as an ACL or a certificate, which needs no turn.

@@ -100,7 +100,8 @@ impl Openings {
             |it: &Ingress| matches!(it, Ingress::Ip(IpAddr::V4(ip), _) if !ip.is_private());
         // Until an edit of the type is carried out, the narrower of the two holds.
         let asks_for_private = spec.instance.is_private && spec.instance.lent.is_none();
-        let is_private = asks_for_private || !service.ingress.iter().any(is_public);
+        let is_private =
+            asks_for_private || !(service.awaits_balancer || service.ingress.iter().any(is_public));
         let clients = match &spec.ranges {
             _ if reader.choice(&ACL_STATUS) == Some("on") => None,
             Some(ranges) => Some(Vec::from_iter(ranges.iter().copied())),

@@ -74,6 +74,7 @@ impl<'a> Differ<'a> {
             self.diff.facts.is_no_takeover = self.seen.claimant.recorded.is_none();
             spec.instance.order(&mut self.planner, &self.seen.name(None), cluster, subnet);
             self.build(desired, spec);
+            self.diff.foreseen = Planner::foresee(self.seen.parting);
         }
     }
 

@@ -30,15 +30,41 @@ async fn taken<C: Cloud>(
         log.lines().filter_map(|it| Some(it.split_once("done: ")?.1.to_owned())).collect();
     for event in world.cluster.list(Event).await?.iter().filter(|it| !old.contains(it)) {
         let message = text(&event["message"]);
-        taken.extend(match text(&event["reason"]) {
-            "UpdatedLoadBalancer" | "DeletingLoadBalancer" => Some(message.to_owned()),
+        match text(&event["reason"]) {
+            "UpdatedLoadBalancer" => drop(taken.insert(message.to_owned())),
+            "DeletingLoadBalancer" => taken.extend(message.split("; ").map(Into::into)),
             "DriftRepaired" | "ReplacingLoadBalancer" => {
-                message.split_once(": ").map(|it| it.1.into())
+                taken.extend(message.split_once(": ").map(|it| it.1.into()));
             }
-            _ => None,
-        });
+            _ => {}
+        }
     }
     Ok(taken)
+}
+
+/// Sees that the plan for an edit that replaces the load balancer is all that then happens.
+pub(super) async fn replaces_as_planned<C: Cloud>(
+    world: &World<C>,
+    launch: impl Fn(&str) -> Result<Launch>,
+    [name, edit]: [&str; 2],
+    said: &[&str],
+) -> Result<()> {
+    let edit = annotations(&[edit, "hawser/allow-replace=true"]);
+    world.cluster.patch(Service, name, json!({"metadata": {"annotations": edit}})).await?;
+    let hawser = || launch("hawser").unwrap().flags("plan --only=lb-controller");
+    let (plan, events) =
+        (run(hawser().flags("-o json"), "").await?.json(2), world.cluster.list(Event).await?);
+    println!("{}", run(hawser(), "").await?.says(2, said).out);
+    let lb = launch("lb-controller")?.start().await?;
+    world.event(name, "ReplacementEnded").await?;
+    eventually(async || {
+        let (taken, planned) = (taken(world, &lb, &events).await?, steps(&plan, "lb-controller"));
+        ensure!(taken == planned, "it did {taken:#?}, and the plan was {planned:#?}");
+        Ok(())
+    })
+    .await?;
+    run(hawser(), "").await?.says(0, &["No changes."]);
+    lb.stop().await
 }
 
 async fn objects<C: Cloud>(world: &World<C>) -> Result<Vec<Value>> {
@@ -80,7 +106,7 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
         .cloud
         .edit_balancer(text(&drifted["id"]), |it| it["enable_proxy_protocol"] = json!(true))?;
     scene.cluster.delete(Service, "old").await?;
-    scene.cluster.create(Service, &service("new", &["type=REGIONAL"])).await?;
+    scene.cluster.create(Service, &service("new", &["type=REGIONAL", "name=shop"])).await?;
     let mut manifest = service("web", &["type=REGIONAL", "http-idle-timeout-seconds=120"]);
     (manifest["apiVersion"], manifest["kind"]) = (json!("v1"), json!("Service"));
     manifest["spec"]["ports"][0]["protocol"] = json!("TCP");
@@ -95,8 +121,10 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
     let (before, writes, events) =
         (objects(&scene).await?, scene.writes(), scene.cluster.list(Event).await?);
     let plan = run(firewall(hawser("plan -o json")), "").await?.json(2);
-    let shown =
-        run(firewall(hawser("plan")), "").await?.says(2, &["[destructive]", "1 destructive"]);
+    let shown = run(firewall(hawser("plan")), "").await?.says(
+        2,
+        &["[destructive]", "1 destructive", "forwarding_rules: [tcp:80 to tcp:3", " -> shop"],
+    );
     println!("{}", shown.out);
     assert!(steps(&of_file, "lb-controller").is_subset(&steps(&plan, "lb-controller")));
     assert_eq!((objects(&scene).await?, scene.writes()), (before, writes.clone()));
@@ -131,14 +159,14 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
     run(hawser("plan -n default -f -"), manifest.to_string())
         .await?
         .says(1, &["hawser/allow-replace"]);
-    manifest["metadata"]["annotations"]["hawser/allow-replace"] = json!("true");
-    let said = ["in place of", "- delete load balancer", "2 destructive"];
-    run(hawser("plan -n default -f -"), manifest.to_string()).await?.says(2, &said);
-
+    lb.stop().await?;
+    let said =
+        ["in place of", "region: fra1", "- delete load balancer", "-next -> a", "2 destructive"];
+    replaces_as_planned(&scene, |it| scene.launch(it), ["web", "network=INTERNAL"], &said).await?;
     manifest["metadata"] = json!({"name": "fresh"});
-    run(hawser("plan -n default -f -"), manifest.to_string())
+    run(firewall(hawser("plan -n default -f -")), manifest.to_string())
         .await?
-        .says(2, &["+ create", "NodePort 3"]);
+        .says(2, &["+ create", "NodePort 3", "update firewall nodes", "of default/fresh"]);
     run(hawser("plan").env("DO_ACCESS_TOKEN", "refused"), "").await?.says(1, &["cannot be read"]);
     run(hawser("plan").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN), "")
         .await?
@@ -160,7 +188,7 @@ async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
     scene.cluster.patch(Node, "node-a", json!({"spec": {"podCIDRs": ["172.20.1.0/24"]}})).await?;
     let wrong = json!({"RouteTableId": "vtb-main", "DestinationCidrBlock": "172.20.1.0/24", "NextHopId": "i-node-b", "NextHopType": "Instance"});
     scene.cloud.console("vpc", "CreateRouteEntry", wrong)?;
-    scene.cluster.create(Service, &alibaba::service("clb", &[])).await?;
+    scene.cluster.create(Service, &alibaba::service("clb", &["delete-protection=off"])).await?;
     scene.cluster.create(Service, &alibaba::nlb_service("nlb", &[])).await?;
 
     let before = (objects(&scene).await?, scene.writes());
@@ -193,5 +221,16 @@ async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
         scene.writes().iter().skip(before.1.len()).filter(|it| it.contains("Route")).count(),
         2
     );
+
+    lb.stop().await?;
+    let edit = alibaba::long_key("address-type=intranet");
+    let said = ["AddressType: intranet", "ListenerPort: 80", "LoadBalancerId: the instance"];
+    replaces_as_planned(&scene, |it| scene.launch(it), ["clb", &edit], &said).await?;
+    let mut manifest =
+        alibaba::nlb_service("next", &["cross-zone-enabled=off", "hawser/retain=true"]);
+    (manifest["apiVersion"], manifest["kind"]) = (json!("v1"), json!("Service"));
+    let said =
+        ["ZoneMappings.2.VSwitchId: vsw-k", "CrossZoneEnabled: true -> false", "tag the new NLB"];
+    run(hawser("plan -n shop -f -"), manifest.to_string()).await?.says(2, &said);
     Ok(())
 }

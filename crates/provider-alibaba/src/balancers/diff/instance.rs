@@ -198,17 +198,9 @@ impl Planner<'_> {
         );
     }
 
-    fn align_nlb(&mut self, instance: &Instance, spec: &Spec) {
+    /// The settings that an NLB cannot be ordered with.
+    pub(super) fn align_nlb_switches(&mut self, instance: &Instance, spec: &Spec) {
         let nlb = &spec.nlb;
-        let address_type =
-            spec.address_type.map(|it| if it == "internet" { "Internet" } else { "Intranet" });
-        self.keep(
-            instance,
-            "/AddressType",
-            address_type,
-            "UpdateLoadBalancerAddressTypeConfig",
-            json!({"AddressType": address_type}),
-        );
         let cross_zone = nlb.cross_zone.map(|is_on| is_on.to_string());
         let parameters = json!({"CrossZoneEnabled": nlb.cross_zone});
         self.keep(
@@ -226,6 +218,20 @@ impl Planner<'_> {
             };
             self.keep(instance, "/Ipv6AddressType", nlb.ipv6_address_type, action, json!({}));
         }
+    }
+
+    fn align_nlb(&mut self, instance: &Instance, spec: &Spec) {
+        let nlb = &spec.nlb;
+        let address_type =
+            spec.address_type.map(|it| if it == "internet" { "Internet" } else { "Intranet" });
+        self.keep(
+            instance,
+            "/AddressType",
+            address_type,
+            "UpdateLoadBalancerAddressTypeConfig",
+            json!({"AddressType": address_type}),
+        );
+        self.align_nlb_switches(instance, spec);
         let actual = items(&instance.fields, "/ZoneMappings");
         if !nlb.zones.is_empty()
             && (actual.len() != nlb.zones.len()

@@ -109,6 +109,7 @@ impl<'a> Planner<'a> {
 
     /// A step on the instance or its listeners, which take one change at a time.
     fn step(&self, concern: Concern, summary: String, call: Call) -> Step<Action> {
+        let fields = call.fields();
         Step::new(
             concern,
             summary,
@@ -119,6 +120,7 @@ impl<'a> Planner<'a> {
                 facts: Facts::default(),
             },
         )
+        .with_fields(fields)
         .locking(INSTANCE)
     }
 
@@ -154,7 +156,25 @@ impl<'a> Planner<'a> {
         if let Some(step) = self.order(spec) {
             self.root = Some(self.push(step, []));
             self.build(spec, desired);
+            self.foresee(spec);
         }
+    }
+
+    /// What an order cannot carry, and so is left for a later plan.
+    fn foresee(&mut self, spec: &Spec) {
+        let fields = json!({
+            "CrossZoneEnabled": true, "AddressIpVersion": spec.ip_version, "Ipv6AddressType": "Intranet",
+        });
+        let (id, (name, address)) = (format!("the new {}", self.kind), Default::default());
+        let made = Instance { id, name, address, tags: self.names.marks(), fields };
+        let (instance, scope) = (self.instance.clone(), self.scope.clone());
+        let mut later =
+            Planner { instance, scope, root: None, diff: Diff::new(State::Blocked), ..*self };
+        later.align_retention(&made);
+        if self.kind == Kind::Nlb {
+            later.align_nlb_switches(&made, spec);
+        }
+        self.diff.foreseen = later.diff.plan.into_steps().collect();
     }
 
     fn maintain(&mut self, instance: &'a Instance, desired: &Desired) {

@@ -1,6 +1,6 @@
 //! Making a load balancer.
 
-use provider_sdk::{Concern, Problem, State, Step, some_of};
+use provider_sdk::{Change, Concern, Parting, Problem, RETAINED_TAG, State, Step, some_of};
 
 use super::{NO_BACKENDS, Planner, lacks_type};
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
     balancers::{
         apply::Action,
         backends::{can_take_ipv6, reachable},
+        compare,
         desire::{Desired, Spec},
         ownership,
     },
@@ -28,13 +29,29 @@ impl Planner<'_> {
         if let Some(request) = self.creation(spec) {
             let summary =
                 format!("create {} load balancer {}", request.shape.r#type, request.shape.name);
-            let writes_type = lacks_type(self.observed);
+            let (writes_type, fields) = (lacks_type(self.observed), compare::fields(&request));
+            self.foresee(&request.shape.name, spec);
             let action = Action::Create {
                 uid: service.uid.clone(),
                 request: Box::new(request),
                 writes_type,
             };
-            self.diff.plan.push(Step::new(Concern::Create, summary, action));
+            self.diff.plan.push(Step::new(Concern::Create, summary, action).with_fields(fields));
+        }
+    }
+
+    /// What the load balancer that is made under `name` needs once it is active.
+    fn foresee(&mut self, name: &str, spec: &Spec) {
+        let (default, wanted) = (self.observed.service.default_balancer_name(), &spec.shape.name);
+        let lasting =
+            if wanted.is_empty() || ownership::is_uid_name(wanted) { &default } else { wanted };
+        if lasting != name {
+            let rename = Step::new(Concern::Settings, format!("rename {name}"), ());
+            self.diff.foreseen.push(rename.changing([Change::new("name", name, lasting)]));
+        }
+        if self.observed.parting == Parting::Retain {
+            let summary = format!("tag {name} with {RETAINED_TAG}");
+            self.diff.foreseen.push(Step::new(Concern::Backends, summary, ()));
         }
     }
 

@@ -39,8 +39,9 @@ impl Planner<'_> {
                 request.shape.r#type, old.id
             );
             let (uid, old) = (service.uid.clone(), old.id.clone());
+            let fields = compare::fields(&request);
             let action = Action::CreateSuccessor { uid, old, request: Box::new(request) };
-            Step::new(Concern::Create, summary, action).beginning_replacement()
+            Step::new(Concern::Create, summary, action).with_fields(fields).beginning_replacement()
         };
         let changes = compare::fixed(old, spec).into_iter().map(|(_, change)| change);
         self.diff.plan.push(step.changing(changes).locking(&old.id));
