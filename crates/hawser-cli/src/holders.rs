@@ -51,7 +51,16 @@ impl Holder {
     }
 
     pub(crate) fn made(&self, balancer: &CloudBalancer) -> bool {
-        balancer.made_for.as_ref().is_some_and(|it| self.identities.contains(it))
+        balancer.made_for.as_ref().is_some_and(|it| self.is(it))
+    }
+
+    pub(crate) fn is(&self, made_for: &String) -> bool {
+        self.identities.contains(made_for)
+    }
+
+    pub(crate) fn mentions(&self, id: &str) -> bool {
+        let id = id.to_lowercase();
+        self.mentions.iter().any(|text| text.contains(&id))
     }
 
     pub(crate) fn publishes(&self, balancer: &CloudBalancer) -> bool {
@@ -61,11 +70,9 @@ impl Holder {
     /// Far less than proof of ownership, on purpose: any hint keeps a load balancer alive, under
     /// whichever key a vendor or a later release puts it.
     pub(crate) fn points_at(&self, balancer: &CloudBalancer) -> bool {
-        let id = balancer.id.to_lowercase();
         let names =
             || balancer.addresses.iter().chain([&balancer.name]).filter(|it| !it.is_empty());
-        let names_it =
-            |text: &String| text.contains(&id) || names().any(|it| it.eq_ignore_ascii_case(text));
-        self.made(balancer) || self.mentions.iter().any(names_it)
+        let names_it = |text: &String| names().any(|it| it.eq_ignore_ascii_case(text));
+        self.made(balancer) || self.mentions(&balancer.id) || self.mentions.iter().any(names_it)
     }
 }

@@ -15,8 +15,8 @@ use provider_sdk::{
 use super::{Orphan, verdict};
 use crate::{holders::Holder, output::Progress, plan::Step};
 
-const PATIENCE: Duration = Duration::from_secs(600);
-const POLL: Duration = Duration::from_secs(1);
+pub(super) const PATIENCE: Duration = Duration::from_secs(600);
+pub(super) const POLL: Duration = Duration::from_secs(1);
 /// How long after the owners were read a write may still start.
 const FRESH_FOR: Duration = Duration::from_secs(60);
 
@@ -44,19 +44,25 @@ impl Account {
         for &balancer in &found {
             count(orphans.len(), found.len());
             let mut orphan = Orphan::new(balancer);
-            orphan.kept = obstacle(balancer, &all, &holders);
-            if orphan.kept.is_none() {
+            orphan.fate.kept = obstacle(balancer, &all, &holders);
+            if orphan.fate.kept.is_none() {
                 let contents = self.audit.contents(balancer).await?;
-                orphan.kept = verdict::doubt(&contents, &nodes, is_proven).or_else(|| {
-                    verdict::needs_naming(&contents).filter(|_| !named.contains(&orphan.id))
+                orphan.fate.kept = verdict::doubt(&contents, &nodes, is_proven).or_else(|| {
+                    let unsure = balancer
+                        .may_be_wanted
+                        .map(|why| format!("{why}; if it is not wanted, give its ID"));
+                    verdict::needs_naming(&contents)
+                        .or(unsure)
+                        .filter(|_| !named.contains(&orphan.id))
                 });
-                orphan.owner = contents.former_owner.filter(|_| orphan.kept.is_none());
+                orphan.fate.owner = contents.former_owner.filter(|_| orphan.fate.kept.is_none());
             }
-            if let Some(owner) = &orphan.owner {
+            if let Some(owner) = &orphan.fate.owner {
                 let diff = self.removal(owner, &nodes).await?;
-                orphan.kept = refusal(&diff);
-                if orphan.kept.is_none() {
-                    orphan.steps = diff.plan.steps().map(|it| Intent::from(it).into()).collect();
+                orphan.fate.kept = refusal(&diff);
+                if orphan.fate.kept.is_none() {
+                    orphan.fate.steps =
+                        diff.plan.steps().map(|it| Intent::from(it).into()).collect();
                 }
             }
             orphans.push(orphan);
@@ -66,12 +72,12 @@ impl Account {
 
     /// Takes no step but those of `approved`, the orphans that the operator was asked about.
     pub(super) async fn delete(&self, orphan: &Orphan, approved: &[&Orphan]) -> Result<()> {
-        let owner = orphan.owner.as_ref().context("it has no owner to remove it for")?;
-        let is_approved = |step: Step| approved.iter().any(|it| it.steps.contains(&step));
+        let owner = orphan.fate.owner.as_ref().context("it has no owner to remove it for")?;
+        let is_approved = |step: Step| approved.iter().any(|it| it.fate.steps.contains(&step));
         let began = Instant::now();
         while began.elapsed() < PATIENCE {
             let nodes = self.session.list().await?;
-            let mut diff = self.removal(owner, &nodes).await?;
+            let diff = self.removal(owner, &nodes).await?;
             if matches!(diff.state, State::Busy(_) | State::Waiting(_)) {
                 tokio::time::sleep(POLL).await;
                 continue;
@@ -101,21 +107,27 @@ impl Account {
                 bail!("{why}");
             }
 
-            let mut outcome = Outcome::default();
-            self.fence.open_until(Instant::now() + FRESH_FOR);
-            while diff.plan.apply_stage(&mut outcome).await.is_some() {}
-            self.fence.close();
-            let mut failures =
-                outcome.failed.into_iter().map(|(_, it)| controller_kit::Failure::from(it));
-            if let Some(failure) = failures.find(|it| !it.is_routine()) {
-                return Err(failure.into());
-            }
-            tokio::time::sleep(POLL).await;
+            self.carry_out(diff).await?;
         }
-        bail!("the cloud has not finished in {} minutes; run this again", PATIENCE.as_secs() / 60)
+        Err(unfinished())
     }
 
-    async fn removal(
+    /// One round of writes. The owners must have been read just now.
+    pub(super) async fn carry_out(&self, mut diff: Diff<AnyAction>) -> Result<()> {
+        let mut outcome = Outcome::default();
+        self.fence.open_until(Instant::now() + FRESH_FOR);
+        while diff.plan.apply_stage(&mut outcome).await.is_some() {}
+        self.fence.close();
+        let mut failures =
+            outcome.failed.into_iter().map(|(_, it)| controller_kit::Failure::from(it));
+        if let Some(failure) = failures.find(|it| !it.is_routine()) {
+            return Err(failure.into());
+        }
+        tokio::time::sleep(POLL).await;
+        Ok(())
+    }
+
+    pub(super) async fn removal(
         &self,
         owner: &FormerOwner,
         nodes: &[Arc<NodeView>],
@@ -134,6 +146,13 @@ impl Account {
             }
         })
     }
+}
+
+pub(super) fn unfinished() -> anyhow::Error {
+    anyhow::anyhow!(
+        "the cloud has not finished in {} minutes; run this again",
+        PATIENCE.as_secs() / 60
+    )
 }
 
 /// A removal takes all that was made for its owner, so these stand or fall together.

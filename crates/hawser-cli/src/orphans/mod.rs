@@ -1,15 +1,16 @@
 //! `hawser orphans`: the only command that can write, and only with `--delete` and a yes.
 
 mod account;
+mod leftovers;
 mod verdict;
 
 use std::{io, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
-use provider_sdk::{CloudBalancer, Fence, FormerOwner, Role, error_chain};
+use provider_sdk::{CloudBalancer, ErrorKind, Fence, FormerOwner, Role, error_chain};
 use serde::Serialize;
 
-use self::account::Account;
+use self::{account::Account, leftovers::Leftover};
 use crate::{
     arguments::Invocation,
     output::{Format, Page, Progress, Report, Tone, counted, notice},
@@ -22,7 +23,7 @@ pub(crate) struct Options {
     #[arg(long)]
     delete: bool,
 
-    /// Only the load balancers with these IDs
+    /// Only what has these IDs
     #[arg(value_name = "ID")]
     ids: Vec<String>,
 }
@@ -31,6 +32,9 @@ pub(crate) struct Options {
 struct Orphans {
     cluster_id: String,
     orphans: Vec<Orphan>,
+    leftovers: Vec<Leftover>,
+    /// Why nothing but load balancers could be read.
+    leftovers_unread: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +43,14 @@ struct Orphan {
     name: String,
     addresses: Vec<String>,
     retained: bool,
+    #[serde(flatten)]
+    fate: Fate,
+    #[serde(skip)]
+    balancer: CloudBalancer,
+}
+
+#[derive(Default, Serialize)]
+struct Fate {
     /// Why `--delete` leaves it.
     kept: Option<String>,
     /// What `--delete` does.
@@ -46,8 +58,6 @@ struct Orphan {
     deleted: bool,
     /// Why `--delete` stopped.
     error: Option<String>,
-    #[serde(skip)]
-    balancer: CloudBalancer,
     #[serde(skip)]
     owner: Option<FormerOwner>,
 }
@@ -59,39 +69,28 @@ pub(crate) async fn run(invocation: &Invocation, options: &Options) -> Result<Ex
     let cluster_id = audit.cluster_id().context("no mark shows what is this cluster's")?;
     let account = Account { session: invocation.settings.connect().await?, provider, audit, fence };
 
-    let mut orphans = account
-        .orphans(&options.ids, &Progress::start("reading the cloud and the cluster"))
-        .await?;
-    for id in &options.ids {
-        ensure!(orphans.iter().any(|it| it.id == *id), "{id} is no orphan of this cluster");
-    }
-    orphans.retain(|it| options.ids.is_empty() || options.ids.contains(&it.id));
-    let mut report = Orphans { cluster_id, orphans };
-    let doomed: Vec<_> = report.orphans.iter().filter(|it| !it.steps.is_empty()).collect();
-    if !options.delete || doomed.is_empty() {
+    let mut report = find(&account, cluster_id, &options.ids).await?;
+    if !options.delete || report.doomed().next().is_none() {
         report.print(invocation.format)?;
         return Ok(ExitCode::from(u8::from(options.delete && !options.ids.is_empty())));
     }
-
     if invocation.format == Format::Text {
         report.print(Format::Text)?;
     }
-    ask(&doomed, &report.cluster_id)?;
+    ask(&report)?;
+    let doomed: Vec<_> = report.orphans.iter().filter(|it| it.fate.is_doomed()).collect();
     let mut results = Vec::new();
     for orphan in &doomed {
-        let progress = Progress::start(&format!("deleting {}", orphan.id));
-        let result = account.delete(orphan, &doomed).await.map_err(|error| error_chain(&*error));
-        drop(progress);
-        notice(&match &result {
-            Ok(()) => format!("deleted {}", orphan.id),
-            Err(why) => format!("stopped deleting {}: {why}", orphan.id),
-        });
-        results.push(result);
+        results.push(announced(&orphan.id, account.delete(orphan, &doomed)).await);
+    }
+    for leftover in report.leftovers.iter().filter(|it| it.fate.is_doomed()) {
+        results.push(announced(&leftover.title(), account.clear(leftover)).await);
     }
     let has_failed = results.iter().any(Result::is_err);
-    for (orphan, result) in report.orphans.iter_mut().filter(|it| !it.steps.is_empty()).zip(results)
-    {
-        (orphan.deleted, orphan.error) = (result.is_ok(), result.err());
+    let fates = report.orphans.iter_mut().map(|it| &mut it.fate);
+    let fates = fates.chain(report.leftovers.iter_mut().map(|it| &mut it.fate));
+    for (fate, result) in fates.filter(|it| it.is_doomed()).zip(results) {
+        (fate.deleted, fate.error) = (result.is_ok(), result.err());
     }
     if invocation.format == Format::Json {
         report.print(Format::Json)?;
@@ -99,13 +98,47 @@ pub(crate) async fn run(invocation: &Invocation, options: &Options) -> Result<Ex
     Ok(ExitCode::from(u8::from(has_failed)))
 }
 
-fn ask(doomed: &[&Orphan], cluster: &str) -> Result<()> {
-    let named: Vec<_> = doomed.iter().map(|it| it.title()).collect();
+async fn find(account: &Account, cluster_id: String, ids: &[String]) -> Result<Orphans> {
+    let progress = Progress::start("reading the cloud and the cluster");
+    let mut orphans = account.orphans(ids, &progress).await?;
+    let (mut leftovers, leftovers_unread) = match account.audit.parts().await {
+        Ok(parts) if parts.is_empty() => (Vec::new(), None),
+        Ok(parts) => (account.leftovers(&parts, ids).await?, None),
+        // A policy can leave out the products that the cluster does not use.
+        Err(error) if error.kind() == ErrorKind::Denied => (Vec::new(), Some(error.summary())),
+        Err(error) => return Err(error.into()),
+    };
+    for id in ids {
+        let is_found =
+            orphans.iter().any(|it| it.id == *id) || leftovers.iter().any(|it| it.has(id));
+        ensure!(is_found, "{id} is no orphan of this cluster");
+    }
+    if !ids.is_empty() {
+        orphans.retain(|it| ids.contains(&it.id));
+        leftovers.retain(|it| ids.iter().any(|id| it.has(id)));
+    }
+    Ok(Orphans { cluster_id, orphans, leftovers, leftovers_unread })
+}
+
+async fn announced(what: &str, deletion: impl Future<Output = Result<()>>) -> Result<(), String> {
+    let progress = Progress::start(&format!("deleting {what}"));
+    let result = deletion.await.map_err(|error| error_chain(&*error));
+    drop(progress);
+    notice(&match &result {
+        Ok(()) => format!("deleted {what}"),
+        Err(why) => format!("stopped deleting {what}: {why}"),
+    });
+    result
+}
+
+fn ask(report: &Orphans) -> Result<()> {
+    let doomed: Vec<_> = report.doomed().collect();
     notice(&format!(
-        "delete {} of cluster {cluster}, and lose the addresses for good? {}. One that was disowned, or kept \
-         without the retained tag, looks the same. Type yes to go on",
-        counted(doomed.len(), "load balancer"),
-        named.join("; "),
+        "delete {} of cluster {}, and lose any address for good? {}. One that was kept without the \
+         retained tag looks the same. Type yes to go on",
+        counted(doomed.len(), "orphan"),
+        report.cluster_id,
+        doomed.join("; "),
     ));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer).context("cannot read the answer")?;
@@ -123,12 +156,8 @@ impl Orphan {
             name: balancer.name.clone(),
             addresses: balancer.addresses.clone(),
             retained: balancer.is_retained,
-            kept: None,
-            steps: Vec::new(),
-            deleted: false,
-            error: None,
+            fate: Fate::default(),
             balancer: balancer.clone(),
-            owner: None,
         }
     }
 
@@ -137,17 +166,42 @@ impl Orphan {
     }
 }
 
+impl Fate {
+    fn is_doomed(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    fn render(&self, page: &mut Page) {
+        self.kept.iter().for_each(|why| page.line(Tone::Plain, format!("  kept: {why}")));
+        self.steps.iter().for_each(|step| step.render(page, "  ", None));
+    }
+}
+
+impl Orphans {
+    /// The titles of what `--delete` takes.
+    fn doomed(&self) -> impl Iterator<Item = String> {
+        let orphans = self.orphans.iter().filter(|it| it.fate.is_doomed()).map(Orphan::title);
+        orphans.chain(self.leftovers.iter().filter(|it| it.fate.is_doomed()).map(Leftover::title))
+    }
+}
+
 impl Report for Orphans {
     fn render(&self, page: &mut Page) {
         for orphan in &self.orphans {
             page.gap();
             page.line(Tone::Heading, orphan.title());
-            orphan.kept.iter().for_each(|why| page.line(Tone::Plain, format!("  kept: {why}")));
-            orphan.steps.iter().for_each(|step| step.render(page, "  ", None));
+            orphan.fate.render(page);
+        }
+        for leftover in &self.leftovers {
+            page.gap();
+            leftover.render(page);
         }
         page.gap();
-        let doomed = self.orphans.iter().filter(|it| !it.steps.is_empty()).count();
-        let (all, cluster) = (counted(self.orphans.len(), "orphan"), &self.cluster_id);
+        if let Some(why) = &self.leftovers_unread {
+            page.line(Tone::Caution, format!("Only load balancers were looked for: {why}"));
+        }
+        let all = counted(self.orphans.len() + self.leftovers.len(), "orphan");
+        let (cluster, doomed) = (&self.cluster_id, self.doomed().count());
         page.line(Tone::Heading, format!("Cluster {cluster} has {all}; --delete takes {doomed}."));
     }
 }

@@ -1,8 +1,8 @@
 //! Which load balancers are orphans, and which of those may be deleted. Nothing here does I/O.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use provider_sdk::{CloudBalancer, Contents, NodeView, some_of};
+use provider_sdk::{CloudBalancer, CloudPart, Contents, NodeView, some_of};
 
 use crate::holders::Holder;
 
@@ -15,6 +15,33 @@ pub(super) fn is_orphan(balancer: &CloudBalancer, holders: &[Holder]) -> bool {
 pub(super) fn is_mark_proven(all: &[CloudBalancer], holders: &[Holder]) -> bool {
     let mut marked = all.iter().filter(|it| it.is_marked && it.kept_because.is_none());
     marked.any(|balancer| holders.iter().any(|it| it.made(balancer)))
+}
+
+/// By owner, the parts whose owner is gone, and has left no load balancer that they would go with.
+pub(super) fn abandoned(
+    parts: &[CloudPart],
+    all: &[CloudBalancer],
+    holders: &[Holder],
+) -> BTreeMap<String, Vec<CloudPart>> {
+    let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+    for part in parts {
+        by_owner.entry(part.made_for.clone()).or_default().push(part.clone());
+    }
+    by_owner.retain(|owner, _| {
+        all.iter().all(|it| it.made_for.as_ref() != Some(owner))
+            && !holders.iter().any(|it| it.is(owner))
+    });
+    by_owner
+}
+
+/// Why the parts of one owner, which go together, must stay.
+pub(super) fn in_use(parts: &[CloudPart], holders: &[Holder]) -> Option<String> {
+    parts.iter().find_map(|CloudPart { id, users, .. }| {
+        let holder = holders.iter().find(|it| it.mentions(id));
+        let stranger = users.iter().find(|user| parts.iter().all(|it| it.id != **user));
+        let pointed_at = holder.map(|it| format!("{} {} points at {id}", it.kind, it.key));
+        pointed_at.or(stranger.map(|user| format!("{user} uses {id}")))
+    })
 }
 
 /// Why the load balancer's own marks forbid its deletion.
@@ -103,6 +130,24 @@ mod tests {
         let mut unmarked = balancer();
         unmarked.is_marked = false;
         assert!(!is_orphan(&unmarked, &[]));
+    }
+
+    #[test]
+    fn parts_are_abandoned_without_owner_and_load_balancer_and_kept_while_in_use() {
+        let part = |id, owner, users: &[&str]| {
+            let mut part = CloudPart::new("part", id, "", owner);
+            part.users = users.iter().map(|it| it.to_string()).collect();
+            part
+        };
+        let parts = [part("p1", "a1234", &[]), part("p2", "99-99", &[]), part("p3", "gone", &[])];
+        let found = abandoned(&parts, &[balancer()], &[service(|_| {})]);
+        assert_eq!(Vec::from_iter(found.keys()), ["gone"]);
+
+        let own = [part("lsn-1", "gone", &[]), part("acl-1", "gone", &["lsn-1"])];
+        assert_eq!(in_use(&own, &[service(|_| {})]), None);
+        assert_eq!(in_use(&own[1..], &[]).unwrap(), "lsn-1 uses acl-1");
+        let borrower = service(|it| drop(it.annotations.insert("any".into(), "x,ACL-1".into())));
+        assert!(in_use(&own, &[borrower]).unwrap().ends_with("points at acl-1"));
     }
 
     #[test]

@@ -4,17 +4,18 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use provider_sdk::{
-    Audit, CloudBalancer, CloudError, ConfigError, Container, Contents, FormerOwner, RETAINED_TAG,
-    Role,
+    Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Container, Contents, FormerOwner,
+    RETAINED_TAG, Role, ServiceView,
 };
+use serde_json::{Value, json};
 
 use super::{
     Balancers, clb,
-    model::{Instance, Kind},
+    model::{Group, Instance, Kind, field, items},
     names::{CLUSTER_TAG, Maker, Names, OWNER_TAG, REUSED_TAG},
     nlb,
 };
-use crate::config::DEFAULT_CLUSTER_ID;
+use crate::{api::Product, config::DEFAULT_CLUSTER_ID};
 
 #[async_trait]
 impl Audit for Balancers {
@@ -54,28 +55,57 @@ impl Audit for Balancers {
                 nlb::groups(api, &names, Some(id), listened.collect()).await?
             }
         };
-        let mut contents = Contents::default();
-        for group in groups {
-            // A removal knows its members by the Service's name, which only the groups still have.
-            if let Maker::Service(key) = names.maker(&group.name)
-                && let Some((namespace, name)) = key.split_once('/')
-            {
-                (owner.namespace, owner.name) = (namespace.into(), name.into());
-            }
-            let members = match kind {
-                _ if group.is_empty => continue,
-                Kind::Clb => clb::members(api, &group.id).await?,
-                Kind::Nlb => nlb::members(api, &group.id).await?,
-            };
-            for member in members {
-                match member.server.ip.is_empty() {
-                    true => contents.instances.push(member.server.id),
-                    false => contents.pods.push(member.server.ip),
-                }
-            }
-        }
-        contents.former_owner = uid.map(|_| FormerOwner::Service(owner.into()));
+        let mut contents = self.members_of(groups, owner).await?;
+        contents.former_owner.take_if(|_| uid.is_none());
         Ok(contents)
+    }
+
+    /// Those of NLBs. A CLB's groups go with it, and on a lent one nothing derives from a UID.
+    async fn parts(&self) -> Result<Vec<CloudPart>, CloudError> {
+        let tag = json!({"Key": CLUSTER_TAG, "Value": self.account.cluster.id});
+        let (api, filter) = (&self.account.api, json!({"Tag": [tag], "MaxResults": 100}));
+        let (groups, guards, nlbs) = tokio::try_join!(
+            api.list(Product::Nlb, "ListServerGroups", filter.clone(), "/ServerGroups"),
+            api.list(
+                Product::Ecs,
+                "DescribeSecurityGroups",
+                filter,
+                "/SecurityGroups/SecurityGroup"
+            ),
+            self.nlbs.all(Instant::now()),
+        )?;
+        let owner = |tags: &[Value], [key, value]: [&str; 2]| {
+            let tag = tags.iter().find(|it| field(it, key) == OWNER_TAG)?;
+            Some(field(tag, value)).filter(|it| is_from_uid(it))
+        };
+        let groups = groups.iter().filter_map(|it| {
+            let owner = owner(items(it, "/Tags"), ["Key", "Value"])?;
+            let (id, name) = (field(it, "ServerGroupId"), field(it, "ServerGroupName"));
+            let mut part = CloudPart::new("server group", &id, &name, &owner);
+            let users = items(it, "/RelatedLoadBalancerIds").iter().filter_map(Value::as_str);
+            part.users = users.map(Into::into).collect();
+            Some(part)
+        });
+        let guards = guards.iter().filter_map(|it| {
+            let owner = owner(items(it, "/Tags/Tag"), ["TagKey", "TagValue"])?;
+            let (id, name) = (field(it, "SecurityGroupId"), field(it, "SecurityGroupName"));
+            let mut part = CloudPart::new("security group", &id, &name, &owner);
+            let users = nlbs.iter().filter(|nlb| nlb.security_groups().contains(&id));
+            part.users = users.map(|nlb| nlb.id.clone()).collect();
+            Some(part)
+        });
+        Ok(groups.chain(guards).collect())
+    }
+
+    async fn contents_of_parts(&self, parts: &[CloudPart]) -> Result<Contents, CloudError> {
+        let uid = parts.first().and_then(|it| it.made_for.strip_prefix('a'));
+        let Some(uid) = uid else { return Ok(Contents::default()) };
+        let mut owner = FormerOwner::service(uid, "");
+        owner.annotations.clear();
+        owner.finalizers.push(Kind::Nlb.finalizer().into());
+        let names = Names::new(&self.account.cluster, &owner);
+        self.members_of(nlb::groups(&self.account.api, &names, None, Vec::new()).await?, owner)
+            .await
     }
 
     fn vendor_roles(&self, ccm: &Container) -> Option<Vec<Role>> {
@@ -92,15 +122,48 @@ impl Audit for Balancers {
     }
 }
 
+impl Balancers {
+    async fn members_of(
+        &self,
+        groups: Vec<Group>,
+        mut owner: ServiceView,
+    ) -> Result<Contents, CloudError> {
+        let (api, names) = (&self.account.api, Names::new(&self.account.cluster, &owner));
+        let mut contents = Contents::default();
+        for group in groups {
+            // A removal knows its members by the Service's name, which only the groups still have.
+            if let Maker::Service(key) = names.maker(&group.name)
+                && let Some((namespace, name)) = key.split_once('/')
+            {
+                (owner.namespace, owner.name) = (namespace.into(), name.into());
+            }
+            let members = match names.kind {
+                _ if group.is_empty => continue,
+                Kind::Clb => clb::members(api, &group.id).await?,
+                Kind::Nlb => nlb::members(api, &group.id).await?,
+            };
+            for member in members {
+                match member.server.ip.is_empty() {
+                    true => contents.instances.push(member.server.id),
+                    false => contents.pods.push(member.server.ip),
+                }
+            }
+        }
+        contents.former_owner = Some(FormerOwner::Service(owner.into()));
+        Ok(contents)
+    }
+}
+
+/// The managed service marks its own instances too, such as the API server's, with no UID.
+fn is_from_uid(name: &str) -> bool {
+    name.len() == 32 && name.starts_with('a') && name.chars().all(|c| c.is_ascii_hexdigit())
+}
+
 fn seen(instance: &Instance, cluster: &str) -> CloudBalancer {
     let tags = &instance.tags;
-    // The managed service marks its own instances too, such as the API server's, with no UID.
-    let is_from_uid = |name: &&String| {
-        name.len() == 32 && name.starts_with('a') && name.chars().all(|c| c.is_ascii_hexdigit())
-    };
     let mut seen = CloudBalancer::new(&instance.id, &instance.name, [&instance.address]);
     seen.is_marked = tags.get(CLUSTER_TAG).is_some_and(|it| it == cluster);
-    seen.made_for = tags.get(OWNER_TAG).filter(is_from_uid).cloned();
+    seen.made_for = tags.get(OWNER_TAG).filter(|it| is_from_uid(it)).cloned();
     seen.is_retained = tags.contains_key(RETAINED_TAG);
     seen.kept_because = tags
         .contains_key(REUSED_TAG)

@@ -46,6 +46,8 @@ impl Audit for Auditor {
             // One that was adopted by its ID has the mark too, and a name of its maker's.
             seen.made_for = is_uid_name(name).then(|| name.trim_end_matches(SUCCESSOR).into());
             seen.is_retained = is_retained(balancer);
+            // Nothing is written for a disowned Service, by us or by the vendor.
+            seen.may_be_wanted = Some("one whose Service was disowned looks the same");
             let other = tags.iter().find(|tag| is_foreign_mark(cluster, tag));
             seen.kept_because = other.map(|tag| format!("it is tagged {tag}, for another cluster"));
             seen

@@ -49,15 +49,20 @@ async fn lose_and_clean_up<C: Cloud>(
     let report = run(hawser("orphans -o json"), "").await?.json(0);
     assert_eq!(items(&report["orphans"]).len(), lost.len() + 1, "{report:#}");
     for orphan in items(&report["orphans"]) {
-        let may_go = ids.iter().any(|id| orphan["id"] == **id);
+        let is_lost = ids.iter().any(|id| orphan["id"] == **id);
         assert_eq!(
             [orphan["kept"].is_null(), orphan["retained"] == false],
-            [may_go; 2],
+            [is_lost && C::NAME != "digitalocean", is_lost],
             "{orphan:#}"
         );
     }
+    let mut delete = "orphans --delete".to_owned();
+    if C::NAME == "digitalocean" {
+        run(hawser(&delete), "yes\n").await?.says(0, &["disowned looks the same", "takes 0"]);
+        delete = format!("{delete} {}", ids.join(" "));
+    }
     for answer in ["", "y\n", "no\n"] {
-        run(hawser("orphans --delete"), answer).await?.says(1, &["nothing is deleted"]);
+        run(hawser(&delete), answer).await?.says(1, &["nothing is deleted"]);
     }
     run(hawser(&format!("orphans --delete {kept}")), "yes\n").await?.says(1, &["it was retained"]);
 
@@ -74,7 +79,7 @@ async fn lose_and_clean_up<C: Cloud>(
     world.remove(Service, "claimant").await?;
     assert_eq!(world.writes(), writes);
 
-    println!("{}", run(hawser("orphans --delete"), "yes\n").await?.says(0, &["deleted"]).out);
+    println!("{}", run(hawser(&delete), "yes\n").await?.says(0, &["deleted"]).out);
     run(hawser("orphans"), "").await?.says(0, &[&kept, "has 1 orphan;"]);
     run(hawser("plan --only=lb-controller"), "").await?.says(0, &["No changes."]);
     Ok(ids)
@@ -120,6 +125,47 @@ async fn hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()> {
     let state = state.to_string();
     assert!(!state.contains(&ids[0]) && !state.contains(".nlb.shop."), "{state}");
 
+    // Groups and security groups outlive an NLB that is deleted in the console. One that has lost
+    // its marks still needs them.
+    let hawser = |words: &str| scene.launch("hawser").unwrap().flags(words);
+    let counts =
+        || ["server_groups", "security_groups"].map(|it| items(&scene.cloud.state()[it]).len());
+    let (before, lb) = (counts(), scene.launch("lb-controller")?.start().await?);
+    let mut nlbs = Vec::new();
+    for name in ["gone", "unmarked"] {
+        let mut manifest = alibaba::nlb_service(name, &[]);
+        manifest["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
+        nlbs.push(scene.serve(&manifest).await?["LoadBalancerId"].take());
+    }
+    lb.stop().await?;
+    force_delete(&scene, "gone").await?;
+    force_delete(&scene, "unmarked").await?;
+    let console = |action, params| scene.cloud.console("nlb", action, params);
+    console(
+        "UpdateLoadBalancerProtection",
+        json!({"LoadBalancerId": nlbs[0], "DeletionProtectionEnabled": false}),
+    )?;
+    console("DeleteLoadBalancer", json!({"LoadBalancerId": nlbs[0]}))?;
+    console(
+        "UntagResources",
+        json!({"ResourceType": "loadbalancer", "ResourceId": [nlbs[1]], "All": true}),
+    )?;
+    let said = [
+        "  server group ",
+        "  security group ",
+        &format!("kept: {} uses", text(&nlbs[1])),
+        "takes 1",
+    ];
+    println!("{}", run(hawser("orphans --delete"), "yes\n").await?.says(0, &said).out);
+    assert_eq!(counts(), before.map(|count| count + 1));
+    scene.fail(
+        "GET",
+        "/ecs/DescribeSecurityGroups",
+        usize::MAX,
+        Mishap::Refuse(403, "Forbidden.RAM"),
+    );
+    run(hawser("orphans"), "").await?.says(0, &["Only load balancers were looked for"]);
+
     for id in [Value::Null, json!("clusterid")] {
         let delete =
             scene.launch_with("hawser", json!({"clusterID": id}))?.flags("orphans --delete");
@@ -160,5 +206,39 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
         .await?
         .says(0, &["takes 1"]);
     assert_eq!(scene.all("clbs").len(), 2);
+
+    // A Service leaves its parts on a lent CLB, beside those of one that lives. A certificate has
+    // outlived its Ingress and that one's CLB.
+    let (lent, lb) = (scene.clb_by_hand(None)?, scene.launch("lb-controller")?.start().await?);
+    let on_lent = |name, port| volcengine::service(name, port, &[&format!("id={lent}")]);
+    let before = (scene.serve(&on_lent("living", 81)).await?, scene.all("acls"));
+    let mut guest = on_lent("guest", 82);
+    guest["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
+    scene.serve(&guest).await?;
+    lb.stop().await?;
+    force_delete(&scene, "guest").await?;
+    let issued = rcgen::generate_simple_self_signed(["a.example.com".to_owned()])?;
+    for (cluster, uid) in [(e2e::CLUSTER_ID, "ours"), ("other", "theirs")] {
+        let tags = [("cluster", cluster), ("owner", uid), ("object", "ingress/shop/site")]
+            .map(|(key, value)| json!({"Key": format!("hawser/{key}"), "Value": value}));
+        let upload = json!({"PublicKey": issued.cert.pem(), "PrivateKey": issued.signing_key.serialize_pem(), "Tags": tags});
+        scene.by_hand("UploadCertificate", upload, "CertificateId")?;
+    }
+    let report = run(hawser("orphans --delete -o json"), "yes\n").await?.json(0);
+    let summary = |it: &Value| {
+        let kinds: Vec<_> = items(&it["parts"]).iter().map(|it| text(&it["kind"])).collect();
+        format!("{}: {}: {}", text(&it["object"]), kinds.join(", "), it["deleted"])
+    };
+    assert_eq!(
+        Vec::from_iter(items(&report["leftovers"]).iter().map(summary)),
+        [
+            "service/shop/guest: listener, server group, allow list: true",
+            "ingress/shop/site: certificate: true"
+        ]
+    );
+    assert_eq!((scene.clb(&lent)?, scene.all("acls")), before);
+    assert!(
+        matches!(&scene.all("certificates")[..], [left] if left.to_string().contains("theirs"))
+    );
     Ok(())
 }

@@ -1,0 +1,150 @@
+//! What an owner has left beside a load balancer of its own: groups, lists, certificates and the like.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use controller_kit::Intent;
+use provider_sdk::{AnyAction, CloudPart, Diff, State};
+use serde::Serialize;
+
+use super::{
+    Fate,
+    account::{Account, PATIENCE, POLL, unfinished},
+    verdict,
+};
+use crate::{
+    holders::Holder,
+    output::{Page, Tone},
+};
+
+/// The parts of one owner. Its removal takes them all, so they stand or fall together.
+#[derive(Serialize)]
+pub(super) struct Leftover {
+    made_for: String,
+    object: Option<String>,
+    parts: Vec<Part>,
+    #[serde(flatten)]
+    pub(super) fate: Fate,
+}
+
+#[derive(Serialize)]
+struct Part {
+    kind: &'static str,
+    id: String,
+    name: String,
+    on: Option<String>,
+}
+
+impl Account {
+    pub(super) async fn leftovers(
+        &self,
+        parts: &[CloudPart],
+        named: &[String],
+    ) -> Result<Vec<Leftover>> {
+        // The parts were read first, so that each was made for an object that is listed.
+        let all = self.audit.balancers().await?;
+        let (holders, nodes) = (Holder::all(&self.session).await?, self.session.list().await?);
+        let is_proven = verdict::is_mark_proven(&all, &holders)
+            || parts.iter().any(|part| holders.iter().any(|it| it.is(&part.made_for)));
+        let mut leftovers = Vec::new();
+        for (made_for, parts) in verdict::abandoned(parts, &all, &holders) {
+            let mut leftover = Leftover::new(made_for, &parts);
+            let is_named = named.iter().any(|id| leftover.has(id));
+            let (contents, fate) =
+                (self.audit.contents_of_parts(&parts).await?, &mut leftover.fate);
+            fate.kept = verdict::in_use(&parts, &holders)
+                .or_else(|| verdict::doubt(&contents, &nodes, is_proven))
+                .or_else(|| verdict::needs_naming(&contents).filter(|_| !is_named));
+            fate.owner = contents.former_owner.filter(|_| fate.kept.is_none());
+            if let Some(owner) = &fate.owner {
+                let diff = self.removal(owner, &nodes).await?;
+                fate.kept = refusal(&diff);
+                if fate.kept.is_none() {
+                    fate.steps = diff.plan.steps().map(|it| Intent::from(it).into()).collect();
+                }
+            }
+            leftovers.push(leftover);
+        }
+        Ok(leftovers)
+    }
+
+    /// Takes no step but those that the operator was asked about.
+    pub(super) async fn clear(&self, leftover: &Leftover) -> Result<()> {
+        let owner = leftover.fate.owner.as_ref().context("it has no owner to remove it for")?;
+        let began = Instant::now();
+        while began.elapsed() < PATIENCE {
+            let nodes = self.session.list().await?;
+            let diff = self.removal(owner, &nodes).await?;
+            if matches!(diff.state, State::Busy(_) | State::Waiting(_)) {
+                tokio::time::sleep(POLL).await;
+                continue;
+            }
+            let mut parts = self.audit.parts().await?;
+            parts.retain(|it| it.made_for == leftover.made_for);
+            if parts.is_empty() {
+                return Ok(());
+            }
+            if let Some(step) = diff
+                .plan
+                .steps()
+                .find(|it| !leftover.fate.steps.contains(&Intent::from(*it).into()))
+            {
+                bail!("it would also {step}, which was not asked about");
+            }
+            let contents = self.audit.contents_of_parts(&parts).await?;
+            // The owners are read last, so that nothing comes between that and the writes.
+            let holders = Holder::all(&self.session).await?;
+            let why = refusal(&diff)
+                .or_else(|| verdict::doubt(&contents, &nodes, true))
+                .or_else(|| verdict::in_use(&parts, &holders));
+            if let Some(why) = why {
+                bail!("{why}");
+            }
+            self.carry_out(diff).await?;
+        }
+        Err(unfinished())
+    }
+}
+
+/// Why the provider would not remove them all.
+fn refusal(diff: &Diff<AnyAction>) -> Option<String> {
+    let mut reasons =
+        diff.problems.iter().filter(|it| it.is_error() || it.reason.ends_with("Kept"));
+    let idle =
+        || diff.plan.is_empty().then(|| "the cloud is busy, or does not show them now".into());
+    reasons.next().map(|it| it.message.clone()).or_else(idle)
+}
+
+impl Leftover {
+    fn new(made_for: String, parts: &[CloudPart]) -> Self {
+        let part = |it: &CloudPart| Part {
+            kind: it.kind,
+            id: it.id.clone(),
+            name: it.name.clone(),
+            on: it.host.clone(),
+        };
+        Self {
+            made_for,
+            object: parts.iter().find_map(|it| it.object.clone()),
+            parts: parts.iter().map(part).collect(),
+            fate: Fate::default(),
+        }
+    }
+
+    pub(super) fn has(&self, id: &str) -> bool {
+        self.parts.iter().any(|it| it.id == id)
+    }
+
+    pub(super) fn title(&self) -> String {
+        format!("what {} has left", self.object.as_ref().unwrap_or(&self.made_for))
+    }
+
+    pub(super) fn render(&self, page: &mut Page) {
+        page.line(Tone::Heading, self.title());
+        for Part { kind, id, name, on } in &self.parts {
+            let host = on.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+            page.line(Tone::Plain, format!("  {kind} {id} ({name}){host}"));
+        }
+        self.fate.render(page);
+    }
+}
