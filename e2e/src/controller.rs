@@ -21,8 +21,14 @@ const URLS: [&str; 5] = [
     "VOLCENGINE_ENDPOINT",
     "VOLCENGINE_METADATA_ENDPOINT",
 ];
-const ENDPOINTS: [&str; 5] =
-    ["ECS_ENDPOINT", "VPC_ENDPOINT", "SLB_ENDPOINT", "NLB_ENDPOINT", "EFLO_CONTROLLER_ENDPOINT"];
+const ENDPOINTS: [&str; 6] = [
+    "ECS_ENDPOINT",
+    "VPC_ENDPOINT",
+    "SLB_ENDPOINT",
+    "NLB_ENDPOINT",
+    "EFLO_CONTROLLER_ENDPOINT",
+    "QUOTAS_ENDPOINT",
+];
 
 /// Points every cloud endpoint and metadata address at the simulator.
 pub(crate) fn cloud_variables(cloud_url: &str) -> impl Iterator<Item = (&'static str, &str)> {

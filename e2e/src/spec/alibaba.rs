@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::{items, text};
 
-/// The vendor's own CCM calls this, and the description has nothing of its product.
-const UNDESCRIBED_ACTION: &str = "/eflo/DescribeNode";
+/// The description has nothing of their products.
+const UNDESCRIBED_ACTIONS: [&str; 2] = ["/eflo/DescribeNode", "/quotas/ListProductQuotas"];
 
 /// Parameters that the vendor's own CCM sends with a CLB's UDP listeners, and that the description
 /// has only for TCP.
@@ -28,7 +28,7 @@ impl Spec {
 
     /// Everything in the request that the description does not allow.
     pub fn violations(&self, call: &Call) -> Vec<String> {
-        if call.path == UNDESCRIBED_ACTION {
+        if UNDESCRIBED_ACTIONS.contains(&call.path.as_str()) {
             return Vec::new();
         }
         let Some(action) = self.0.pointer(&call.path) else {

@@ -2,7 +2,7 @@
 
 use super::{
     account::{Account, Answer},
-    clb, ecs, jobs, nlb, pools,
+    clb, ecs, jobs, nlb, pools, quotas,
     request::Request,
     routes, security_groups, tags, vpc,
 };
@@ -16,6 +16,7 @@ pub(super) fn product_of(version: &str) -> &'static str {
         "2014-05-26" => "ecs",
         "2016-04-28" => "vpc",
         "2022-12-15" => "eflo",
+        "2020-05-10" => "quotas",
         _ => "unknown",
     }
 }
@@ -51,6 +52,7 @@ pub(super) fn handler(product: &str, action: &str) -> Option<Handler> {
         ("vpc", "DescribeVpcAttribute") => vpc::describe,
         ("vpc", "DescribeVSwitches") => vpc::list_vswitches,
         ("vpc", "DescribeEipAddresses") => vpc::list_eips,
+        ("quotas", "ListProductQuotas") => quotas::list,
         ("eflo", "DescribeNode") => ecs::describe_lingjun_node,
         _ => return None,
     })

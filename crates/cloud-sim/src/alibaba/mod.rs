@@ -13,6 +13,7 @@ mod keys;
 mod metadata;
 mod nlb;
 mod pools;
+mod quotas;
 mod request;
 mod routes;
 mod security_groups;

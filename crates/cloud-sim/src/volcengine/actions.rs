@@ -4,13 +4,15 @@ use super::{
     Request,
     account::Account,
     clb::{self, acls, certificates, groups, listeners, rules, tags},
-    ecs, pools, routes, security_groups, vpc,
+    ecs, pools, quotas, routes, security_groups, vpc,
 };
 use crate::rpc::Answer;
 
 type Handler = fn(&mut Account, &Request) -> Answer;
 
-pub(super) const VERSION: &str = "2020-04-01";
+pub(super) fn version_of(service: &str) -> &'static str {
+    if service == "quota" { "2022-07-01" } else { "2020-04-01" }
+}
 
 pub(super) fn is_read(action: &str) -> bool {
     action.starts_with("Describe") || action.starts_with("List")
@@ -31,6 +33,8 @@ pub(super) fn handler(service: &str, action: &str) -> Option<Handler> {
     Some(match (service, action) {
         ("clb", _) => clb_handler(action)?,
         ("ecs", "DescribeInstances") => ecs::list,
+        ("quota", "ListProducts") => quotas::list_products,
+        ("quota", "ListProductQuotas") => quotas::list,
         ("vpc", "DescribeSubnets") => vpc::list_subnets,
         ("vpc", "DescribeNetworkInterfaces") => vpc::list_interfaces,
         ("vpc", "DescribeBandwidthPackages") => vpc::list_packages,

@@ -10,6 +10,7 @@ mod forwarding;
 mod matching;
 mod metadata;
 mod pools;
+mod quotas;
 mod routes;
 mod security_groups;
 mod server;

@@ -13,10 +13,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{
-    Cloud, OTHER_ACCOUNTS_ACCESS_KEY, REGION, Request,
-    account::Account,
-    actions::{self, VERSION},
-    metadata,
+    Cloud, OTHER_ACCOUNTS_ACCESS_KEY, REGION, Request, account::Account, actions, metadata,
     signatures::Claim,
 };
 use crate::{
@@ -65,7 +62,7 @@ impl Cloud {
             }
             _ => {
                 let request = Request {
-                    product: if version == VERSION { service } else { "" },
+                    product: if version == actions::version_of(service) { service } else { "" },
                     action: &action,
                     params: &call.body,
                     behaviour: &self.behaviour.clone(),

@@ -41,7 +41,8 @@ pub(super) async fn examine(
         }
     });
     diagnosis.add("cluster ID", cluster_id);
-    diagnosis.add("quota", async { quota(audit()?).await }.await);
+    diagnosis.add("quota", async { calls_left(audit()?).await }.await);
+    diagnosis.add("quota", async { balancers_left(audit()?).await }.await);
     true
 }
 
@@ -85,11 +86,20 @@ async fn region(audit: &dyn Audit) -> Finding {
     }
 }
 
-async fn quota(audit: &dyn Audit) -> Result<Vec<Finding>> {
+async fn balancers_left(audit: &dyn Audit) -> Result<Vec<Finding>> {
+    let quotas = audit.quotas().await.context("the quota of load balancers cannot be read")?;
+    let judge = |(what, used, limit): (String, u64, u64)| {
+        let left = limit.saturating_sub(used);
+        let message = format!("{left} of {limit} {what} are left");
+        let advice = "a new Service or a replacement needs room; see `hawser orphans`, or have the quota raised";
+        if left <= limit / 10 { warning(message, advice) } else { ok(message) }
+    };
+    let unknown = quotas.unknown.map(|why| skipped(format!("{why}; see the console")));
+    Ok(quotas.known.into_iter().map(judge).chain(unknown).collect())
+}
+
+async fn calls_left(audit: &dyn Audit) -> Result<Vec<Finding>> {
     let allowances = audit.allowances().await?;
-    if allowances.is_empty() {
-        return Ok(vec![skipped("this cloud's quotas are not read; see its console")]);
-    }
     let judge = |Allowance { what, left, limit, .. }| {
         let message = format!("{left} of {limit} {what} are left");
         let advice = "find what else uses these credentials, or raise --drift-period";

@@ -13,10 +13,11 @@ pub(crate) enum Product {
     Slb,
     Nlb,
     Eflo,
+    Quotas,
 }
 
 impl Product {
-    const ALL: [Self; 5] = [Self::Ecs, Self::Vpc, Self::Slb, Self::Nlb, Self::Eflo];
+    const ALL: [Self; 6] = [Self::Ecs, Self::Vpc, Self::Slb, Self::Nlb, Self::Eflo, Self::Quotas];
 
     fn name(self) -> &'static str {
         match self {
@@ -25,6 +26,7 @@ impl Product {
             Self::Slb => "slb",
             Self::Nlb => "nlb",
             Self::Eflo => "eflo-controller",
+            Self::Quotas => "quotas",
         }
     }
 
@@ -35,6 +37,7 @@ impl Product {
             Self::Slb => "2014-05-15",
             Self::Nlb => "2022-04-30",
             Self::Eflo => "2022-12-15",
+            Self::Quotas => "2020-05-10",
         }
     }
 
@@ -50,7 +53,7 @@ impl Product {
             (Self::Nlb, "ListServerGroups") => !parameter.starts_with("Tag."),
             (Self::Nlb, "ListLoadBalancers" | "ListListeners" | "ListAsynJobs") => false,
             (Self::Nlb, _) => !action.starts_with("Get") && action != "DescribeZones",
-            (Self::Eflo, _) => true,
+            (Self::Eflo | Self::Quotas, _) => true,
         }
     }
 }
@@ -92,9 +95,16 @@ impl Endpoints {
         })
     }
 
+    /// Keys for a CLB API that is elsewhere, as a private cloud's is, are not for the public one.
+    pub(super) fn has_quota_center(&self) -> bool {
+        let is_overridden = |product| self.overrides.iter().any(|(it, _)| *it == product);
+        is_overridden(Product::Quotas) || !is_overridden(Product::Slb)
+    }
+
     pub(super) fn host(&self, product: Product, region: &str) -> String {
         match self.overrides.iter().find(|(overridden, _)| *overridden == product) {
             Some((_, authority)) => authority.to_string(),
+            None if product == Product::Quotas => "quotas.aliyuncs.com".into(),
             None => format!("{}{}.{region}.aliyuncs.com", product.name(), self.suffix),
         }
     }
@@ -111,6 +121,17 @@ mod tests {
     use provider_sdk::{Fence, Role};
 
     use super::*;
+
+    #[test]
+    fn the_public_quota_center_is_not_asked_about_a_cloud_elsewhere() {
+        let asks = |names: &[&str]| {
+            let variables =
+                names.iter().map(|it| (format!("{it}_ENDPOINT"), "127.0.0.1:81".into()));
+            let config = ProviderConfig::new(Role::Other, Fence::closed(), variables);
+            Endpoints::read(&config).unwrap().has_quota_center()
+        };
+        assert_eq!([asks(&[]), asks(&["SLB"]), asks(&["SLB", "QUOTAS"])], [true, false, true]);
+    }
 
     #[test]
     fn a_variable_beats_the_network_and_cannot_turn_off_tls() {

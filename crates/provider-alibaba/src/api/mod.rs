@@ -48,6 +48,10 @@ impl Api {
         Self { client, credentials, endpoints: Arc::new(endpoints), locator }
     }
 
+    pub(crate) fn has_quota_center(&self) -> bool {
+        self.endpoints.has_quota_center()
+    }
+
     pub(crate) async fn read(
         &self,
         product: Product,

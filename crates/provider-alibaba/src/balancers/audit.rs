@@ -5,7 +5,7 @@ use std::time::Instant;
 use async_trait::async_trait;
 use provider_sdk::{
     Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Container, Contents, FormerOwner,
-    RETAINED_TAG, Role, ServiceView,
+    Quotas, RETAINED_TAG, Role, ServiceView,
 };
 use serde_json::{Value, json};
 
@@ -31,6 +31,33 @@ impl Audit for Balancers {
 
     async fn region(&self) -> Result<String, CloudError> {
         Ok(self.account.placement().await?.region.clone())
+    }
+
+    async fn quotas(&self) -> Result<Quotas, CloudError> {
+        let (api, mut quotas) = (&self.account.api, Quotas::default());
+        if !api.has_quota_center() {
+            quotas.unknown =
+                Some("SLB_ENDPOINT is set and QUOTAS_ENDPOINT is not, so no quota is read");
+            return Ok(quotas);
+        }
+        let region = json!([{"Key": "regionId", "Value": self.region().await?}]);
+        for (what, product, code, dimensions) in [
+            ("CLBs in the account", "slb", "slb_quota_instances_num", Value::Null),
+            ("NLBs in the region", "nlb", "nlb_quota_loadbalancers_num", region),
+        ] {
+            let filter =
+                json!({"ProductCode": product, "QuotaActionCode": code, "Dimensions": dimensions});
+            let listed = api.list(Product::Quotas, "ListProductQuotas", filter, "/Quotas").await?;
+            let found = listed.iter().find(|it| field(it, "QuotaActionCode") == code);
+            let number = |name| Some(found?.get(name)?.as_f64()? as u64);
+            match number("TotalUsage").zip(number("TotalQuota")) {
+                Some((used, limit)) => quotas.known.push((what.into(), used, limit)),
+                None => {
+                    quotas.unknown = Some("Quota Center does not show the use of every product")
+                }
+            }
+        }
+        Ok(quotas)
     }
 
     async fn balancers(&self) -> Result<Vec<CloudBalancer>, CloudError> {

@@ -22,7 +22,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-const VERSION: &str = "2020-04-01";
 pub(crate) const PAGE_SIZE: usize = 100;
 /// A list that goes on past this is not going to end.
 const MOST_PAGES: usize = 1000;
@@ -42,6 +41,7 @@ pub(crate) const FIRST_PAUSE: Duration = Duration::from_millis(50);
 pub(crate) enum Product {
     Clb,
     Ecs,
+    Quota,
     Vpc,
 }
 
@@ -50,8 +50,13 @@ impl Product {
         match self {
             Self::Clb => "clb",
             Self::Ecs => "ecs",
+            Self::Quota => "quota",
             Self::Vpc => "vpc",
         }
+    }
+
+    fn version(self) -> &'static str {
+        if self == Self::Quota { "2022-07-01" } else { "2020-04-01" }
     }
 }
 
@@ -103,7 +108,7 @@ impl Api {
         }
     }
 
-    /// What every page holds under `field`. ECS pages by token, and the others by number.
+    /// What every page holds under `field`. ECS and quotas page by token, and the others by number.
     pub(crate) async fn list<T: DeserializeOwned>(
         &self,
         product: Product,
@@ -111,7 +116,8 @@ impl Api {
         params: Value,
         field: &str,
     ) -> Result<Vec<T>, CloudError> {
-        let (mut flat, mut all, by_token) = (flatten(&params), Vec::new(), product == Product::Ecs);
+        let (mut flat, mut all, by_token) =
+            (flatten(&params), Vec::new(), matches!(product, Product::Ecs | Product::Quota));
         flat.insert(if by_token { "MaxResults" } else { "PageSize" }.into(), PAGE_SIZE.to_string());
         for number in 1..=MOST_PAGES {
             if !by_token {
@@ -176,7 +182,10 @@ impl Api {
         mut flat: Flat,
     ) -> Result<Value, CloudError> {
         self.wire.credentials.refresh().await?;
-        flat.extend([("Action".into(), action.into()), ("Version".into(), VERSION.into())]);
+        flat.extend([
+            ("Action".into(), action.into()),
+            ("Version".into(), product.version().into()),
+        ]);
         let origin = self.wire.origin(product);
         let request = Request::get(format!("{origin}/?{}", encode(&flat)))
             .header(HOST, origin.split_once("://").unwrap_or_default().1)

@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use provider_sdk::{
-    Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Contents, FormerOwner, RETAINED_TAG,
+    Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Contents, FormerOwner, Quotas,
+    RETAINED_TAG,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -38,6 +39,10 @@ impl Audit for Clb {
 
     async fn region(&self) -> Result<String, CloudError> {
         Ok(self.account.cluster.region.clone())
+    }
+
+    async fn quotas(&self) -> Result<Quotas, CloudError> {
+        super::quotas::read(&self.account.api, &self.account.cluster.region).await
     }
 
     async fn balancers(&self) -> Result<Vec<CloudBalancer>, CloudError> {

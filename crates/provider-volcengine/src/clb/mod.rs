@@ -10,6 +10,7 @@ mod marks;
 mod members;
 mod model;
 mod planner;
+mod quotas;
 mod reads;
 mod targets;
 mod writes;

@@ -2,7 +2,8 @@
 
 use e2e::{assets::Assets, manifests};
 
-use super::*;
+use super::{plan::replaces_as_planned, *};
+use crate::{alibaba::scene as alibaba, conformance::Subject, volcengine::scene as volcengine};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
 
@@ -12,9 +13,10 @@ async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
     let doctor = || scene.launch("hawser").unwrap().flags("doctor");
     let send =
         async |method, path: &str, body: Value| scene.cluster.send(method, path, &body).await;
-    run(doctor(), "")
-        .await?
-        .says(0, &["none is installed", "fra1", "API calls this hour are left"]);
+    run(doctor(), "").await?.says(
+        0,
+        &["none is installed", "fra1", "API calls this hour are left", "no API gives the quota"],
+    );
     run(doctor().env("DO_ACCESS_TOKEN", "refused"), "")
         .await?
         .says(1, &["FAIL  credentials", "renew"]);
@@ -82,4 +84,52 @@ async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
     }
     assert_eq!((scene.writes(), scene.cluster.list(Service).await?.len()), (vec![], 1));
     Ok(())
+}
+
+/// What is the same on Alibaba Cloud and Volcengine. `quota` is the path of the call that reads one.
+async fn finds_faults_of_the_account<C: Subject>(world: &World<C>, quota: &str) -> Result<()> {
+    let doctor = || C::launch(world, "hawser").unwrap().flags("doctor");
+    let writes = world.writes();
+    let (name, _) = C::other_account()[1];
+    run(doctor().env(name, "mistyped"), "").await?.says(1, &["FAIL  credentials", "renew"]);
+    let elsewhere =
+        C::other_account().into_iter().fold(doctor(), |it, (name, key)| it.env(name, key));
+    run(elsewhere, "").await?.says(1, &["FAIL "]);
+    world.fail("GET", quota, usize::MAX, Mishap::Refuse(403, "AccessDenied"));
+    let stuck = json!({"metadata": {"name": "stuck"}, "spec": node_of(&droplet(7, ""))["spec"]});
+    world.cluster.create(Node, &stuck).await?;
+    let said = ["skip  quota", "cannot be read", "Node stuck is not initialised"];
+    run(doctor(), "").await?.says(1, &said);
+    assert_eq!(world.writes(), writes);
+    Ok(())
+}
+
+#[tokio::test]
+async fn reads_the_quotas_of_alibaba_and_finds_its_faults() -> Result<()> {
+    let scene = alibaba::Scene::with_nodes().await?;
+    scene.cloud.seed(&json!({"clbs": vec![json!({}); 28]}));
+    let said =
+        ["warn  quota        2 of 30 CLBs", "ok    quota        60 of 60 NLBs", "cn-hangzhou"];
+    run(scene.launch("hawser")?.flags("doctor"), "").await?.says(0, &said);
+    finds_faults_of_the_account(&scene, "/quotas/").await
+}
+
+#[tokio::test]
+async fn reads_the_quota_of_volcengine_finds_its_faults_and_plans_a_replacement() -> Result<()> {
+    let scene = volcengine::Scene::with_nodes().await?;
+    let lb = scene.lb().start().await?;
+    scene.serve(&volcengine::service("web", 80, &[])).await?;
+    scene.event("web", "EnsuredLoadBalancer").await?;
+    lb.stop().await?;
+    for (quota, said) in
+        [(1, "warn  quota        0 of 1 in"), (60, "ok    quota        59 of 60 in")]
+    {
+        scene.cloud.behave(|it| it.clb_quota = quota);
+        let report = run(scene.launch("hawser")?.flags("doctor"), "").await?.says(0, &[said]).out;
+        assert_eq!(report.matches("CLB's quota").count(), 1, "{report}");
+    }
+    let said = ["Type: private", "+ create listener TCP 80", "ServerGroupId: a new one"];
+    let edit = volcengine::Volcengine::FIXED_EDIT;
+    replaces_as_planned(&scene, |it| scene.launch(it), ["web", edit], &said).await?;
+    finds_faults_of_the_account(&scene, "/quota/").await
 }

@@ -32,7 +32,7 @@ async fn the_official_sdks_see_a_clb_and_its_network_through_their_lives() -> Re
         assert_eq!(state[kind], json!([]), "{kind}");
     }
     let served = cloud.calls().into_iter().filter(|it| it.status == 200).map(|it| it.path);
-    assert_eq!(BTreeSet::from_iter(served).len(), 49, "every action that the simulator has");
+    assert_eq!(BTreeSet::from_iter(served).len(), 49, "every action but the quota center's");
     Ok(())
 }
 
