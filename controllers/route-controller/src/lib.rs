@@ -16,9 +16,10 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use clap::ArgAction;
 use controller_kit::{
-    Cache, CancellationToken, Context, Controller, Identity, Preview, Rehearsal, parse_period,
+    Cache, CancellationToken, Context, Controller, Identity, Preview, Rehearsal, parse_bool,
+    parse_period,
 };
-use provider_sdk::{ConfigError, Instances, NodeView, Role, Routes, annotations::parse_go_bool};
+use provider_sdk::{ConfigError, Instances, NodeView, Role, Routes};
 
 use crate::{cluster_cidr::ClusterCidr, metrics::Metrics, term::Term};
 
@@ -31,7 +32,7 @@ pub struct Flags {
     /// With false, no route and no Node is written to
     #[arg(long, value_name = "BOOL", default_value = "true")]
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
-    #[arg(value_parser = |text: &str| parse_go_bool(text).ok_or("use true or false"))]
+    #[arg(value_parser = parse_bool)]
     configure_cloud_routes: bool,
 
     /// How often the tables are checked when no Node changes

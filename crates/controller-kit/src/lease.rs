@@ -51,10 +51,7 @@ impl Election {
         flags: ElectionFlags,
         fence: Fence,
     ) -> Self {
-        let host = std::env::var("HOSTNAME")
-            .or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"))
-            .unwrap_or_else(|_| "hawser".to_owned());
-        let identity = format!("{}_{controller}_{}", host.trim(), uuid::Uuid::new_v4());
+        let identity = crate::holder::identity(controller);
         Self {
             api: Api::namespaced(client, &flags.namespace),
             controller,

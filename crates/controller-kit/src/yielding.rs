@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::cache::WATCH_SECONDS;
+use crate::{cache::WATCH_SECONDS, holder::is_sibling};
 
 /// A watch can go silent, so the Lease is also read this often.
 const POLL: Duration = Duration::from_secs(5);
@@ -119,6 +119,7 @@ impl Sightings {
     /// The term that may still be running.
     fn judge(&mut self, lease: Option<&Lease>, now: Instant, clock: Timestamp) -> Option<Term> {
         let spec = lease.and_then(|it| it.spec.clone()).unwrap_or_default();
+        // A Hawser controller can be told to campaign for the vendor's own Lease.
         let holder = spec.holder_identity.filter(|it| !it.is_empty() && !is_sibling(it));
         let record = holder.clone().map(|holder| (holder, spec.renew_time.map(|it| it.0)));
         let before = self.record.replace(record.clone());
@@ -136,12 +137,6 @@ impl Sightings {
         }
         self.term.clone().filter(|term| now < term.ends)
     }
-}
-
-/// A Hawser controller can be told to campaign for the vendor's own Lease. Its identity is
-/// `host_controller_uuid`, where client-go's is `host_uuid`.
-fn is_sibling(holder: &str) -> bool {
-    matches!(Vec::from_iter(holder.split('_'))[..], [_, name, _] if name.ends_with("-controller"))
 }
 
 /// The holder's clock and the API server's must both say so. If ours is wrong, the next renewal

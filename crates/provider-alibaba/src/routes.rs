@@ -7,7 +7,11 @@ use ipnet::IpNet;
 use provider_sdk::{CloudError, ErrorKind, NodeView, Route, Routes};
 use serde_json::{Value, json};
 
-use crate::{Account, api::Product, nodes};
+use crate::{
+    Account,
+    api::{Product, items},
+    nodes,
+};
 
 const BATCH: usize = 50;
 const PAGE: u32 = 100;
@@ -185,10 +189,6 @@ fn range(object: &Value, field: &str) -> Option<IpNet> {
 
 fn text<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
     object.get(field)?.as_str().filter(|text| !text.is_empty())
-}
-
-fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
 #[cfg(test)]

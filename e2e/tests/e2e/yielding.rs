@@ -88,5 +88,17 @@ async fn a_controller_works_only_while_the_other_lease_is_known_not_to_be_live()
     yields(&controller, true).await?;
     assert_eq!(world.writes(), writes);
     cluster.patch(Lease, MIGRATION, json!({"spec": {"holderIdentity": null}})).await?;
-    world.condition("late", "Ready").await.map(drop)
+    world.condition("late", "Ready").await?;
+
+    // Once the Lease may not be read, it could be live.
+    cluster.send("PATCH", role, &json!({"rules": []})).await?;
+    eventually(async || {
+        let is_leading = controller.metric(&["leader_election_master_status"]).await? > 0.0;
+        (!is_leading).then_some(()).context("it still leads")
+    })
+    .await?;
+    let last = cluster.create(Service, &service("last", &[])).await?;
+    controller.stop().await?;
+    assert_eq!(cluster.get(Service, "last").await?, last);
+    Ok(())
 }

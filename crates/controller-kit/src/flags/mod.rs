@@ -157,7 +157,8 @@ pub(crate) fn with_variable(flag: Arg) -> Arg {
     }
 }
 
-fn parse_bool(text: &str) -> Result<bool, &'static str> {
+/// Reads a flag's value as Go's `flag` package does.
+pub fn parse_bool(text: &str) -> Result<bool, &'static str> {
     parse_go_bool(text).ok_or("use true or false")
 }
 

@@ -161,6 +161,11 @@ impl Api {
     }
 }
 
+/// The list at a JSON pointer of a reply, which leaves an empty one out.
+pub(crate) fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
+    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
 struct Wire(Arc<Credentials>);
 
 impl Dialect for Wire {

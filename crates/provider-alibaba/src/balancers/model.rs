@@ -8,6 +8,7 @@ use std::{
 use provider_sdk::{Record, ServiceView};
 use serde_json::Value;
 
+pub(super) use crate::api::items;
 use crate::{
     annotations::{CLASS, TUNNEL_TYPE, TYPE},
     api::Product,
@@ -223,10 +224,6 @@ pub(super) fn field(object: &Value, name: &str) -> String {
 
 pub(super) fn number<T: std::str::FromStr + Default>(object: &Value, name: &str) -> T {
     field(object, name).parse().unwrap_or_default()
-}
-
-pub(super) fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
 /// Reads a member of either product's group.

@@ -6,7 +6,7 @@ use provider_sdk::{AddressKind, CloudError, Instance, NodeAddress};
 use serde_json::{Value, json};
 
 use super::BATCH;
-use crate::api::{Api, Product};
+use crate::api::{Api, Product, items};
 
 const NODE_POOL_TAG: &str = "ack.alibabacloud.com/nodepool-id";
 
@@ -57,7 +57,7 @@ impl Ecs {
 
     pub(super) fn to_instance(&self, region: &str, with_ipv6: bool) -> Instance {
         let label = |pointer: &str| text(&self.0, pointer).and_then(label_value);
-        let mut tags = items(&self.0, "/Tags/Tag");
+        let mut tags = items(&self.0, "/Tags/Tag").iter();
         let pool = tags.find(|tag| text(tag, "/TagKey") == Some(NODE_POOL_TAG));
         let labels = [
             ("instance-charge-type", label("/InstanceChargeType")),
@@ -84,16 +84,19 @@ impl Ecs {
 
     fn primary_interface(&self) -> Option<&Value> {
         items(&self.0, "/NetworkInterfaces/NetworkInterface")
+            .iter()
             .find(|interface| text(interface, "/Type") == Some("Primary"))
     }
 
     fn addresses(&self, with_ipv6: bool) -> Vec<NodeAddress> {
         let external = items(&self.0, "/PublicIpAddress/IpAddress")
+            .iter()
             .chain(self.0.pointer("/EipAddress/IpAddress"))
             .map(|ip| (AddressKind::ExternalIp, ip));
         let ipv6 = self.primary_interface().filter(|_| with_ipv6).into_iter();
         let ipv6 = ipv6.flat_map(|interface| items(interface, "/Ipv6Sets/Ipv6Set"));
         let internal = items(&self.0, "/VpcAttributes/PrivateIpAddress/IpAddress")
+            .iter()
             .chain(ipv6.filter_map(|entry| entry.get("Ipv6Address")))
             .map(|ip| (AddressKind::InternalIp, ip));
         let mut addresses = Vec::new();
@@ -108,10 +111,6 @@ impl Ecs {
 
 fn text<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
     value.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
-}
-
-fn items<'a>(value: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    value.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
 }
 
 /// Anyone can type a tag. One that the API server would refuse must not keep the Node tainted.

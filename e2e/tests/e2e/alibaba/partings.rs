@@ -1,4 +1,4 @@
-//! Replacing and retaining an NLB, whose groups and security group belong to no instance.
+//! What is particular to replacing and retaining on Alibaba Cloud.
 
 use super::scene::*;
 
@@ -46,4 +46,27 @@ async fn an_nlb_is_replaced_and_retained_without_leaving_a_group_behind() -> Res
         scene.serve(&nlb_service("heir", &[&claim, "force-override-listeners=true"])).await?;
     assert_eq!((&heir["DNSName"], items(&heir["Listeners"]).len()), (&new["DNSName"], 1));
     Ok(())
+}
+
+#[tokio::test]
+async fn a_clb_that_only_its_name_proves_ours_gets_the_owners_tag_before_the_retained_one()
+-> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let name = default_name(
+        &scene.cluster.create(Service, &service("web", &["hawser/retain=true"])).await?,
+    );
+    let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.9"}]}}});
+    scene.cluster.patch(Service, "web/status", status).await?;
+    let old =
+        json!({"LoadBalancerId": "lb-old", "LoadBalancerName": name, "Address": "203.0.113.9"});
+    scene.cloud.seed(&json!({"clbs": [old]}));
+    let lb = scene.lb().start().await?;
+    scene.condition("web", "ChangesHeld").await?;
+    lb.reconciles(2).await?;
+    assert_eq!(scene.balancer_of("web").await?["Tags"], json!({}));
+
+    scene.annotate("web", &["example.com/edited=yes"]).await?;
+    scene.condition("web", "Ready").await?;
+    let tags = json!({"kubernetes.do.not.delete": name, "hawser:retained": "true"});
+    scene.cloud_sees("web", "/Tags", tags).await
 }

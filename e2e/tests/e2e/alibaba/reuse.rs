@@ -24,6 +24,20 @@ async fn a_preserved_instance_that_is_lent_back_is_never_deleted() -> Result<()>
     scene.condition("web", "Ready").await?;
     scene.remove(Service, "web").await?;
     assert_eq!(scene.cloud.state()["clbs"][0]["LoadBalancerId"], id);
+
+    // Its name is still that from the UID, which must not make it the Service's once `id` has gone.
+    let manifest = nlb_service("nlb", &["preserve-lb-on-delete=true"]);
+    let id = scene.serve(&manifest).await?["LoadBalancerId"].take();
+    scene.cluster.patch(Service, "nlb", json!({"spec": {"type": "ClusterIP"}})).await?;
+    scene.sees(Service, "nlb", "/metadata/finalizers", Value::Null).await?;
+    scene.annotate("nlb", &["preserve-lb-on-delete", &format!("id={}", text(&id))]).await?;
+    scene.cluster.patch(Service, "nlb", json!({"spec": manifest["spec"]})).await?;
+    scene.condition("nlb", "Ready").await?;
+    scene.cloud_sees("nlb", "/Tags", json!({"kubernetes.reused.by.user": "true"})).await?;
+    scene.annotate("nlb", &["id"]).await?;
+    scene.condition("nlb", "ReplacementNeeded").await?;
+    scene.remove(Service, "nlb").await?;
+    assert_eq!(scene.cloud.state()["nlbs"][0]["LoadBalancerId"], id);
     Ok(())
 }
 
@@ -91,6 +105,7 @@ async fn a_takeover_keeps_to_the_lent_instance_that_serves() -> Result<()> {
         scene.condition("web", "ChangesHeld").await?["metadata"]["labels"][ID_LABEL],
         "lb-lent"
     );
+    assert!(scene.event("web", "LoadBalancerLeftOver").await?.contains("lb-leaked"));
     scene.remove(Service, "web").await?;
     let left: Vec<_> =
         items(&scene.cloud.state()["clbs"]).iter().map(|it| it["LoadBalancerId"].clone()).collect();
