@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Cluster, eventually, items, manifests::of_kind, text};
+use crate::{Cluster, cluster::Site, eventually, invariants, items, manifests::of_kind, text};
 
 pub(crate) const ADMIN: &str = "admin";
 pub(crate) const FLAGS: [&str; 3] = [
@@ -19,7 +19,7 @@ pub(crate) const FLAGS: [&str; 3] = [
     "--audit-policy-file=audit.json",
     "--audit-log-path=audit.log",
 ];
-const ACCOUNT: &str = "system:serviceaccount:kube-system:";
+pub(crate) const ACCOUNT: &str = "system:serviceaccount:kube-system:";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
 pub(crate) struct User {
@@ -57,7 +57,7 @@ pub(crate) fn write(
     folder: &Path,
     server: SocketAddr,
     namespace: &str,
-    users: &[User],
+    Site { users, is_watched, .. }: &Site,
 ) -> Result<()> {
     let admin = User { key: ADMIN.into(), name: ADMIN.into(), group: "system:masters" };
     let mut tokens = String::new();
@@ -75,9 +75,11 @@ pub(crate) fn write(
         fs::write(kubeconfig(folder, key), config.to_string())?;
     }
     fs::write(folder.join("tokens.csv"), tokens)?;
+    let mut rules = if *is_watched { invariants::audit_rules() } else { Vec::new() };
+    rules.push(json!({"level": "Metadata", "userGroups": ["system:serviceaccounts:kube-system"]}));
     let policy = json!({
         "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-        "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts:kube-system"]}],
+        "rules": rules,
     });
     Ok(fs::write(folder.join("audit.json"), policy.to_string())?)
 }
@@ -144,9 +146,11 @@ impl Cluster {
         self.audit_log().into_iter().filter(|it| it["objectRef"]["resource"] == resource).collect()
     }
 
+    /// What the service accounts have asked for.
     fn audit_log(&self) -> Vec<Value> {
         let log = fs::read_to_string(self.folder().join("audit.log")).unwrap_or_default();
-        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        let entries = log.lines().filter_map(|line| serde_json::from_str(line).ok());
+        entries.filter(|it: &Value| text(&it["user"]["username"]).starts_with(ACCOUNT)).collect()
     }
 
     fn requests(&self, is_wanted: impl Fn(&Value) -> bool) -> BTreeSet<String> {

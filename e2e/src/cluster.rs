@@ -15,7 +15,9 @@ use tempfile::TempDir;
 use crate::{
     access::{self, User},
     assets::Assets,
-    eventually, items, pki,
+    eventually,
+    invariants::Witness,
+    items, pki,
     process::{Process, free_port, last_lines},
 };
 
@@ -41,6 +43,8 @@ pub(crate) struct Site {
     pub(crate) address: Ipv4Addr,
     pub(crate) users: Vec<User>,
     pub(crate) flags: &'static [&'static str],
+    /// The audit log holds what [`crate::invariants`] needs.
+    pub(crate) is_watched: bool,
 }
 
 impl Site {
@@ -55,7 +59,7 @@ impl Site {
         ];
         let mut users = access::controllers(shipped);
         users.push(access::vendor());
-        Self { address: Ipv4Addr::LOCALHOST, users, flags }
+        Self { address: Ipv4Addr::LOCALHOST, users, flags, is_watched: false }
     }
 }
 
@@ -64,6 +68,7 @@ pub struct Cluster {
     client: Client,
     server: SocketAddr,
     namespace: &'static str,
+    pub(crate) witness: Witness,
     apiserver: Process,
     etcd: Process,
     folder: TempDir,
@@ -103,7 +108,7 @@ impl Cluster {
         let [etcd_url, peer_url] =
             [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
         pki::write(folder.path(), site.address)?;
-        access::write(folder.path(), server, namespace, &site.users)?;
+        access::write(folder.path(), server, namespace, site)?;
 
         let command = |program: &Path| {
             let mut command = Command::new(program);
@@ -137,7 +142,8 @@ impl Cluster {
         let kubeconfig = Kubeconfig::read_from(access::kubeconfig(folder.path(), access::ADMIN))?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
         config.proxy_url = None;
-        Ok(Self { client: config.try_into()?, server, namespace, apiserver, etcd, folder })
+        let witness = Witness::default();
+        Ok(Self { client: config.try_into()?, server, namespace, witness, apiserver, etcd, folder })
     }
 
     async fn make_namespace(&self) -> Result<()> {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
-use crate::{eventually, process::Process, until, web};
+use crate::{Cluster, eventually, invariants::note_launch, process::Process, until, web};
 
 /// Names the folder of the binaries, if they are not the ones beside the harness.
 const BINARIES: &str = "HAWSER_BINARIES";
@@ -94,6 +94,12 @@ impl Launch {
         self
     }
 
+    /// Sends its spans to the cluster's collector, if there is one, and soon: most are killed.
+    pub(crate) fn traced(self, cluster: &Cluster) -> Self {
+        let Some(collector) = cluster.collector() else { return self };
+        self.env("OTEL_EXPORTER_OTLP_ENDPOINT", collector).env("OTEL_BSP_SCHEDULE_DELAY", "250")
+    }
+
     pub fn spawn(self) -> Result<Controller> {
         let log = self.log.clone();
         Process::spawn(&mut self.into_command()?, log).map(Controller)
@@ -105,6 +111,7 @@ impl Launch {
             let is_set = self.command.get_envs().any(|(it, value)| it == *name && value.is_some());
             ensure!(is_set, "without {name} the controller would call a real cloud");
         }
+        note_launch(self.log.parent().context("the log is in no folder")?, &self.command)?;
         Ok(self.command)
     }
 

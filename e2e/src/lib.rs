@@ -14,6 +14,7 @@ pub mod docs;
 mod endpoints;
 pub mod full;
 pub mod ingress;
+pub mod invariants;
 pub mod manifests;
 mod pki;
 mod process;

@@ -5,7 +5,7 @@ mod bench;
 mod cargo;
 mod images;
 
-use std::{env, os::unix::process::CommandExt, process::Command};
+use std::{env, os::unix::process::CommandExt, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -60,6 +60,11 @@ enum Task {
     Lint,
     /// Rewrite the generated pages under docs/
     Docs,
+    /// Judge the saved histories of end-to-end tests by the invariants
+    Judge {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -78,6 +83,11 @@ fn main() -> Result<()> {
             run(cargo().args(["fmt", "--all", "--check"]))?;
             let targets = ["--workspace", "--all-targets", "--test", "full"];
             run(cargo().arg("clippy").args(targets).args(["--locked", "--", "-D", "warnings"]))
+        }
+        Task::Judge { files } => {
+            build()?;
+            let files = files.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+            run(lab()?.arg("judge").args(files))
         }
         Task::Docs => {
             build()?;

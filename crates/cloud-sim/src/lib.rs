@@ -10,6 +10,7 @@ mod calls;
 pub mod digitalocean;
 mod fabric;
 mod faults;
+pub mod journal;
 mod lag;
 mod rpc;
 mod traffic;

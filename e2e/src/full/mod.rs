@@ -70,6 +70,7 @@ impl<C: Cloud> Full<C> {
             address: GATEWAY,
             users: kubelets.chain([proxy]).collect(),
             flags: API_SERVER_FLAGS,
+            is_watched: true,
         };
         let cluster = Cluster::start(assets, C::NAMESPACE, &site).await?;
 
@@ -85,6 +86,7 @@ impl<C: Cloud> Full<C> {
             machines: machines.to_vec(),
             _processes: processes,
         };
+        full.cloud.keep_journal();
         for machine in machines {
             let pod_cidr = eventually(async || full.pod_cidr(machine).await).await;
             pod_cidr.inspect_err(|_| full.report())?;
@@ -92,18 +94,16 @@ impl<C: Cloud> Full<C> {
         Ok(full)
     }
 
-    /// Runs `test`. Then it checks the controllers' logs and calls, or reports on a failure.
+    /// Runs `test`. Then it checks the controllers' logs and the invariants, or reports on a failure.
     pub async fn run(&self, test: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<()> {
         test(self).await.inspect_err(|_| self.report())?;
         let logs = self.pod_logs();
         ensure!(!logs.is_empty(), "no controller has a log");
-        for (path, log) in logs {
-            ensure!(
-                !log.contains("panicked") && !log.contains("sim-token"),
-                "{}:\n{log}",
-                path.display()
-            );
+        for (path, log) in &logs {
+            ensure!(!log.contains("panicked"), "{}:\n{log}", path.display());
         }
+        let logs = logs.into_iter().map(|(path, log)| (path.display().to_string(), log));
+        crate::invariants::check_with_logs(&self.cluster, &self.cloud, logs.collect())?;
         self.cluster.check_nothing_was_forbidden()
     }
 
@@ -114,6 +114,9 @@ impl<C: Cloud> Full<C> {
         data["KUBERNETES_SERVICE_HOST"] = json!(server.ip());
         data["KUBERNETES_SERVICE_PORT"] = json!(server.port().to_string());
         json_patch::merge(&mut data, &settings);
+        for (name, value) in settings.as_object().into_iter().flatten() {
+            self.cluster.note_setting(name, text(value))?;
+        }
         let metadata = json!({"name": "hawser", "namespace": "kube-system"});
         self.apply(
             &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),

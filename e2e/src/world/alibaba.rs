@@ -2,6 +2,7 @@ use anyhow::Result;
 use cloud_sim::{
     Call, Fault,
     alibaba::{ACCESS_KEY_ID, ACCESS_KEY_SECRET, Alibaba, Behaviour},
+    journal::Journal,
 };
 use serde_json::{Value, json};
 
@@ -26,6 +27,14 @@ impl Cloud for Alibaba {
     fn inject(&self, fault: Fault) {
         self.inject(fault);
     }
+
+    fn keep_journal(&self) {
+        self.keep_journal();
+    }
+
+    fn journal(&self) -> Option<Journal> {
+        self.journal()
+    }
 }
 
 impl World<Alibaba> {
@@ -41,9 +50,12 @@ impl World<Alibaba> {
         if !config.is_null() {
             json_patch::merge(&mut global, &config);
         }
+        self.cluster
+            .note_setting("clusterID", global["clusterID"].as_str().unwrap_or("clusterid"))?;
         let file = self.cluster.folder().join(format!("cloud-config-{:x}", fastrand::u64(..)));
         std::fs::write(&file, json!({"Global": global}).to_string())?;
         Ok(Launch::new(name, self.cloud.url(), self.cluster.folder())?
+            .traced(&self.cluster)
             .flags("--cloud-provider=alibaba --leader-elect=false")
             .argument(format!("--cloud-config={}", file.display()))
             .env("KUBECONFIG", self.cluster.kubeconfig_of(name)?)

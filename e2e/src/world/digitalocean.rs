@@ -2,6 +2,7 @@ use anyhow::{Context, Result};
 use cloud_sim::{
     Call, Fault,
     digitalocean::{Behaviour, DigitalOcean, REGION, TOKEN},
+    journal::Journal,
 };
 use serde_json::{Value, json};
 
@@ -26,12 +27,21 @@ impl Cloud for DigitalOcean {
     fn inject(&self, fault: Fault) {
         self.inject(fault);
     }
+
+    fn keep_journal(&self) {
+        self.keep_journal();
+    }
+
+    fn journal(&self) -> Option<Journal> {
+        self.journal()
+    }
 }
 
 impl World<DigitalOcean> {
     /// A controller that is set up for this cluster and this cloud.
     pub fn launch(&self, name: &str) -> Result<Launch> {
         Ok(Launch::new(name, self.cloud.url(), self.cluster.folder())?
+            .traced(&self.cluster)
             .flags("--cloud-provider=digitalocean --leader-elect=false")
             .env("KUBECONFIG", self.cluster.kubeconfig_of(name)?)
             .env("DO_ACCESS_TOKEN", TOKEN)

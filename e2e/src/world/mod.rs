@@ -7,7 +7,7 @@ mod volcengine;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use cloud_sim::{Call, Fault, Mishap, digitalocean::DigitalOcean};
+use cloud_sim::{Call, Fault, Mishap, digitalocean::DigitalOcean, journal::Journal};
 pub use digitalocean::{CLUSTER_ID, node_of};
 use serde_json::{Value, json};
 
@@ -26,6 +26,9 @@ pub trait Cloud: Sized {
     fn simulate(behaviour: Self::Behaviour) -> impl Future<Output = Result<Self>>;
     fn calls(&self) -> Vec<Call>;
     fn inject(&self, fault: Fault);
+    /// From now on, notes what [`crate::invariants`] needs.
+    fn keep_journal(&self);
+    fn journal(&self) -> Option<Journal>;
 }
 
 pub struct World<C = DigitalOcean> {
@@ -39,8 +42,21 @@ impl<C: Cloud> World<C> {
     }
 
     pub async fn start_with(assets: &Assets, behaviour: C::Behaviour) -> Result<Self> {
+        Self::boot(assets, behaviour, false).await
+    }
+
+    /// A world that records what [`crate::invariants::check`] judges.
+    pub async fn watched(behaviour: C::Behaviour) -> Result<Self> {
+        let world = Self::boot(Assets::shared()?, behaviour, true).await?;
+        world.cloud.keep_journal();
+        world.cluster.collect_spans().await?;
+        Ok(world)
+    }
+
+    async fn boot(assets: &Assets, behaviour: C::Behaviour, is_watched: bool) -> Result<Self> {
         let shipped = manifests::every_controller_on(assets, C::NAME)?;
-        let cluster = Cluster::start(assets, C::NAMESPACE, &Site::loopback(&shipped)).await?;
+        let site = Site { is_watched, ..Site::loopback(&shipped) };
+        let cluster = Cluster::start(assets, C::NAMESPACE, &site).await?;
         cluster.grant(&shipped).await?;
         Ok(Self { cluster, cloud: C::simulate(behaviour).await? })
     }
@@ -110,24 +126,16 @@ impl<C: Cloud> World<C> {
         self.cloud.inject(Fault { method, path_prefix: path_prefix.into(), times, mishap });
     }
 
-    /// Fails if a controller has panicked, has logged one of the simulators' secrets, or has been
-    /// refused by RBAC.
+    /// Fails if a controller has panicked, or has been refused by RBAC.
     pub fn check_logs(&self) -> Result<()> {
         for (name, log) in self.controller_logs() {
             ensure!(!log.contains("panicked"), "{name} shows a panic");
-            ensure!(!log.contains("sim-token"), "{name} shows a secret");
         }
         self.cluster.check_nothing_was_forbidden()
     }
 
-    /// Each controller's file name and whole log.
     pub fn controller_logs(&self) -> Vec<(String, String)> {
-        let files = std::fs::read_dir(self.cluster.folder()).into_iter().flatten().flatten();
-        let named =
-            files.map(|file| (file.file_name().to_string_lossy().into_owned(), file.path()));
-        let logs =
-            named.filter(|(name, _)| name.contains("-controller-") || name.contains("-webhook-"));
-        logs.map(|(name, path)| (name, std::fs::read_to_string(path).unwrap_or_default())).collect()
+        self.cluster.controller_logs()
     }
 
     /// Lets a test that runs many controllers in turn report on each by itself.
@@ -144,6 +152,18 @@ impl<C: Cloud> World<C> {
             .iter()
             .map(|(name, log)| format!("--- {name}\n{}\n", last_lines(log, 25)))
             .collect()
+    }
+}
+
+impl Cluster {
+    /// Each controller's file name and whole log.
+    pub fn controller_logs(&self) -> Vec<(String, String)> {
+        let files = std::fs::read_dir(self.folder()).into_iter().flatten().flatten();
+        let named =
+            files.map(|file| (file.file_name().to_string_lossy().into_owned(), file.path()));
+        let logs =
+            named.filter(|(name, _)| name.contains("-controller-") || name.contains("-webhook-"));
+        logs.map(|(name, path)| (name, std::fs::read_to_string(path).unwrap_or_default())).collect()
     }
 }
 

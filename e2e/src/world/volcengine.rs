@@ -1,6 +1,7 @@
 use anyhow::Result;
 use cloud_sim::{
     Call, Fault,
+    journal::Journal,
     volcengine::{ACCESS_KEY, Behaviour, REGION, SECRET_KEY, SUBNET_ID, VPC_ID, Volcengine},
 };
 use serde_json::{Value, json};
@@ -23,6 +24,14 @@ impl Cloud for Volcengine {
     fn inject(&self, fault: Fault) {
         self.inject(fault);
     }
+
+    fn keep_journal(&self) {
+        self.keep_journal();
+    }
+
+    fn journal(&self) -> Option<Journal> {
+        self.journal()
+    }
 }
 
 impl World<Volcengine> {
@@ -30,6 +39,7 @@ impl World<Volcengine> {
     /// environment.
     pub fn launch(&self, name: &str) -> Result<Launch> {
         Ok(Launch::new(name, self.cloud.url(), self.cluster.folder())?
+            .traced(&self.cluster)
             .flags("--cloud-provider=volcengine --leader-elect=false")
             .env("KUBECONFIG", self.cluster.kubeconfig_of(name)?)
             .env("VOLCENGINE_ACCESS_KEY", ACCESS_KEY)

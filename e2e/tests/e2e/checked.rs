@@ -1,15 +1,34 @@
-//! A world on any cloud, whose logs are checked when the test ends.
+//! A world on any cloud, which is judged by the invariants when the test ends.
 
 use std::ops::Deref;
 
 use anyhow::Result;
-use e2e::{Cloud, World};
+use e2e::{Cloud, World, invariants};
 
-pub(crate) struct Checked<C: Cloud>(World<C>);
+pub(crate) struct Checked<C: Cloud> {
+    world: World<C>,
+    expects_refusals: bool,
+}
 
 impl<C: Cloud> Checked<C> {
     pub(crate) async fn new(behaviour: C::Behaviour) -> Result<Self> {
-        World::start(behaviour).await.map(Self)
+        Ok(Self { world: World::watched(behaviour).await?, expects_refusals: false })
+    }
+
+    /// For a test that makes RBAC refuse a controller.
+    pub(crate) fn expect_refusals(&mut self) {
+        self.expects_refusals = true;
+    }
+
+    /// Judges the run so far, and starts another in the same cluster.
+    pub(crate) fn replace_cloud(&mut self, cloud: C) -> Result<()> {
+        cloud.keep_journal();
+        let old = std::mem::replace(&mut self.world.cloud, cloud);
+        invariants::check(&self.cluster, &old)?;
+        if !self.expects_refusals {
+            self.check_logs()?;
+        }
+        self.discard_logs()
     }
 }
 
@@ -17,7 +36,7 @@ impl<C: Cloud> Deref for Checked<C> {
     type Target = World<C>;
 
     fn deref(&self) -> &World<C> {
-        &self.0
+        &self.world
     }
 }
 
@@ -25,7 +44,14 @@ impl<C: Cloud> Drop for Checked<C> {
     fn drop(&mut self) {
         // The harness shows this only for a test that fails.
         println!("{}", self.last_words());
-        if !std::thread::panicking() {
+        let verdict = invariants::check(&self.cluster, &self.cloud);
+        if std::thread::panicking() {
+            // It may be the cause of the failure.
+            verdict.unwrap_or_else(|error| println!("{error:#}"));
+            return;
+        }
+        verdict.unwrap();
+        if !self.expects_refusals {
             self.check_logs().unwrap();
         }
     }

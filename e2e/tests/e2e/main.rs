@@ -14,6 +14,7 @@ mod docs;
 mod drift;
 mod firewall;
 mod hazards;
+mod invariants;
 mod leadership;
 mod manifests;
 mod monitoring;

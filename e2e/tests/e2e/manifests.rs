@@ -55,7 +55,8 @@ fn every_cloud_has_an_overlay_that_configures_all_its_controllers() -> Result<()
 
 #[tokio::test]
 async fn a_refusal_that_a_controller_shrugs_off_still_fails_the_test() -> Result<()> {
-    let world = e2e::World::<Alibaba>::start(Behaviour::quick()).await?;
+    let mut world = crate::checked::Checked::<Alibaba>::new(Behaviour::quick()).await?;
+    world.expect_refusals();
     let theirs = world.cluster.kubeconfig_of("firewall-controller")?;
     let _node = world.launch("node-controller")?.env("KUBECONFIG", theirs).spawn()?;
     let refusal =

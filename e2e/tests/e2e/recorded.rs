@@ -25,7 +25,7 @@ async fn enter(scene: &mut Scene, world: &Value) -> Result<()> {
         scene.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
     }
     check_against_spec(&scene.cloud);
-    scene.0.cloud = cloud_of(world).await?;
+    scene.0.replace_cloud(cloud_of(world).await?)?;
     for node in items(&world["nodes"]) {
         scene.cluster.create(Node, node).await?;
     }
@@ -74,7 +74,7 @@ fn expectation(case: &Value) -> Result<Value> {
 /// Hawser then changes nothing. Returns how many had a load balancer.
 async fn take_over(scene: &mut Scene, world: &Value, file: &str, cases: &[Value]) -> Result<usize> {
     check_against_spec(&scene.cloud);
-    scene.0.cloud = cloud_of(world).await?;
+    scene.0.replace_cloud(cloud_of(world).await?)?;
     let (recordings, mut inherited) = (departures::recorded(CLOUD, file)?, Vec::new());
     for case in cases {
         let recorded = recordings.iter().find(|it| it["name"] == case["name"]).unwrap();

@@ -14,6 +14,8 @@ pub(crate) use e2e::{
 use e2e::{World, has, spec::digitalocean::Spec};
 pub(crate) use serde_json::{Value, json};
 
+use crate::checked::Checked;
+
 pub(crate) const ID: &str = "kubernetes.digitalocean.com/load-balancer-id";
 pub(crate) const DISOWN: &str = "service.kubernetes.io/do-loadbalancer-disown";
 pub(crate) const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
@@ -22,7 +24,7 @@ pub(crate) const BALANCERS: &str = "/v2/load_balancers";
 pub(crate) static SPEC: LazyLock<Option<Spec>> =
     LazyLock::new(|| Spec::from_environment().unwrap());
 
-pub(crate) struct Scene(pub(crate) World);
+pub(crate) struct Scene(pub(crate) Checked<DigitalOcean>);
 
 /// A cloud that keeps no test waiting.
 pub(crate) fn quick() -> Behaviour {
@@ -38,7 +40,7 @@ pub(crate) fn quick() -> Behaviour {
 
 impl Scene {
     pub(crate) async fn new(behaviour: Behaviour) -> Result<Self> {
-        World::start(behaviour).await.map(Self)
+        Checked::new(behaviour).await.map(Self)
     }
 
     /// A quick world with the initialised Nodes `node-1` and `node-2`.
@@ -105,10 +107,7 @@ impl Deref for Scene {
 
 impl Drop for Scene {
     fn drop(&mut self) {
-        // The harness shows this only for a test that fails.
-        println!("{}", self.last_words());
         if !std::thread::panicking() {
-            self.check_logs().unwrap();
             check_against_spec(&self.cloud);
         }
     }

@@ -1,10 +1,9 @@
 //! Standing by for another controller manager.
 
 use cloud_sim::digitalocean::DigitalOcean;
-use e2e::World;
 use tokio_util::sync::CancellationToken;
 
-use crate::scene::*;
+use crate::{checked::Checked, scene::*};
 
 const VENDORS: &str = "cloud-controller-manager";
 const MIGRATION: &str = "cloud-provider-extraction-migration";
@@ -31,8 +30,9 @@ async fn yields(controller: &Controller, wanted: bool) -> Result<()> {
 
 #[tokio::test]
 async fn a_controller_works_only_while_the_other_lease_is_known_not_to_be_live() -> Result<()> {
-    // No Scene, since the last part is meant to be refused.
-    let world = World::<DigitalOcean>::start(quick()).await?;
+    let mut world = Checked::<DigitalOcean>::new(quick()).await?;
+    // The last part is meant to be refused.
+    world.expect_refusals();
     let (cluster, droplet) = (&world.cluster, droplet(1, "node-1"));
     world.cloud.put_droplet(droplet.clone());
     cluster.create(Node, &initialised(&droplet)).await?;

@@ -1,6 +1,7 @@
 //! What an account holds, and how it answers or refuses.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeSet, HashMap},
     net::{Ipv4Addr, Ipv6Addr},
     time::Instant,
@@ -10,6 +11,10 @@ use serde_json::Value;
 
 use super::{actions, jobs, jobs::Jobs, request::Request, routes::Route};
 pub(super) use crate::rpc::{Answer, Refusal, Table};
+use crate::{
+    journal::{Resources, of_table},
+    rpc::document::text,
+};
 
 pub(super) const DEFAULT_RESOURCE_GROUP: &str = "rg-default";
 
@@ -64,6 +69,26 @@ impl Account {
     pub(super) fn hides(&self, instance: &Value, request: &Request) -> bool {
         let ordered_at = instance["LoadBalancerId"].as_str().and_then(|id| self.ordered_at.get(id));
         ordered_at.is_some_and(|at| at.elapsed() < request.behaviour.hidden_for)
+    }
+
+    pub(super) fn resources(&self) -> Resources<'_> {
+        let tables = [
+            ("clb", &self.clbs),
+            ("nlb", &self.nlbs),
+            ("server group", &self.server_groups),
+            ("security group", &self.security_groups),
+            ("instance", &self.instances),
+        ];
+        let all = tables.into_iter().flat_map(|(kind, table)| of_table(kind, table));
+        let all = all.filter_map(|(kind, id, now)| {
+            let ended = self.jobs.ended(&id, now)?;
+            Some((kind, id, ended))
+        });
+        let routes = self.routes.iter().map(|route| {
+            let [table, cidr] = ["table", "cidr"].map(|it| text(&route.fields[it]));
+            ("route", format!("{table} {cidr}").into(), Cow::Borrowed(&route.fields))
+        });
+        all.chain(routes).collect()
     }
 
     pub(super) fn new_id(&mut self, prefix: &str) -> String {

@@ -1,6 +1,7 @@
 //! NLB's asynchronous jobs. A job keeps one resource busy, and changes it when it ends.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     time::{Duration, Instant},
 };
@@ -129,6 +130,14 @@ impl Jobs {
 
     pub(super) fn outcomes_mut(&mut self) -> impl Iterator<Item = &mut Value> {
         self.running.values_mut().filter_map(|job| job.outcome.as_mut())
+    }
+
+    /// A resource as its running job, if it has one, will leave it.
+    pub(super) fn ended<'a>(&self, id: &str, now: Cow<'a, Value>) -> Option<Cow<'a, Value>> {
+        let Some(job) = self.running.get(id) else { return Some(now) };
+        let mut outcome = job.outcome.clone()?;
+        outcome["Tags"] = now["Tags"].clone();
+        Some(Cow::Owned(outcome))
     }
 
     pub(super) fn is_removing(&self, resource: &str) -> bool {

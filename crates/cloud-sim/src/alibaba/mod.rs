@@ -41,6 +41,7 @@ use self::{account::Account, keys::Keys, metadata::Metadata, request::Request};
 use crate::{
     Call, Fault, Traffic,
     faults::Faults,
+    journal::{Journal, Scribe},
     lag::Lag,
     rpc::document::{self, text},
 };
@@ -147,6 +148,7 @@ struct Cloud {
     /// The error code that each of these actions always gets.
     failing_actions: HashMap<String, String>,
     calls: Vec<Call>,
+    scribe: Scribe,
 }
 
 impl Alibaba {
@@ -216,6 +218,17 @@ impl Alibaba {
     /// The calls after the first `known` ones.
     pub fn calls_after(&self, known: usize) -> Vec<Call> {
         self.cloud.lock().calls.iter().skip(known).cloned().collect()
+    }
+
+    /// From now on, notes what each write changes.
+    pub fn keep_journal(&self) {
+        self.cloud.lock().scribe.begin();
+    }
+
+    /// `None` unless one is kept.
+    pub fn journal(&self) -> Option<Journal> {
+        let cloud = &mut *self.cloud.lock();
+        cloud.scribe.read(cloud.ours.resources())
     }
 
     /// Every call to the metadata service, oldest first, without its reply.

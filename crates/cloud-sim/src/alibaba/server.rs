@@ -52,6 +52,7 @@ impl Cloud {
             query,
             ..Call::default()
         };
+        self.scribe.before(&call, || self.ours.resources());
         let mishap = self.faults.strike(&call);
         let injected = match mishap {
             Some(Mishap::Refuse(status, code)) => Some((status, code)),
@@ -72,12 +73,14 @@ impl Cloud {
             Err(it) => (it.status, json!({"Code": it.code, "Message": it.message})),
         };
         call.reply["RequestId"] = uuid::Uuid::new_v4().to_string().to_uppercase().into();
+        self.scribe.after(&call, mishap.is_some(), || self.ours.resources());
         self.calls.push(call.clone());
         (call, mishap)
     }
 
     fn admit(&mut self, wire: &Wire, request: &Request) -> Answer {
         let claim = wire.claim()?;
+        self.scribe.signed(&claim.signature);
         self.keys.admit(&claim)?;
         let account = if request.optional("RegionId").is_some_and(|it| it != REGION) {
             &mut Account::default()
@@ -88,6 +91,9 @@ impl Cloud {
         };
         let answer = account.answer(request);
         let doomed = mem::take(&mut account.jobs.newly_doomed);
+        if doomed > 0 {
+            self.scribe.fault();
+        }
         self.behaviour.failing_jobs = self.behaviour.failing_jobs.saturating_sub(doomed);
         answer
     }

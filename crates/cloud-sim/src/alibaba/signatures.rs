@@ -34,7 +34,7 @@ pub(super) struct Claim {
     pub(super) nonce: String,
     is_acs3: bool,
     string_to_sign: String,
-    signature: String,
+    pub(super) signature: String,
 }
 
 impl Claim {

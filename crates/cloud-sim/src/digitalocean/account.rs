@@ -1,11 +1,11 @@
 //! One account: its routes, paging, certificates and tags.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{borrow::Cow, collections::BTreeSet, time::Instant};
 
 use serde_json::{Value, json};
 
 use super::{Behaviour, balancers, droplets, firewalls};
-use crate::Call;
+use crate::{Call, journal::Resources};
 
 const REGIONS: [&str; 4] = ["ams3", "fra1", "nyc3", "sgp1"];
 
@@ -89,6 +89,21 @@ impl Account {
             (_, ["v2", "firewalls", rest @ ..]) => firewalls::answer(self, call, rest, behaviour),
             _ => Err(Refusal::not_found()),
         }
+    }
+
+    /// Droplets and certificates are left out, since no call changes them.
+    pub(super) fn resources(&self) -> Resources<'_> {
+        let mut all = Resources::new();
+        for balancer in &self.balancers {
+            let (id, droplets) = (text(&balancer.fields["id"]), json!(balancer.droplet_ids()));
+            all.push(("balancer", id.into(), Cow::Borrowed(&balancer.fields)));
+            all.push(("droplets", id.into(), Cow::Owned(droplets)));
+        }
+        for (firewall, _) in &self.firewalls {
+            all.push(("firewall", text(&firewall["id"]).into(), Cow::Borrowed(firewall)));
+        }
+        all.extend(self.tags.iter().map(|it| ("tag", it.into(), Cow::Owned(json!({})))));
+        all
     }
 
     fn attach_tag(&mut self, tag: &str, body: &Value) -> Answer {

@@ -17,7 +17,11 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::{account::Account, limits::Usage};
-use crate::{Call, Fault, Traffic, faults::Faults};
+use crate::{
+    Call, Fault, Traffic,
+    faults::Faults,
+    journal::{Journal, Scribe},
+};
 
 /// Opens the account that the methods of [`DigitalOcean`] act on.
 pub const TOKEN: &str = "sim-token-of-the-cluster";
@@ -77,13 +81,21 @@ struct Cloud {
     usage: HashMap<String, Usage>,
     faults: Faults,
     calls: Vec<Call>,
+    scribe: Scribe,
 }
 
 impl DigitalOcean {
     pub async fn start(behaviour: Behaviour) -> io::Result<Self> {
-        let (ours, strangers, usage, faults, calls) = Default::default();
-        let cloud =
-            Arc::new(Mutex::new(Cloud { behaviour, ours, strangers, usage, faults, calls }));
+        let (ours, strangers, usage, faults, calls, scribe) = Default::default();
+        let cloud = Arc::new(Mutex::new(Cloud {
+            behaviour,
+            ours,
+            strangers,
+            usage,
+            faults,
+            calls,
+            scribe,
+        }));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}/", listener.local_addr()?);
         let stop = CancellationToken::new();
@@ -127,6 +139,17 @@ impl DigitalOcean {
     /// The calls after the first `known` ones.
     pub fn calls_after(&self, known: usize) -> Vec<Call> {
         self.cloud.lock().calls.iter().skip(known).cloned().collect()
+    }
+
+    /// From now on, notes what each write changes.
+    pub fn keep_journal(&self) {
+        self.cloud.lock().scribe.begin();
+    }
+
+    /// `None` unless one is kept.
+    pub fn journal(&self) -> Option<Journal> {
+        let cloud = &mut *self.cloud.lock();
+        cloud.scribe.read(cloud.ours.resources())
     }
 
     /// Adds a droplet, or replaces the one with its ID. Fields that it lacks are filled in.

@@ -71,6 +71,7 @@ fn text(reply: &Value) -> Body {
 
 impl Cloud {
     fn handle(&mut self, call: &mut Call, token: &str, headers: &mut HeaderMap) -> Option<Mishap> {
+        self.scribe.before(call, || self.ours.resources());
         let mishap = self.faults.strike(call);
         let answer = match mishap {
             Some(Mishap::Refuse(status, message)) => {
@@ -83,6 +84,7 @@ impl Cloud {
         (call.status, call.reply) = answer.unwrap_or_else(|Refusal { status, id, message }| {
             (status, json!({"id": id, "message": message, "request_id": uuid::Uuid::new_v4().to_string()}))
         });
+        self.scribe.after(call, mishap.is_some(), || self.ours.resources());
         self.calls.push(call.clone());
         mishap
     }

@@ -11,9 +11,12 @@ use rustls::ServerConfig;
 use serde_json::{Value, json};
 
 use super::{Request, actions};
-use crate::rpc::{
-    Answer, Refusal, Table,
-    document::{merged, text},
+use crate::{
+    journal::{Resources, of_table},
+    rpc::{
+        Answer, Refusal, Table,
+        document::{merged, text},
+    },
 };
 
 #[derive(Default)]
@@ -132,6 +135,27 @@ impl Account {
     pub(super) fn new_ipv6_address(&mut self) -> String {
         self.serial = self.serial.wrapping_add(1);
         format!("2001:db8:1::{:x}", self.serial)
+    }
+
+    /// Instances and their network are left out, since no action changes them.
+    pub(super) fn resources(&self) -> Resources<'_> {
+        let tables = [
+            ("clb", &self.clbs),
+            ("listener", &self.listeners),
+            ("server group", &self.groups),
+            ("acl", &self.acls),
+            ("certificate", &self.certificates),
+            ("route", &self.routes),
+            ("security group", &self.security_groups),
+        ];
+        let mut all: Vec<_> =
+            tables.into_iter().flat_map(|(kind, it)| of_table(kind, it)).collect();
+        for (_, id, document) in &mut all {
+            if let Some((_, status)) = self.jobs.get(id.as_ref()) {
+                document.to_mut()["Status"] = (*status).into();
+            }
+        }
+        all
     }
 
     pub(super) fn state(&self) -> Value {

@@ -33,6 +33,7 @@ use self::{account::Account, metadata::Metadata, signatures::Keys};
 use crate::{
     Call, Fault, Traffic,
     faults::Faults,
+    journal::{Journal, Scribe},
     lag::Lag,
     rpc::{self, document},
 };
@@ -138,6 +139,7 @@ struct Cloud {
     lag: Lag,
     faults: Faults,
     calls: Vec<Call>,
+    scribe: Scribe,
 }
 
 impl Volcengine {
@@ -196,6 +198,17 @@ impl Volcengine {
     /// folded.
     pub fn calls(&self) -> Vec<Call> {
         self.cloud.lock().calls.clone()
+    }
+
+    /// From now on, notes what each write changes.
+    pub fn keep_journal(&self) {
+        self.cloud.lock().scribe.begin();
+    }
+
+    /// `None` unless one is kept.
+    pub fn journal(&self) -> Option<Journal> {
+        let cloud = &mut *self.cloud.lock();
+        cloud.scribe.read(cloud.ours.resources())
     }
 
     /// Every call to the metadata service, oldest first, without its reply.

@@ -54,6 +54,7 @@ impl Cloud {
             query,
             ..Call::default()
         };
+        self.scribe.before(&call, || self.ours.resources());
         let mishap = self.faults.strike(&call);
         call.is_injected = matches!(mishap, Some(Mishap::Refuse(..)));
         let answer = match mishap {
@@ -89,6 +90,7 @@ impl Cloud {
                 call.reply["ResponseMetadata"]["Error"] = json!({"Code": code, "Message": message});
             }
         }
+        self.scribe.after(&call, mishap.is_some(), || self.ours.resources());
         self.calls.push(call.clone());
         (call, mishap)
     }
@@ -96,6 +98,7 @@ impl Cloud {
     fn admit(&mut self, claim: Option<&Claim>, request: &Request) -> Answer {
         let unsigned = || Refusal::bad("InvalidAuthorization", "the signature lacks a part");
         let claim = claim.ok_or_else(unsigned)?;
+        self.scribe.signed(claim.signature);
         self.keys.admit(claim)?;
         let account = if claim.region != REGION {
             &mut Account::default()

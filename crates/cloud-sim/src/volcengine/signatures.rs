@@ -23,7 +23,7 @@ pub(super) struct Claim<'a> {
     time: &'a str,
     scope: &'a str,
     string_to_sign: String,
-    signature: &'a str,
+    pub(super) signature: &'a str,
 }
 
 impl<'a> Claim<'a> {

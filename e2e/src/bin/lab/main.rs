@@ -5,9 +5,14 @@
 mod demo;
 mod progress;
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
 use clap::Parser;
-use e2e::assets::Sources;
+use e2e::{
+    assets::Sources,
+    invariants::{self, History},
+};
 
 #[derive(Parser)]
 enum Task {
@@ -24,6 +29,10 @@ enum Task {
     },
     Docs,
     Bench(e2e::bench::Options),
+    /// Judges saved histories by the invariants
+    Judge {
+        files: Vec<PathBuf>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -38,8 +47,23 @@ fn main() -> Result<()> {
             Ok(())
         }
         Task::Bench(options) => tokio::runtime::Runtime::new()?.block_on(e2e::bench::run(&options)),
+        Task::Judge { files } => judge(&files),
         Task::Docs => e2e::docs::pages()?
             .into_iter()
             .try_for_each(|(path, page)| Ok(std::fs::write(path, page)?)),
     }
+}
+
+fn judge(files: &[PathBuf]) -> Result<()> {
+    let (mut broken, mut writes) = (0, 0);
+    for file in files {
+        let history = History::load(file)?;
+        let violations = invariants::judge(&history);
+        violations.iter().for_each(|it| println!("{}: {it}", file.display()));
+        broken += usize::from(!violations.is_empty());
+        writes += history.writes();
+    }
+    println!("{} histories with {writes} cloud writes", files.len());
+    ensure!(broken == 0, "{broken} of them break an invariant");
+    Ok(())
 }

@@ -46,12 +46,12 @@ async fn replay_file(file: &str, count: usize) -> Result<()> {
     for case in &cases {
         let mut given = json!({"vpc": WORLD["vpc"], "route_tables": WORLD["route_tables"]});
         json_patch::merge(&mut given, &case["given"]);
-        scene.0.cloud = Alibaba::start(Behaviour::quick()).await?;
+        scene.0.replace_cloud(Alibaba::start(Behaviour::quick()).await?)?;
         scene.cloud.seed(&given);
         replay(&scene, case).await.with_context(|| format!("in {}", case["name"]))?;
-        scene.check_logs()?;
+
         check_against_spec(&scene.cloud)?;
-        scene.discard_logs()?;
+
         for node in scene.cluster.list(Node).await? {
             scene.remove(Node, text(&node["metadata"]["name"])).await?;
         }

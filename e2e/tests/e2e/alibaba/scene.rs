@@ -13,6 +13,7 @@ pub(crate) use e2e::{
 use e2e::{World, departures, spec::alibaba::Spec};
 pub(crate) use serde_json::{Value, json};
 
+use crate::checked::Checked;
 pub(crate) use crate::scene::{default_name, message};
 
 pub(crate) const CLOUD: &str = "alibaba";
@@ -23,12 +24,12 @@ pub(crate) static WORLD: LazyLock<Value> = LazyLock::new(|| departures::world(CL
 pub(crate) static SPEC: LazyLock<Option<Spec>> =
     LazyLock::new(|| Spec::from_environment().unwrap());
 
-pub(crate) struct Scene(pub(crate) World<Alibaba>);
+pub(crate) struct Scene(pub(crate) Checked<Alibaba>);
 
 impl Scene {
     /// With the world's instances, and no Nodes.
     pub(crate) async fn new(behaviour: Behaviour) -> Result<Self> {
-        World::start(behaviour).await.map(Self)
+        Checked::new(behaviour).await.map(Self)
     }
 
     /// A quick world with its Nodes, of which `node-a`, `node-b` and `node-c` can be backends.
@@ -89,10 +90,7 @@ impl Deref for Scene {
 
 impl Drop for Scene {
     fn drop(&mut self) {
-        // The harness shows this only for a test that fails.
-        println!("{}", self.last_words());
         if !std::thread::panicking() {
-            self.check_logs().unwrap();
             check_against_spec(&self.cloud).unwrap();
         }
     }

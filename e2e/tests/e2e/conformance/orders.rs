@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cloud_sim::Mishap;
-use e2e::{Controller, Kind::*, World, eventually, text, until};
+use e2e::{Controller, Kind::*, World, eventually, invariants::Invariant, text, until};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -45,6 +45,8 @@ async fn crash_while_hidden<C: Subject>(world: &World<C>) -> Result<Controller> 
     until("it is ordered again", || world.writes().len() > writes + 1).await?;
     assert_eq!(world.cloud.balancers().len() - before, if C::HAS_TOKENS { 1 } else { 2 });
     if !C::HAS_TOKENS {
+        // So the second order is a twin, until a list shows both.
+        world.cluster.excuse(Invariant::OneBalancer, "web");
         // This cloud hides them from a read by ID too.
         world.cloud.hide_new(Duration::ZERO);
     }

@@ -33,7 +33,7 @@ pub(super) async fn namesakes<C: Exposed>() -> Result<()> {
         }
         stage.remove(Service, "web").await?;
     }
-    Ok(())
+    stage.cluster.learn_from(&other.cluster)
 }
 
 pub(super) async fn lending<C: Vpc>() -> Result<()> {

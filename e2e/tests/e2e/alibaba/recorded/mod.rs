@@ -68,8 +68,7 @@ async fn reset(scene: &mut Scene, case: &Value) -> Result<()> {
     for node in items(&case["given"]["nodes"]) {
         scene.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
     }
-    scene.0.cloud = Alibaba::simulate(Behaviour::quick()).await?;
-    scene.discard_logs()
+    scene.0.replace_cloud(Alibaba::simulate(Behaviour::quick()).await?)
 }
 
 #[tokio::test]

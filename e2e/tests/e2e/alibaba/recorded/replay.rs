@@ -73,7 +73,7 @@ pub(super) async fn run(scene: &Scene, case: &Value) -> Result<()> {
     }
     scene.cluster.delete(Service, name).await?;
     replay.reach(&case["on_delete"]).await.context("at deletion")?;
-    scene.check_logs()?;
+
     check_against_spec(&scene.cloud)
 }
 

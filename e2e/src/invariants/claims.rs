@@ -1,0 +1,159 @@
+//! What right the controllers have to a resource, going by who made it and what users have said.
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::{
+    owners::{Owner, is_gone, mentions},
+    parts::{Kind, Part, Past},
+};
+use crate::{items, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Claim {
+    Foreign,
+    /// It may be changed and added to, and never deleted.
+    Lent,
+    Ours,
+}
+
+impl Past<'_> {
+    pub(super) fn claim(&self, part: &Part, step: usize) -> Claim {
+        let by_origin = match self.owner(part) {
+            Some(owner) if self.has_let_go(owner, step) || self.is_lent_back(part, owner, step) => {
+                false
+            }
+            _ => part.marked_for.is_some() || self.is_write(part.born()),
+        };
+        let parent = self.parent(part).map(|it| (it, self.claim(it, step)));
+        let is_ours = match (part.kind, parent) {
+            (_, Some((_, Claim::Foreign))) => return Claim::Foreign,
+            (Kind::Tag, _) => true,
+            (Kind::Route, _) => self.is_pod_route(part, step),
+            (Kind::Instance, _) => self.is_node(part),
+            (Kind::Firewall, _) if self.is_configured(&part.id) => return Claim::Lent,
+            (Kind::Firewall, _) if part.first()["name"].is_string() => {
+                part.versions.iter().any(|(_, it)| self.is_configured(text(&it["name"])))
+            }
+            _ if by_origin => true,
+            (Kind::Balancer, _) => self.is_adopted(part, step),
+            (Kind::Listener, Some((balancer, claim))) => {
+                self.is_taken_along(balancer, step) || self.is_ceded(part, claim, step)
+            }
+            (Kind::Group, Some((balancer, claim))) => {
+                let mut listeners = self.children(balancer).filter(|it| it.kind == Kind::Listener);
+                self.is_taken_along(balancer, step)
+                    || listeners.any(|it| {
+                        mentions(&it.first().to_string(), &part.id)
+                            && self.is_inherited(it, balancer, claim, step)
+                    })
+            }
+            (Kind::Rule, Some((_, Claim::Lent))) => {
+                let mark = text(&part.first()["Description"]).strip_prefix("hawser");
+                mark.and_then(|it| it.rsplit(['/', '=']).next())
+                    .is_some_and(|id| self.is_cluster(id))
+            }
+            (_, parent) => parent.is_some_and(|(_, claim)| claim == Claim::Ours),
+        };
+        let is_named =
+            || self.present(step).any(|it| it.naming(&part.id, self.time(step)).next().is_some());
+        match is_ours {
+            true => Claim::Ours,
+            false if matches!(part.kind, Kind::Balancer | Kind::Group) && is_named() => Claim::Lent,
+            false => Claim::Foreign,
+        }
+    }
+
+    /// The objects that exist and are in the controllers' hands.
+    fn present(&self, step: usize) -> impl Iterator<Item = &Owner<'_>> {
+        self.owners.iter().filter(move |owner| {
+            owner.at(self.time(step)).is_some_and(|it| !is_gone(it))
+                && !self.has_let_go(owner, step)
+        })
+    }
+
+    /// Whether the object has disowned its load balancer, or has left it behind on purpose.
+    fn has_let_go(&self, owner: &Owner, step: usize) -> bool {
+        let time = self.time(step);
+        let has_left = || {
+            let last = owner.releases().take_while(|(at, _)| *at < time).last();
+            last.is_some_and(|(_, last)| last.retains())
+        };
+        owner.at(time).is_some_and(|now| {
+            !now.is_served() && (now.verdict() == "Disowned" || (!now.is_held() && has_left()))
+        })
+    }
+
+    fn is_lent_back(&self, part: &Part, owner: &Owner, step: usize) -> bool {
+        let time = self.time(step);
+        owner.has_retained(self.time(part.born()), time)
+            && owner.naming(&part.id, time).next().is_some()
+            && !owner.adopts(&part.id, time)
+    }
+
+    fn is_adopted(&self, balancer: &Part, step: usize) -> bool {
+        let mut tags = items(&balancer.first()["tags"]).iter().map(text);
+        let is_marked =
+            tags.any(|it| it.strip_prefix("k8s:").is_some_and(|id| self.is_cluster(id)));
+        self.present(step).any(|owner| {
+            owner.adopts(&balancer.id, self.time(step))
+                || (is_marked && owner.inherited.iter().any(|it| balancer.has_address(it)))
+        })
+    }
+
+    /// A load balancer of ours that is on its way out goes with all that is on it.
+    fn is_taken_along(&self, balancer: &Part, step: usize) -> bool {
+        let is_leaving = |owner: &&Owner| {
+            owner.at(self.time(step)).is_some_and(|it| !it.wants_a_balancer() || it.consents())
+        };
+        self.claim(balancer, step) == Claim::Ours && self.users(balancer).iter().any(is_leaving)
+    }
+
+    /// Whether a listener that somebody else made is on a port that an object may have.
+    fn is_ceded(&self, listener: &Part, claim: Claim, step: usize) -> bool {
+        let Some(balancer) = self.parent(listener) else { return false };
+        let overrides = |owner: &&Owner| {
+            owner
+                .until(self.time(step))
+                .iter()
+                .any(|it| it.affirms("force-override-listeners") && it.has_port(port(listener)))
+        };
+        self.is_inherited(listener, balancer, claim, step)
+            || self.users(balancer).iter().any(overrides)
+    }
+
+    /// Whether a listener is on a port of the object that owns the load balancer, or that a
+    /// vendor's CCM served with it.
+    fn is_inherited(&self, listener: &Part, balancer: &Part, claim: Claim, step: usize) -> bool {
+        self.users(balancer).iter().any(|owner| {
+            let was_served = owner.inherited.iter().any(|it| balancer.has_address(it));
+            let has_port =
+                owner.until(self.time(step)).iter().any(|it| it.has_port(port(listener)));
+            (claim == Claim::Ours || was_served) && (has_port || listener.marked_for.is_some())
+        })
+    }
+
+    pub(super) fn is_configured(&self, firewall: &str) -> bool {
+        let mut all =
+            ["firewall", "firewallname"].into_iter().flat_map(|it| self.history.configured(it));
+        all.any(|it| it == firewall)
+    }
+
+    fn is_pod_route(&self, route: &Part, step: usize) -> bool {
+        let fields = route.at(step.saturating_sub(1)).unwrap_or(route.first());
+        let field = |names: [&str; 2]| names.iter().find_map(|it| fields[it].as_str());
+        let range = field(["cidr", "DestinationCidrBlock"]).and_then(|it| it.parse::<IpNet>().ok());
+        let mut ours = self.history.configured("clustercidr").filter_map(|it| it.parse().ok());
+        field(["next_hop_type", "NextHopType"]).is_none_or(|it| it == "Instance")
+            && range.is_some_and(|range| ours.any(|it: IpNet| it.contains(&range)))
+    }
+
+    fn is_node(&self, instance: &Part) -> bool {
+        let mut revisions = self.history.revisions.iter();
+        revisions.any(|it| mentions(text(&it.object["spec"]["providerID"]), &instance.id))
+    }
+}
+
+fn port(listener: &Part) -> &Value {
+    listener.first().get("ListenerPort").unwrap_or(&listener.first()["Port"])
+}

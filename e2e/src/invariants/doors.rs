@@ -1,0 +1,120 @@
+//! Whom a load balancer lets in on each port, as each vendor documents it.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::parts::{Kind, Part, Past};
+use crate::{items, text};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Clients {
+    Range(IpNet),
+    /// Those of a list whose entries the simulator does not know.
+    List(String),
+}
+
+/// The first rule that matches decides.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Door {
+    pub(super) rules: Vec<(Clients, bool)>,
+    refuses_the_rest: bool,
+    is_private: bool,
+}
+
+/// By transport and port. A port without a running listener has none.
+pub(super) type Doors = BTreeMap<String, Door>;
+
+impl Door {
+    pub(super) fn admits(&self, client: &Clients) -> bool {
+        let is_public = matches!(client, Clients::Range(IpNet::V4(it)) if !it.addr().is_private());
+        let matches = |rule: &Clients| match (rule, client) {
+            (Clients::Range(rule), Clients::Range(client)) => rule.contains(client),
+            _ => rule == client,
+        };
+        let decided = self.rules.iter().find(|(rule, _)| matches(rule));
+        !(self.is_private && is_public) && decided.map_or(!self.refuses_the_rest, |(_, it)| *it)
+    }
+}
+
+/// From a CIDR or an address, which may have DigitalOcean's prefix.
+pub(super) fn range(text: &str) -> Option<IpNet> {
+    let text = text.trim().to_lowercase();
+    let text = text.trim_start_matches("cidr:").trim_start_matches("ip:").trim();
+    text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()
+}
+
+impl Past<'_> {
+    pub(super) fn doors(&self, balancer: &Part, step: usize) -> Doors {
+        let Some(fields) = balancer.at(step) else { return Doors::new() };
+        let is_private = ["network", "AddressType", "Type"].iter().any(|it| {
+            ["internal", "intranet", "private"].contains(&text(&fields[it]).to_lowercase().as_str())
+        });
+        let rules = items(&fields["forwarding_rules"]).iter().map(|rule| {
+            (name(&rule["entry_protocol"], &rule["entry_port"]), firewall(&fields["firewall"]))
+        });
+        let listeners = self.children(balancer).filter(|it| it.kind == Kind::Listener);
+        let listeners = listeners.filter_map(|it| it.at(step)).filter(|it| {
+            it["Status"] != "stopped" && it["ListenerStatus"] != "Stopped" && it["Enabled"] != "off"
+        });
+        let listeners = listeners.map(|listener| {
+            let field = |names: &[&str]| {
+                let mut all = names.iter().map(|it| &listener[it]);
+                all.find(|it| !it.is_null() && **it != 0).unwrap_or(&Value::Null)
+            };
+            let door = match listener["AclStatus"] == "on" {
+                true => self.access_lists(listener, step),
+                false => self.security_groups(fields, step),
+            };
+            let port = field(&["ListenerPort", "Port", "StartPort"]);
+            (name(field(&["ListenerProtocol", "Protocol"]), port), door)
+        });
+        rules.chain(listeners).map(|(name, door)| (name, Door { is_private, ..door })).collect()
+    }
+
+    fn access_lists(&self, listener: &Value, step: usize) -> Door {
+        let is_white = listener["AclType"] == "white";
+        let unknown = text(&listener["AclId"]).split(',').filter(|it| !it.is_empty());
+        let known = self
+            .of_kind(Kind::Accessory)
+            .filter(|it| items(&listener["AclIds"]).iter().any(|id| *id == it.id));
+        let entries = known.filter_map(|it| it.at(step)).flat_map(|it| items(&it["AclEntries"]));
+        let clients = entries.filter_map(|it| range(text(&it["Entry"]))).map(Clients::Range);
+        let clients = clients.chain(unknown.map(|id| Clients::List(id.into())));
+        let rules = clients.map(|it| (it, is_white)).collect();
+        Door { rules, refuses_the_rest: is_white, is_private: false }
+    }
+
+    /// An NLB lets in whom no rule drops. At one priority, a drop comes first.
+    fn security_groups(&self, nlb: &Value, step: usize) -> Door {
+        let joined = items(&nlb["SecurityGroupIds"]);
+        let groups = self.of_kind(Kind::Firewall).filter(|it| joined.iter().any(|id| *id == it.id));
+        let rules = groups.flat_map(|it| self.children(it)).filter_map(|it| it.at(step));
+        let mut rules = Vec::from_iter(rules.filter_map(|rule| {
+            let source =
+                range(text(&rule["SourceCidrIp"])).or(range(text(&rule["Ipv6SourceCidrIp"])))?;
+            let accepts = text(&rule["Policy"]).eq_ignore_ascii_case("accept");
+            Some((text(&rule["Priority"]).parse().unwrap_or(1), accepts, source))
+        }));
+        rules.sort_unstable();
+        let has_ipv6 = nlb["AddressIpVersion"].as_str().is_none_or(|it| it == "DualStack");
+        let no_ipv6 = range("::/0").filter(|_| !has_ipv6).map(|it| (Clients::Range(it), false));
+        let rules = rules.into_iter().map(|(_, accepts, it)| (Clients::Range(it), accepts));
+        Door { rules: no_ipv6.into_iter().chain(rules).collect(), ..Door::default() }
+    }
+}
+
+fn firewall(firewall: &Value) -> Door {
+    let rules = [("deny", false), ("allow", true)].into_iter().flat_map(|(list, admits)| {
+        let ranges = items(&firewall[list]).iter().filter_map(|it| range(text(it)));
+        ranges.map(move |it| (Clients::Range(it), admits))
+    });
+    let refuses_the_rest = !items(&firewall["allow"]).is_empty();
+    Door { rules: rules.collect(), refuses_the_rest, is_private: false }
+}
+
+fn name(protocol: &Value, port: &Value) -> String {
+    let is_udp = ["udp", "http3"].contains(&text(protocol).to_lowercase().as_str());
+    format!("{}/{port}", if is_udp { "udp" } else { "tcp" })
+}

@@ -1,0 +1,84 @@
+//! No write touches a foreign resource, and nothing of ours outlives its owner.
+
+use std::time::SystemTime;
+
+use super::{
+    Invariant::{NothingLeft, OursOnly},
+    Violation,
+    claims::Claim,
+    owners::Owner,
+    parts::{Kind, Part, Past},
+};
+
+pub(super) fn foreign_writes(past: &Past) -> Vec<Violation> {
+    let mut found = Vec::new();
+    for part in &past.parts {
+        for step in part.steps().filter(|it| past.is_write(*it)) {
+            let (is_new, is_deleted) = (step == part.born(), part.died == Some(step));
+            // What goes with its parent is judged as that is.
+            if is_deleted && past.parent(part).is_some_and(|it| it.died == part.died) {
+                continue;
+            }
+            let needs_mark = part.parent.is_none()
+                && matches!(part.kind, Kind::Balancer | Kind::Group | Kind::Accessory);
+            let deed = match past.claim(part, step) {
+                Claim::Foreign if is_new => "made it where we have no right to",
+                Claim::Foreign if is_deleted => "deleted it, and it is not ours",
+                Claim::Foreign => "changed it, and it is not ours",
+                Claim::Lent if is_deleted => "deleted it, and it is only lent",
+                _ if is_new && needs_mark && part.marked_for.is_none() => {
+                    "made it without the mark of an owner"
+                }
+                _ => continue,
+            };
+            found.push(OursOnly.broken(&part.id, format!("{} {deed}", past.describe(step))));
+        }
+    }
+    found
+}
+
+pub(super) fn leftovers(past: &Past) -> Vec<Violation> {
+    let mut found = Vec::new();
+    for part in past.parts.iter().filter(|it| it.died.is_none() && past.is_write(it.born())) {
+        let Some(owner) = past.owner(part) else { continue };
+        let made = past.time(part.born());
+        // An owner that was forced out has no release, and nobody could clean up after it.
+        let release = owner.releases().find(|(at, _)| *at > made).or_else(|| {
+            owner.releases().last().filter(|_| owner.at(made).is_some_and(super::owners::is_gone))
+        });
+        let Some((at, last)) = release else { continue };
+        if !last.retains() && !is_needed(past, part, owner, at) {
+            let account = format!(
+                "the {:?} from {} is still there, and its owner {} has been let go",
+                part.kind,
+                past.describe(part.born()),
+                owner.name
+            );
+            found.push(NothingLeft.broken(&part.id, account));
+        }
+    }
+    found
+}
+
+/// Whether another object has taken it over, or something that is not the owner's depends on it.
+fn is_needed(past: &Past, part: &Part, owner: &Owner, at: SystemTime) -> bool {
+    let is_others = |it: &Part| {
+        let is_edited = it.steps().any(|step| !past.is_write(step));
+        it.died.is_none_or(|step| past.time(step) > at)
+            && (is_edited || past.owner(it).is_some_and(|it| it.uid != owner.uid))
+    };
+    let has_heir = past.owners.iter().any(|other| {
+        other.uid != owner.uid
+            && other.at(at).is_some_and(|it| it.wants_a_balancer())
+            && other.naming(&part.id, at).next().is_some()
+    });
+    let holds_others = part.kind != Kind::Balancer && past.children(part).any(is_others);
+    let is_used = past.of_kind(Kind::Listener).any(|it| is_others(it) && it.refers_to(part));
+    // A load balancer that is kept keeps what serves on it.
+    let parent =
+        past.parent(part).filter(|it| past.owner(it).is_some_and(|it| it.uid == owner.uid));
+    has_heir
+        || holds_others
+        || is_used
+        || (part.kind == Kind::Backend && parent.is_some_and(|it| it.kind == Kind::Balancer))
+}
