@@ -222,7 +222,11 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
         let tags = [("cluster", cluster), ("owner", uid), ("object", "ingress/shop/site")]
             .map(|(key, value)| json!({"Key": format!("hawser/{key}"), "Value": value}));
         let upload = json!({"PublicKey": issued.cert.pem(), "PrivateKey": issued.signing_key.serialize_pem(), "Tags": tags});
-        scene.by_hand("UploadCertificate", upload, "CertificateId")?;
+        let id = scene.by_hand("UploadCertificate", upload, "CertificateId")?;
+        if cluster == e2e::CLUSTER_ID {
+            // Its owner is made up, so the API server has no trace of it.
+            scene.cluster.excuse(e2e::invariants::Invariant::OursOnly, &id);
+        }
     }
     let report = run(hawser("orphans --delete -o json"), "yes\n").await?.json(0);
     let summary = |it: &Value| {
