@@ -7,10 +7,13 @@
 mod budget;
 mod call;
 mod credentials;
+mod fencing;
 mod inventory;
 mod metadata;
 mod orders;
+mod pages;
 pub mod parameters;
+mod quoting;
 mod retry;
 mod secret_file;
 pub mod signing;
@@ -22,10 +25,13 @@ use std::{sync::Arc, time::Duration};
 pub use budget::{Budget, Limits, Quota};
 pub use call::{Call, Dialect, Effect, Reply};
 pub use credentials::{Credentials, KeySource, Keys};
+pub use fencing::while_open;
 pub use inventory::{Inventory, Source};
 pub use metadata::MetadataService;
 pub use orders::Orders;
+pub use pages::Pages;
 use provider_sdk::{CloudError, ErrorKind, Fence};
+pub use quoting::quotable;
 pub use secret_file::SecretFile;
 use tower::{
     Layer, Service, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn,
@@ -106,15 +112,20 @@ async fn spend(
             let pause = budget.pause(error.retry_after());
             error.with_retry_after(Some(pause))
         }
-        _ => error,
+        // Only the budget has a bound for the cloud's advice.
+        _ => error.with_retry_after(None),
     })
 }
 
 async fn keep_behind_fence(fence: Fence, call: Call, next: Next) -> Result<Reply, CloudError> {
-    if call.effect != Effect::Read && !fence.allows_writes() {
+    if call.effect == Effect::Read {
+        return next.oneshot(call).await;
+    }
+    if !fence.allows_writes() {
         return Err(CloudError::new(ErrorKind::Fenced, "this replica does not hold the Lease"));
     }
-    next.oneshot(call).await
+    let cut_short = || CloudError::new(ErrorKind::OutcomeUnknown, "the Lease ran out meanwhile");
+    while_open(&fence, next.oneshot(call)).await.ok_or_else(cut_short)?
 }
 
 async fn sign(dialect: Arc<dyn Dialect>, mut call: Call, next: Next) -> Result<Reply, CloudError> {

@@ -88,3 +88,26 @@ async fn the_fence_stops_each_attempt_to_write_and_no_read() {
     assert_eq!(run(Effect::Repeatable, &[500, 200], 1).await, (Err(ErrorKind::Fenced), 1));
     assert_eq!(run(Effect::Read, &[200], 0).await, (Ok(()), 1));
 }
+
+#[tokio::test]
+async fn a_write_that_is_still_connecting_when_the_fence_shuts_is_never_sent() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let fence = Fence::closed();
+    fence.open();
+    let budget = Budget::new(Limits { per_minute: 9, per_hour: 9, share: 1.0, fixed_pace: None });
+    let client = Client::new(Transport::default(), Arc::new(ByStatus), budget, fence.clone());
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let request = Request::post(url).body(Bytes::new()).unwrap();
+    let mut call = Box::pin(client.call(Call { action: "Test", effect: Effect::Create, request }));
+    // The first poll passes the fence and begins to connect.
+    let first = std::future::poll_fn(|cx| std::task::Poll::Ready(call.as_mut().poll(cx))).await;
+    assert!(first.is_pending());
+    fence.close();
+
+    let received = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        tokio::io::AsyncReadExt::read(&mut socket, &mut [0; 64]).await.unwrap()
+    };
+    let (result, received) = tokio::join!(call, received);
+    assert_eq!((result.unwrap_err().kind(), received), (ErrorKind::OutcomeUnknown, 0));
+}

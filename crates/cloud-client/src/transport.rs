@@ -1,14 +1,14 @@
 use std::{
     net::IpAddr,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, LazyLock},
     task::{Context, Poll},
     time::Duration,
 };
 
 use bytes::Bytes;
 use http::{HeaderValue, Uri, header::USER_AGENT};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::{
@@ -29,8 +29,16 @@ use crate::{Call, Reply};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the idle limit of common gateways: a write on a dead connection has an unknown outcome.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_REPLY: usize = 64 << 20;
+/// A full page is about 1 MiB, and parsing takes several times its size.
+const LARGEST_MIB: usize = 16;
 const AGENT: &str = concat!("hawser/", env!("CARGO_PKG_VERSION"));
+
+static TLS: LazyLock<rustls::ClientConfig> = LazyLock::new(|| {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    #[expect(deprecated, reason = "ring is our one TLS backend, and this picks it by its feature")]
+    rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()
+});
 
 /// Plain HTTP and TLS, with the system's CA roots and `HTTPS_PROXY`. It follows no redirect, so
 /// credentials never reach another host.
@@ -49,20 +57,12 @@ impl Transport {
     }
 
     fn through(proxies: Matcher) -> Self {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        #[expect(
-            deprecated,
-            reason = "ring is our one TLS backend, and this picks it by its feature"
-        )]
-        let tls =
-            rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         let mut direct = HttpConnector::new();
         direct.enforce_http(false);
         direct.set_nodelay(true);
         direct.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
+            .with_tls_config(TLS.clone())
             .https_or_http()
             .enable_http1()
             .wrap_connector(Dialer { direct, proxies: Arc::new(proxies) });
@@ -86,8 +86,12 @@ impl Transport {
             CloudError::new(kind, message).with_source(error)
         })?;
         let (head, body) = response.into_parts();
-        let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(|error| {
-            CloudError::new(unanswered, "the reply could not be read").with_source(error)
+        let body = Limited::new(body, LARGEST_MIB << 20).collect().await.map_err(|error| {
+            let message = match error.is::<LengthLimitError>() {
+                true => format!("the reply is larger than {LARGEST_MIB} MiB"),
+                false => "the reply could not be read".to_owned(),
+            };
+            CloudError::new(unanswered, message).with_source(error)
         })?;
         Ok(Reply::from_parts(head, body.to_bytes()))
     }

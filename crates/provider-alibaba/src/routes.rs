@@ -40,8 +40,8 @@ impl Routes for VpcRoutes {
         }
         let vpc = &self.0.placement().await?.vpc;
         let params = json!({"VpcId": vpc, "PageSize": 50});
-        let reply = self.0.api.read(Product::Vpc, "DescribeRouteTableList", params).await?;
-        let tables = items(&reply, "/RouterTableList/RouterTableListType");
+        let (action, pointer) = ("DescribeRouteTableList", "/RouterTableList/RouterTableListType");
+        let tables = self.0.api.read_list(Product::Vpc, action, params, pointer).await?;
         let ids: Vec<_> = tables.iter().filter_map(|it| text(it, "RouteTableId")).collect();
         let complaint = match ids.as_slice() {
             [only] => return Ok(vec![(*only).to_owned()]),

@@ -27,6 +27,8 @@ pub(crate) struct Request<'a, B> {
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Text,
+    /// Text of at most this many characters. The console takes any length.
+    Name(usize),
     Flag,
     Number(i64, i64),
     /// Words with spaces between. Any case is taken, and this spelling is kept.
@@ -98,6 +100,10 @@ impl<'a, B> Request<'a, B> {
         let sent = text(&self.params[name]);
         let (value, expected) = match kind {
             Kind::Text => (self.params[name].as_str().map(Value::from), "text".into()),
+            Kind::Name(most) => (
+                (self.is_console || sent.chars().count() <= most).then(|| sent.into()),
+                format!("at most {most} characters long"),
+            ),
             Kind::List(most) => return Ok(self.list(name, most)?.into()),
             Kind::Flag => {
                 (sent.to_lowercase().parse::<bool>().ok().map(Value::from), "a boolean".into())

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use cloud_client::{Effect, Keys, Reply};
+use cloud_client::{Effect, Keys, Reply, quotable};
 use http::{StatusCode, header::RETRY_AFTER};
 use provider_sdk::{CloudError, ErrorKind};
 use serde_json::Value;
-
-const LONGEST_MESSAGE: usize = 400;
 
 /// Parts of codes, in lower case and without punctuation. The first row that matches decides.
 const KINDS: &[(ErrorKind, &[&str])] = &[
@@ -43,11 +41,27 @@ pub(super) fn read(reply: &Reply, keys: Option<&Keys>) -> Option<CloudError> {
         (_, None) => format!("the cloud answered {status}"),
     };
     let wait = header(RETRY_AFTER.as_str()).and_then(|seconds| seconds.parse().ok());
-    let error = CloudError::new(kind(status, text("Code"), &message), message)
-        .with_code(text("Code").map(str::to_owned))
-        .with_request_id(text("RequestId").or(header("x-acs-request-id")).map(str::to_owned))
+    let request = text("RequestId").or(header("x-acs-request-id"));
+    let kind = match kind(status, text("Code"), &message) {
+        // A gateway can say that too, of a route.
+        ErrorKind::NotFound if request.is_none() => ErrorKind::Transient,
+        kind => kind,
+    };
+    let error = CloudError::new(kind, message)
+        .with_code(text("Code").map(|it| redacted(it, keys)))
+        .with_request_id(request.map(|it| redacted(it, keys)))
         .with_retry_after(wait.map(Duration::from_secs));
     Some(error)
+}
+
+/// Whether a body that came as a success is one. Every answer has a request ID, so anything else came
+/// from something in between.
+pub(super) fn is_success(body: &Value) -> bool {
+    let text = |name: &str| body.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
+    let is_good = |code: &str| ["200", "ok", "success"].contains(&plain(code).as_str());
+    text("RequestId").is_some()
+        && text("Code").is_none_or(is_good)
+        && body.get("Success") != Some(&Value::Bool(false))
 }
 
 /// A missing certificate makes a call about a listener invalid. The listener is not gone.
@@ -68,7 +82,7 @@ fn kind(status: StatusCode, code: Option<&str>, message: &str) -> ErrorKind {
     let code = plain(code.unwrap_or_default());
     let listed = KINDS.iter().find(|(_, parts)| parts.iter().any(|part| code.contains(part)));
     match (listed, status.as_u16()) {
-        (Some((ErrorKind::NotFound, _)), 500..) => ErrorKind::Transient,
+        (Some((ErrorKind::NotFound, _)), 500..) | (_, 300..=399) => ErrorKind::Transient,
         (Some((kind, _)), _) => *kind,
         (None, 429) => ErrorKind::Throttled,
         (None, _) if code.starts_with("conflict") => ErrorKind::Busy,
@@ -88,8 +102,7 @@ fn plain(code: &str) -> String {
 }
 
 fn redacted(message: &str, keys: Option<&Keys>) -> String {
-    let clean = keys.map_or_else(|| message.to_owned(), |keys| keys.redact(message));
-    clean.chars().take(LONGEST_MESSAGE).collect()
+    keys.map_or_else(|| quotable(message), |keys| quotable(&keys.redact(message)))
 }
 
 #[cfg(test)]
@@ -125,7 +138,8 @@ mod tests {
             (500, "InternalError", Transient),
             (400, "InvalidParameter", Invalid),
         ] {
-            assert_eq!(refusal(status, json!({"Code": code}), None).kind(), kind, "{code}");
+            let body = json!({"Code": code, "RequestId": "r"});
+            assert_eq!(refusal(status, body, None).kind(), kind, "{code}");
         }
     }
 

@@ -2,13 +2,14 @@
 
 mod endpoints;
 mod errors;
+mod lists;
 mod signing;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use cloud_client::{
-    Budget, Call, Client, Credentials, Dialect, Effect, Quota, Reply, Transport,
+    Budget, Call, Client, Credentials, Dialect, Effect, Pages, Quota, Reply, Transport,
     parameters::{encode, flatten},
 };
 pub(crate) use endpoints::{Endpoints, Product};
@@ -16,13 +17,11 @@ use http::{
     Request,
     header::{ACCEPT, CONTENT_TYPE, HOST},
 };
+pub(crate) use lists::{count, take_list};
 use provider_sdk::{CloudError, ErrorKind, Fence};
 use serde_json::Value;
 
 use crate::metadata::Locator;
-
-/// A list that goes on past this is not going to end.
-const MOST_PAGES: usize = 1000;
 
 /// `params` is always a JSON object. Arrays and objects are flattened to `Name.1.Field`, and nulls
 /// are left out. `RegionId` is added where the product needs it, unless the caller gives one.
@@ -61,6 +60,17 @@ impl Api {
         self.call(Effect::Read, product, action, &params).await
     }
 
+    /// The items at the JSON pointer `items` of a reply that has no further pages.
+    pub(crate) async fn read_list(
+        &self,
+        product: Product,
+        action: &'static str,
+        params: Value,
+        items: &str,
+    ) -> Result<Vec<Value>, CloudError> {
+        take_list(&mut self.read(product, action, params).await?, items, action)
+    }
+
     /// A write that does no harm when it lands twice.
     pub(crate) async fn write(
         &self,
@@ -89,22 +99,16 @@ impl Api {
         mut params: Value,
         items: &str,
     ) -> Result<Vec<Value>, CloudError> {
-        let mut all = Vec::new();
-        for _ in 0..MOST_PAGES {
+        let (mut all, mut pages) = (Vec::new(), Pages::of(action));
+        loop {
             let mut page = self.call(Effect::Read, product, action, &params).await?;
-            match page.pointer_mut(items).map(Value::take) {
-                Some(Value::Array(found)) => all.extend(found),
-                None | Some(Value::Null) => {}
-                Some(_) => return Err(errors::unreadable(action, Effect::Read)),
-            }
+            let found = take_list(&mut page, items, action)?;
             let next = page.get("NextToken").and_then(Value::as_str).filter(|it| !it.is_empty());
-            let Some(next) = next.map(Value::from) else { return Ok(all) };
-            let last = params.as_object_mut().map(|it| it.insert("NextToken".into(), next.clone()));
-            if last.is_none_or(|last| last == Some(next)) {
-                break;
-            }
+            next.map_or(Ok(()), |next| pages.turn(&found, next))?;
+            all.extend(found);
+            let Some((next, fields)) = next.zip(params.as_object_mut()) else { return Ok(all) };
+            fields.insert("NextToken".into(), next.into());
         }
-        Err(CloudError::new(ErrorKind::Transient, "the list does not end").with_action(action))
     }
 
     async fn call(
@@ -122,11 +126,8 @@ impl Api {
         })?;
         let reply = self.client.call(Call { action, effect, request }).await;
         let reply = reply.map_err(|error| errors::in_context(action, error))?;
-        // Every answer has a request ID. Anything else came from something in between.
         let reply = serde_json::from_slice::<Value>(reply.body()).ok();
-        reply
-            .filter(|reply| reply.get("RequestId").is_some())
-            .ok_or_else(|| errors::unreadable(action, effect))
+        reply.filter(errors::is_success).ok_or_else(|| errors::unreadable(action, effect))
     }
 
     fn request(

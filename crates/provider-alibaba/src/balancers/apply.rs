@@ -75,7 +75,13 @@ impl Balancers {
             self.clbs.remove(id);
         }
         if let Effect::Make(name, id_field) = effect {
-            scope.ids.lock().insert(name, field(&reply, id_field));
+            let id = field(&reply, id_field);
+            // A CLB's listener is known by its port.
+            if id.is_empty() && (scope.kind, id_field) != (Kind::Clb, "ListenerId") {
+                let message = format!("the reply has no {id_field}");
+                return Err(CloudError::new(ErrorKind::OutcomeUnknown, message).with_action(action));
+            }
+            scope.ids.lock().insert(name, id);
         }
         let (mut facts, job) = (facts, field(&reply, "JobId"));
         if !job.is_empty() {

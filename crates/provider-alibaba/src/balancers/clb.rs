@@ -1,7 +1,7 @@
 //! Reads of the Classic Load Balancer API.
 
 use async_trait::async_trait;
-use cloud_client::Source;
+use cloud_client::{Pages, Source};
 use provider_sdk::{CloudError, ErrorKind};
 use serde_json::{Value, json};
 
@@ -9,10 +9,10 @@ use super::{
     attributes::{self, CLB_LISTENER},
     model::*,
 };
-use crate::api::{Api, Product};
+use crate::api::{Api, Product, count, take_list};
 
 const PAGE_SIZE: usize = 100;
-const MOST_PAGES: usize = 500;
+const DESCRIBE: &str = "DescribeLoadBalancers";
 
 pub(super) struct Instances(pub(super) Api);
 
@@ -27,62 +27,81 @@ impl Source for Instances {
     }
 
     async fn list(&self) -> Result<Vec<Instance>, CloudError> {
-        let mut all = Vec::new();
-        for page in 1..=MOST_PAGES {
-            let (found, total) =
-                self.describe(json!({"PageNumber": page, "PageSize": PAGE_SIZE})).await?;
-            let is_last = found.is_empty() || page * PAGE_SIZE >= total;
-            all.extend(found);
-            if is_last {
+        let (mut all, mut pages) = (Vec::new(), Pages::of(DESCRIBE));
+        loop {
+            let page = pages.number();
+            let filter = json!({"PageNumber": page, "PageSize": PAGE_SIZE});
+            let (found, total) = self.describe(filter, (page - 1) * PAGE_SIZE).await?;
+            all.extend(found.iter().map(instance));
+            if page * PAGE_SIZE >= total {
                 return Ok(all);
             }
+            pages.turn(&found, "")?;
         }
-        Err(CloudError::new(ErrorKind::Transient, "the list of CLBs does not end"))
     }
 
     async fn get(&self, id: &String) -> Result<Option<Instance>, CloudError> {
-        Ok(self
-            .describe(json!({"LoadBalancerId": id}))
-            .await?
-            .0
-            .into_iter()
-            .find(|it| it.id == *id))
+        let (found, _) = self.describe(json!({"LoadBalancerId": id}), 0).await?;
+        Ok(found.iter().map(instance).find(|it| it.id == *id))
     }
 }
 
 impl Instances {
-    async fn describe(&self, filter: Value) -> Result<(Vec<Instance>, usize), CloudError> {
-        let reply = self.0.read(Product::Slb, "DescribeLoadBalancers", filter).await?;
-        let total = total(&reply, "DescribeLoadBalancers")?;
-        let instance = |fields: &Value| Instance {
-            id: field(fields, "LoadBalancerId"),
-            name: field(fields, "LoadBalancerName"),
-            address: field(fields, "Address"),
-            tags: items(fields, "/Tags/Tag")
-                .iter()
-                .map(|tag| (field(tag, "TagKey"), field(tag, "TagValue")))
-                .collect(),
-            fields: fields.clone(),
-        };
-        Ok((items(&reply, "/LoadBalancers/LoadBalancer").iter().map(instance).collect(), total))
+    async fn describe(&self, filter: Value, skipped: usize) -> Result<Counted, CloudError> {
+        let reply = self.0.read(Product::Slb, DESCRIBE, filter).await?;
+        counted(reply, "/LoadBalancers/LoadBalancer", skipped, DESCRIBE)
     }
 }
 
-/// A reply without its count is not an empty list.
-pub(super) fn total(reply: &Value, action: &'static str) -> Result<usize, CloudError> {
-    let unreadable =
-        |_| CloudError::new(ErrorKind::Transient, "the reply has no count").with_action(action);
-    field(reply, "TotalCount").parse().map_err(unreadable)
+fn instance(fields: &Value) -> Instance {
+    Instance {
+        id: field(fields, "LoadBalancerId"),
+        name: field(fields, "LoadBalancerName"),
+        address: field(fields, "Address"),
+        tags: items(fields, "/Tags/Tag")
+            .iter()
+            .map(|tag| (field(tag, "TagKey"), field(tag, "TagValue")))
+            .collect(),
+        fields: fields.clone(),
+    }
+}
+
+/// The items of a page, and how many all pages have.
+type Counted = (Vec<Value>, usize);
+
+/// A page is empty only if its count leaves nothing beyond the `skipped` items before it.
+pub(super) fn counted(
+    mut reply: Value,
+    pointer: &str,
+    skipped: usize,
+    action: &'static str,
+) -> Result<Counted, CloudError> {
+    let found = take_list(&mut reply, pointer, action)?;
+    match count(&reply) {
+        Some(total) if !found.is_empty() || total <= skipped => Ok((found, total)),
+        _ => Err(CloudError::new(ErrorKind::Transient, "the reply's count is missing or wrong")
+            .with_action(action)),
+    }
 }
 
 pub(super) async fn listeners(api: &Api, instance: &str) -> Result<Vec<Listener>, CloudError> {
     let filter = json!({"LoadBalancerId": [instance], "MaxResults": 100});
-    Ok(api
-        .list(Product::Slb, "DescribeLoadBalancerListeners", filter, "/Listeners")
-        .await?
-        .iter()
-        .map(listener)
-        .collect())
+    let action = "DescribeLoadBalancerListeners";
+    let all = api.list(Product::Slb, action, filter, "/Listeners").await?;
+    with_ports(all.iter().map(listener).collect(), action)
+}
+
+/// One that came without its port would be deleted as a stray.
+pub(super) fn with_ports(
+    all: Vec<Listener>,
+    action: &'static str,
+) -> Result<Vec<Listener>, CloudError> {
+    match all.iter().all(|it| it.at.last > 0) {
+        true => Ok(all),
+        false => {
+            Err(CloudError::new(ErrorKind::Transient, "a listener has no port").with_action(action))
+        }
+    }
 }
 
 fn listener(described: &Value) -> Listener {
@@ -118,7 +137,8 @@ fn listener(described: &Value) -> Listener {
 
 pub(super) async fn groups(api: &Api, instance: &str) -> Result<Vec<Group>, CloudError> {
     let filter = json!({"LoadBalancerId": instance, "IncludeRule": true});
-    let reply = api.read(Product::Slb, "DescribeVServerGroups", filter).await?;
+    let pointer = "/VServerGroups/VServerGroup";
+    let all = api.read_list(Product::Slb, "DescribeVServerGroups", filter, pointer).await?;
     let group = |described: &Value| Group {
         id: field(described, "VServerGroupId"),
         name: field(described, "VServerGroupName"),
@@ -129,25 +149,25 @@ pub(super) async fn groups(api: &Api, instance: &str) -> Result<Vec<Group>, Clou
         is_empty: field(described, "ServerCount") == "0",
         members: Vec::new(),
     };
-    Ok(items(&reply, "/VServerGroups/VServerGroup").iter().map(group).collect())
+    Ok(all.iter().map(group).collect())
 }
 
 pub(super) async fn members(api: &Api, group: &str) -> Result<Vec<Member>, CloudError> {
-    let reply = api
-        .read(Product::Slb, "DescribeVServerGroupAttribute", json!({"VServerGroupId": group}))
-        .await?;
-    Ok(items(&reply, "/BackendServers/BackendServer").iter().map(|it| member(it, "Type")).collect())
+    let (filter, pointer) = (json!({"VServerGroupId": group}), "/BackendServers/BackendServer");
+    let all = api.read_list(Product::Slb, "DescribeVServerGroupAttribute", filter, pointer).await?;
+    Ok(all.iter().map(|it| member(it, "Type")).collect())
 }
 
 pub(super) async fn extras(api: &Api, instance: &str, port: u16) -> Result<Vec<Extra>, CloudError> {
     let filter = json!({"LoadBalancerId": instance, "ListenerPort": port});
-    let reply = api.read(Product::Slb, "DescribeDomainExtensions", filter).await?;
+    let pointer = "/DomainExtensions/DomainExtension";
+    let all = api.read_list(Product::Slb, "DescribeDomainExtensions", filter, pointer).await?;
     let extra = |it: &Value| Extra {
         id: field(it, "DomainExtensionId"),
         domain: field(it, "Domain"),
         certificate: field(it, "ServerCertificateId"),
     };
-    Ok(items(&reply, "/DomainExtensions/DomainExtension").iter().map(extra).collect())
+    Ok(all.iter().map(extra).collect())
 }
 
 /// Why the certificate cannot be used, if it cannot.
@@ -155,16 +175,14 @@ pub(super) async fn certificate_flaw(
     api: &Api,
     id: &str,
 ) -> Result<Option<&'static str>, CloudError> {
-    let reply = match api
-        .read(Product::Slb, "DescribeServerCertificates", json!({"ServerCertificateId": id}))
-        .await
+    let (filter, pointer) =
+        (json!({"ServerCertificateId": id}), "/ServerCertificates/ServerCertificate");
+    let all = match api.read_list(Product::Slb, "DescribeServerCertificates", filter, pointer).await
     {
-        Err(error) if error.kind() == ErrorKind::NotFound => Value::Null,
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         other => other?,
     };
-    let found = items(&reply, "/ServerCertificates/ServerCertificate")
-        .iter()
-        .find(|it| field(it, "ServerCertificateId") == id);
+    let found = all.iter().find(|it| field(it, "ServerCertificateId") == id);
     Ok(match found.map(|it| number::<i64>(it, "ExpireTimeStamp")) {
         None => Some("is not in this region"),
         Some(expires) => (expires > 0 && expires < jiff::Timestamp::now().as_millisecond())
@@ -174,6 +192,7 @@ pub(super) async fn certificate_flaw(
 
 pub(super) async fn eips(api: &Api, instance: &str) -> Result<Vec<String>, CloudError> {
     let filter = json!({"AssociatedInstanceType": "SlbInstance", "AssociatedInstanceId": instance, "PageSize": 100});
-    let reply = api.read(Product::Vpc, "DescribeEipAddresses", filter).await?;
-    Ok(items(&reply, "/EipAddresses/EipAddress").iter().map(|it| field(it, "IpAddress")).collect())
+    let pointer = "/EipAddresses/EipAddress";
+    let all = api.read_list(Product::Vpc, "DescribeEipAddresses", filter, pointer).await?;
+    Ok(all.iter().map(|it| field(it, "IpAddress")).collect())
 }

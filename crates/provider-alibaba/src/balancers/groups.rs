@@ -237,6 +237,7 @@ pub(super) fn wanted(
                 names.of(&number.to_string(), &at.protocol)
             }
         };
+        let name = names.fitted(&name);
         let lent = lent.iter().find(|(_, number)| *number == port.port).map(|(id, _)| id.clone());
         let group = groups.entry((name.clone(), lent.clone())).or_insert_with(|| {
             let found = selection.members(service, port, backends);

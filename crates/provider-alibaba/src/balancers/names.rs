@@ -1,5 +1,6 @@
 //! The vendor's names, tags and labels. Live resources carry them, so they must match exactly.
 
+use cloud_client::signing::sha256;
 use provider_sdk::ServiceView;
 
 use super::{
@@ -17,6 +18,9 @@ pub(super) const SECURITY_GROUP_LABEL: &str = "service.k8s.alibaba/security-grou
 pub(super) const HASH_LABEL: &str = "service.beta.kubernetes.io/hash";
 pub(super) const PROTECTION_REASON: &str = "managed.by.ack";
 
+/// That of a cluster of the managed service.
+const LONGEST_CLUSTER_ID: usize = 33;
+
 pub(super) fn readiness_gate(service: &ServiceView) -> String {
     format!("service.readiness.alibabacloud.com/{}", service.name)
 }
@@ -31,6 +35,8 @@ pub(super) struct Names {
     service: String,
     namespace: String,
     cluster: String,
+    /// Stands for the three in a shortened name, in the place of the namespace.
+    digest: String,
 }
 
 /// Whose a listener, a group or a backend is, by its name or description.
@@ -45,7 +51,16 @@ pub(super) enum Maker {
 
 impl Names {
     pub(super) fn new(cluster: &Cluster, service: &ServiceView) -> Self {
+        // No namespace has an underscore. An orphan's stand-in has the digest for one already.
+        let digest = match service.namespace.starts_with('_') {
+            true => service.namespace.clone(),
+            false => {
+                let whole = format!("{}/{}", service.key(), cluster.id);
+                format!("_{:.16}", sha256(whole.as_bytes()))
+            }
+        };
         Self {
+            digest,
             kind: Kind::of(cluster, service),
             default: service.default_balancer_name(),
             lent: Tenancy::of(service).lent,
@@ -62,6 +77,19 @@ impl Names {
             Kind::Clb => format!("k8s/{port}/{service}/{namespace}/{cluster}"),
             Kind::Nlb => format!("k8s.{port}.{protocol}.{service}.{namespace}.{cluster}"),
         }
+    }
+
+    /// A group's name or a member's description, which the cloud takes only up to a length. One of
+    /// ours that is longer is shortened, and any other is left as it is.
+    pub(super) fn fitted(&self, name: &str) -> String {
+        let (longest, mark) = self.kind.pick((80, '/'), (128, '.'));
+        if name.chars().count() <= longest || !self.is_ours(name) {
+            return name.to_owned();
+        }
+        let start: String = name.split_inclusive(mark).take(self.kind.pick(2, 3)).collect();
+        let end = format!("{mark}{}{mark}{:.LONGEST_CLUSTER_ID$}", self.digest, self.cluster);
+        let room = longest.saturating_sub(start.chars().count() + end.chars().count());
+        format!("{start}{:.room$}{end}", self.service)
     }
 
     pub(super) fn of_listener(&self, at: &Socket) -> String {
@@ -92,7 +120,9 @@ impl Names {
         match (self.kind, parts.as_slice()) {
             (Kind::Clb, ["k8s", _, service, namespace, cluster])
             | (Kind::Nlb, ["k8s", _, _, service, namespace, cluster]) => {
-                if *cluster != self.cluster {
+                if *namespace == self.digest {
+                    Maker::ThisService
+                } else if *cluster != self.cluster {
                     Maker::OtherCluster
                 } else if *service == self.service && *namespace == self.namespace {
                     Maker::ThisService

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     attributes::{self, NLB_GROUP, NLB_LISTENER},
-    clb::total,
+    clb::{counted, with_ports},
     model::*,
     names::{Names, OWNER_TAG},
 };
@@ -46,8 +46,8 @@ impl Source for Instances {
             .0
             .read(Product::Nlb, "ListLoadBalancers", json!({"LoadBalancerIds": [id]}))
             .await?;
-        total(&reply, "ListLoadBalancers")?;
-        Ok(items(&reply, "/LoadBalancers").iter().map(instance).find(|it| it.id == *id))
+        let (found, _) = counted(reply, "/LoadBalancers", 0, "ListLoadBalancers")?;
+        Ok(found.iter().map(instance).find(|it| it.id == *id))
     }
 }
 
@@ -84,12 +84,8 @@ pub(super) async fn listeners(api: &Api, instance: &str) -> Result<Vec<Listener>
             at: Socket { protocol, first, last },
         }
     };
-    Ok(api
-        .list(Product::Nlb, "ListListeners", filter, "/Listeners")
-        .await?
-        .iter()
-        .map(listener)
-        .collect())
+    let all = api.list(Product::Nlb, "ListListeners", filter, "/Listeners").await?;
+    with_ports(all.iter().map(listener).collect(), "ListListeners")
 }
 
 /// The groups with the Service's tag, and those of `others` that exist. An NLB's groups belong to

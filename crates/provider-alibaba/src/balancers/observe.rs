@@ -333,7 +333,13 @@ impl Balancers {
             };
             Ok::<_, CloudError>(())
         });
-        try_join_all(Vec::from_iter(reads)).await.map(drop)
+        try_join_all(Vec::from_iter(reads)).await?;
+        // A long name that the cloud once took stays there, and counts as its short form.
+        for group in &mut layout.groups {
+            group.name = names.fitted(&group.name);
+            group.members.iter_mut().for_each(|it| it.description = names.fitted(&it.description));
+        }
+        Ok(())
     }
 
     /// An address can move to another ENI, so a sweep looks all up again.

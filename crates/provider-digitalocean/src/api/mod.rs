@@ -7,20 +7,17 @@ mod wire;
 use async_trait::async_trait;
 pub(crate) use balancer::*;
 use bytes::Bytes;
-use cloud_client::{Call, Client, Effect, Source};
-use http::{Method, header::CONTENT_TYPE};
+use cloud_client::{Call, Client, Effect, Pages, Reply, Source};
+use http::{Method, StatusCode, header::CONTENT_TYPE};
 pub(crate) use models::*;
 use provider_sdk::{CloudError, ErrorKind};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde_json::{Value, json};
 use url::Url;
 pub(crate) use wire::{Token, Wire};
 
 /// The most that the API gives at once.
 pub(crate) const PAGE_SIZE: usize = 200;
-/// 100,000 resources. A list that goes on past this is not going to end.
-const MOST_PAGES: usize = 500;
-
 #[derive(Clone)]
 pub(crate) struct Api {
     client: Client,
@@ -101,18 +98,18 @@ impl Api {
     pub(crate) async fn delete_balancer(&self, id: &str) -> Result<(), CloudError> {
         let path = ["load_balancers", id];
         let delete = Operation::write("DeleteLoadBalancer", Method::DELETE, &path, None);
-        unless_absent(self.send(delete).await).map(drop)
+        unless_absent(self.command(delete).await).map(drop)
     }
 
     pub(crate) async fn add_droplets(&self, id: &str, droplets: &[u64]) -> Result<(), CloudError> {
         let (path, body) = (["load_balancers", id, "droplets"], json!({"droplet_ids": droplets}));
-        self.send(Operation::write("AddDroplets", Method::POST, &path, Some(body))).await.map(drop)
+        self.command(Operation::write("AddDroplets", Method::POST, &path, Some(body))).await
     }
 
     pub(crate) async fn remove_droplets(&self, id: &str, gone: &[u64]) -> Result<(), CloudError> {
         let (path, body) = (["load_balancers", id, "droplets"], json!({"droplet_ids": gone}));
         let remove = Operation::write("RemoveDroplets", Method::DELETE, &path, Some(body));
-        self.send(remove).await.map(drop)
+        self.command(remove).await
     }
 
     /// Creates the tag if the account does not have it yet.
@@ -120,10 +117,11 @@ impl Api {
         let path = ["tags", tag, "resources"];
         let body = json!({"resources": [{"resource_id": id, "resource_type": "load_balancer"}]});
         let attach = || Operation::write("TagResources", Method::POST, &path, Some(body.clone()));
-        if unless_absent(self.send(attach()).await)?.is_none() {
+        if unless_absent(self.command(attach()).await)?.is_none() {
             let body = Some(json!({"name": tag}));
-            self.send(Operation::write("CreateTag", Method::POST, &["tags"], body)).await?;
-            self.send(attach()).await?;
+            let create = Operation::write("CreateTag", Method::POST, &["tags"], body);
+            self.exchange::<IgnoredAny>(create, "tag").await?;
+            self.command(attach()).await?;
         }
         Ok(())
     }
@@ -151,7 +149,7 @@ impl Api {
     ) -> Result<(), CloudError> {
         let path = ["firewalls", id];
         let update = Operation::write("UpdateFirewall", Method::PUT, &path, Some(json!(body)));
-        self.send(update).await.map(drop)
+        self.exchange::<Firewall>(update, "firewall").await.map(drop)
     }
 
     async fn get<T: DeserializeOwned>(
@@ -172,21 +170,42 @@ impl Api {
     ) -> Result<Vec<T>, CloudError> {
         let (mut all, path, per_page) = (Vec::new(), [collection], PAGE_SIZE.to_string());
         let unreadable = |error| wire::unreadable(action, Effect::Read, error);
-        for page in (1..=MOST_PAGES).map(|page| page.to_string()) {
+        let mut pages = Pages::of(action);
+        loop {
+            let number = pages.number();
+            let page = number.to_string();
             let paging = [("page", page.as_str()), ("per_page", per_page.as_str())];
             let query: Vec<_> = paging.into_iter().chain(filter).collect();
-            let body =
+            let reply =
                 self.send(Operation { query: &query, ..Operation::read(action, &path) }).await?;
-            let reply: Value = serde_json::from_slice(&body).map_err(unreadable)?;
+            let reply: Value = serde_json::from_slice(reply.body()).map_err(unreadable)?;
             let has_next = reply.pointer("/links/pages/next").is_some_and(Value::is_string);
-            let items: Option<Vec<T>> = wire::take_field(reply, collection).map_err(unreadable)?;
-            let before = all.len();
-            all.extend(items.into_iter().flatten());
-            if !has_next || all.len() == before {
+            let total = reply.pointer("/meta/total").and_then(Value::as_u64);
+            let items: Option<Vec<Value>> =
+                wire::take_field(reply, collection).map_err(unreadable)?;
+            let items = items.unwrap_or_default();
+            if items.is_empty() && total > Some(((number - 1) * PAGE_SIZE) as u64) {
+                return Err(unreadable(Error::custom("it counts items that it does not hold")));
+            }
+            if has_next {
+                pages.turn(&items, "")?;
+            }
+            for item in items {
+                all.push(serde_json::from_value(item).map_err(unreadable)?);
+            }
+            if !has_next {
                 return Ok(all);
             }
         }
-        Err(CloudError::new(ErrorKind::Transient, "the list does not end").with_action(action))
+    }
+
+    /// A write whose success has no body. A page from something in between must not pass for that.
+    async fn command(&self, operation: Operation<'_>) -> Result<(), CloudError> {
+        let (action, effect) = (operation.action, operation.effect);
+        match self.send(operation).await?.status() {
+            StatusCode::NO_CONTENT => Ok(()),
+            other => Err(wire::unreadable(action, effect, Error::custom(format!("it is {other}")))),
+        }
     }
 
     async fn exchange<T: DeserializeOwned>(
@@ -195,12 +214,12 @@ impl Api {
         field: &str,
     ) -> Result<T, CloudError> {
         let (action, effect) = (operation.action, operation.effect);
-        let body = self.send(operation).await?;
+        let body = self.send(operation).await?.into_body();
         let reply = serde_json::from_slice(&body).and_then(|reply| wire::take_field(reply, field));
         reply.map_err(|error| wire::unreadable(action, effect, error))
     }
 
-    async fn send(&self, operation: Operation<'_>) -> Result<Bytes, CloudError> {
+    async fn send(&self, operation: Operation<'_>) -> Result<Reply, CloudError> {
         let Operation { action, effect, method, path, query, body } = operation;
         let mut url = url_with(&url_with(&self.base, &["v2"]), path);
         if !query.is_empty() {
@@ -216,7 +235,7 @@ impl Api {
         let request = request.map_err(|error| {
             CloudError::new(ErrorKind::Invalid, "the request cannot be encoded").with_source(error)
         })?;
-        Ok(self.client.call(Call { action, effect, request }).await?.into_body())
+        self.client.call(Call { action, effect, request }).await
     }
 }
 

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use cloud_client::{Dialect, Effect, Quota, Reply, SecretFile};
+use cloud_client::{Dialect, Effect, Quota, Reply, SecretFile, quotable};
 use http::{HeaderValue, Request, header::AUTHORIZATION};
 use provider_sdk::{CloudError, ErrorKind};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
-
-const LONGEST_MESSAGE: usize = 400;
 
 pub(crate) enum Token {
     Fixed(SecretString),
@@ -40,10 +38,7 @@ impl Wire {
 
     /// The cloud's words go into Events, so they are cut short and never repeat the token.
     fn quotable(&self, text: &str) -> String {
-        text.replace(self.token().expose_secret(), "[token]")
-            .chars()
-            .take(LONGEST_MESSAGE)
-            .collect()
+        quotable(&text.replace(self.token().expose_secret(), "[token]"))
     }
 }
 
@@ -132,9 +127,10 @@ pub(super) fn unreadable(
     effect: Effect,
     cause: serde_json::Error,
 ) -> CloudError {
+    // The parser's message repeats the value that it stumbled on, however long.
     CloudError::new(effect.when_unanswered(), "the reply cannot be understood")
         .with_action(action)
-        .with_source(cause)
+        .with_source(quotable(&cause.to_string()))
 }
 
 #[cfg(test)]

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use cloud_client::{Effect, Keys, Reply};
+use cloud_client::{Effect, Keys, Reply, quotable};
 use http::{StatusCode, header::RETRY_AFTER};
 use provider_sdk::{CloudError, ErrorKind};
 use serde::Deserialize;
-
-const LONGEST_MESSAGE: usize = 400;
+use serde_json::Value;
 
 /// Parts of codes. The first row that matches decides.
 const KINDS: &[(ErrorKind, &[&str])] = &[
@@ -33,33 +32,26 @@ const REFERENCES: &[&str] =
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct Envelope {
-    response_metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Metadata {
-    request_id: Option<String>,
-    error: Option<Refusal>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Refusal {
-    code: String,
-    message: String,
+    /// Untyped, so that one odd field cannot hide an error.
+    response_metadata: Value,
 }
 
 /// The error in a reply, which can have the status 200, or `None` for a success.
 pub(super) fn read(reply: &Reply, keys: Option<&Keys>) -> Option<CloudError> {
     let (status, envelope) = (reply.status(), serde_json::from_slice::<Envelope>(reply.body()));
-    let Metadata { request_id, error } = envelope.unwrap_or_default().response_metadata;
-    let error = match error.filter(|error| !error.code.is_empty()) {
-        Some(refusal) => CloudError::new(kind(status, &refusal.code), refusal.safe_message(keys))
-            .with_code(Some(refusal.code)),
-        None if status.is_success() => return None,
+    let metadata = envelope.unwrap_or_default().response_metadata;
+    let text = |pointer: &str| metadata.pointer(pointer)?.as_str().filter(|it| !it.is_empty());
+    let (code, message) = (text("/Error/Code"), text("/Error/Message"));
+    let error = match code {
+        Some(code) if code.contains("Signature") => {
+            CloudError::new(kind(status, code), "the signature was refused")
+        }
+        Some(code) => CloudError::new(kind(status, code), safe(message.unwrap_or_default(), keys)),
+        None if status.is_success() && message.is_none() => return None,
         None => CloudError::new(kind(status, ""), format!("the cloud answered {status}")),
     };
+    let error = error.with_code(code.map(|it| safe(it, keys)));
+    let request_id = text("/RequestId").map(|it| safe(it, keys));
     let wait = reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
     Some(error.with_request_id(request_id).with_retry_after(wait.map(Duration::from_secs)))
 }
@@ -80,7 +72,7 @@ pub(super) fn unreadable(action: &'static str, effect: Effect) -> CloudError {
 fn kind(status: StatusCode, code: &str) -> ErrorKind {
     let listed = KINDS.iter().find(|(_, parts)| parts.iter().any(|part| code.contains(part)));
     match (listed, status.as_u16()) {
-        (_, 408 | 500..) => ErrorKind::Transient,
+        (_, 300..=399 | 408 | 500..) => ErrorKind::Transient,
         (Some((kind, _)), _) => *kind,
         (None, 429) => ErrorKind::Throttled,
         (None, 401 | 403) => ErrorKind::Denied,
@@ -90,16 +82,10 @@ fn kind(status: StatusCode, code: &str) -> ErrorKind {
     }
 }
 
-impl Refusal {
-    /// A message can quote the request, and a certificate's private key travels in the URL.
-    fn safe_message(&self, keys: Option<&Keys>) -> String {
-        if self.code.contains("Signature") {
-            return "the signature was refused".into();
-        }
-        let before_pem = self.message.split("-----BEGIN").next().unwrap_or_default();
-        let clean = keys.map_or_else(|| before_pem.to_owned(), |keys| keys.redact(before_pem));
-        clean.chars().take(LONGEST_MESSAGE).collect()
-    }
+/// A message can quote the request, and a certificate's private key travels in the URL.
+fn safe(text: &str, keys: Option<&Keys>) -> String {
+    let before_pem = text.split("-----BEGIN").next().unwrap_or_default();
+    keys.map_or_else(|| quotable(before_pem), |keys| quotable(&keys.redact(before_pem)))
 }
 
 #[cfg(test)]

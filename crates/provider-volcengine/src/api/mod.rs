@@ -1,6 +1,7 @@
 //! Calls to the CLB, ECS and VPC APIs, which share one form.
 
 mod errors;
+mod lists;
 mod signing;
 
 use std::{
@@ -10,8 +11,9 @@ use std::{
 
 use bytes::Bytes;
 use cloud_client::{
-    Budget, Call, Client, Credentials, Dialect, Effect, Quota, Reply, Transport,
+    Budget, Call, Client, Credentials, Dialect, Effect, Pages, Quota, Reply, Transport,
     parameters::{Flat, encode, flatten},
+    quotable,
 };
 use http::{
     Request,
@@ -22,9 +24,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
+use self::lists::{count, take_list};
+
 pub(crate) const PAGE_SIZE: usize = 100;
-/// A list that goes on past this is not going to end.
-const MOST_PAGES: usize = 1000;
 /// Each product has a host of its own in these. One host serves all other regions.
 const SEPARATE_REGIONS: [&str; 5] = [
     "ap-southeast-2",
@@ -95,16 +97,21 @@ impl Api {
         typed(action, self.call(Effect::Read, product, action, flatten(&params)).await?)
     }
 
-    /// Like [`read`](Self::read), with `None` if the cloud says that there is no such resource.
+    /// Reads by an ID, which the reply must repeat. `None` if the cloud says that there is no such resource.
     pub(crate) async fn get<T: DeserializeOwned>(
         &self,
         product: Product,
         action: &'static str,
         params: Value,
     ) -> Result<Option<T>, CloudError> {
-        match self.read(product, action, params).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            result => result.map(Some),
+        let asked = flatten(&params);
+        let reply = match self.call(Effect::Read, product, action, asked.clone()).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            result => result?,
+        };
+        match asked.iter().all(|(name, id)| reply.get(name).is_some_and(|it| it == id)) {
+            true => typed(action, reply).map(Some),
+            false => Err(errors::unreadable(action, Effect::Read)),
         }
     }
 
@@ -119,23 +126,32 @@ impl Api {
         let (mut flat, mut all, by_token) =
             (flatten(&params), Vec::new(), matches!(product, Product::Ecs | Product::Quota));
         flat.insert(if by_token { "MaxResults" } else { "PageSize" }.into(), PAGE_SIZE.to_string());
-        for number in 1..=MOST_PAGES {
+        let mut pages = Pages::of(action);
+        loop {
+            let number = pages.number();
             if !by_token {
                 flat.insert("PageNumber".into(), number.to_string());
             }
             let mut page = self.call(Effect::Read, product, action, flat.clone()).await?;
-            let items = page.get_mut(field).map(|items| typed::<Vec<T>>(action, items.take()));
-            let items = items.transpose()?.unwrap_or_default();
-            let is_empty = items.is_empty();
-            all.extend(items);
-            let total = page.get("TotalCount").and_then(Value::as_u64).unwrap_or(u64::MAX);
-            match page.get("NextToken").and_then(Value::as_str).filter(|it| !it.is_empty()) {
-                Some(next) if by_token => drop(flat.insert("NextToken".into(), next.into())),
-                _ if by_token || is_empty || all.len() as u64 >= total => return Ok(all),
-                _ => {}
+            let skipped = (number - 1) * PAGE_SIZE;
+            let items = take_list(&mut page, field, by_token, skipped)
+                .ok_or_else(|| errors::unreadable(action, Effect::Read))?;
+            let next = page.get("NextToken").and_then(Value::as_str).filter(|it| !it.is_empty());
+            let has_next = match by_token {
+                true => next.is_some(),
+                false => {
+                    !items.is_empty() && count(&page).is_none_or(|it| all.len() + items.len() < it)
+                }
+            };
+            if has_next {
+                pages.turn(&items, next.unwrap_or_default())?;
             }
+            all.extend(typed::<Vec<T>>(action, items.into())?);
+            if !has_next {
+                return Ok(all);
+            }
+            flat.extend(next.filter(|_| by_token).map(|it| ("NextToken".into(), it.into())));
         }
-        Err(CloudError::new(ErrorKind::Transient, "the list does not end").with_action(action))
     }
 
     /// Whether a list by ID comes back empty, or the cloud says that there is no such resource.
@@ -199,19 +215,23 @@ impl Api {
         let reply = self.client.call(Call { action, effect, request }).await;
         let reply = reply.map_err(|error| errors::in_context(action, error))?;
         let mut reply: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
-        drop_nulls(&mut reply);
-        // Anything else came from something in between, and must not pass for an empty list.
-        match (reply.get("ResponseMetadata").is_some(), reply.get_mut("Result")) {
-            (true, Some(result)) => Ok(result.take()),
-            (true, None) if effect != Effect::Read => Ok(Value::Null),
-            _ => Err(errors::unreadable(action, effect)),
+        // Anything else came from something in between, and must not pass for an empty answer.
+        let is_own = reply.pointer("/ResponseMetadata/RequestId").is_some_and(Value::is_string);
+        let result = reply.get_mut("Result").map(Value::take).unwrap_or_default();
+        let says_something =
+            result.as_object().into_iter().flatten().any(|(it, _)| it != "RequestId");
+        match is_own && (says_something || effect != Effect::Read) {
+            true => Ok(result),
+            false => Err(errors::unreadable(action, effect)),
         }
     }
 }
 
-fn typed<T: DeserializeOwned>(action: &'static str, value: Value) -> Result<T, CloudError> {
-    serde_json::from_value(value)
-        .map_err(|cause| errors::unreadable(action, Effect::Read).with_source(cause))
+fn typed<T: DeserializeOwned>(action: &'static str, mut value: Value) -> Result<T, CloudError> {
+    drop_nulls(&mut value);
+    serde_json::from_value(value).map_err(|cause| {
+        errors::unreadable(action, Effect::Read).with_source(quotable(&cause.to_string()))
+    })
 }
 
 fn drop_nulls(value: &mut Value) {

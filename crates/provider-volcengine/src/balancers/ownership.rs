@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     annotations::{CREATED, ID, ID_LABEL},
-    clb::{Clb, Group, Holding, Instance, Layout, Listener, Mark, PART_TAG, Reading, name_from},
+    clb::{Clb, Group, Holding, Instance, Layout, Listener, Mark, PART_TAG, Reading, is_name_from},
     config::is_id,
 };
 
@@ -218,9 +218,10 @@ impl Claimant {
             let Some(listener) = listener.filter(|it| it.tags.owner().is_none()) else { continue };
             if property.groups.iter().any(|(_, group)| group.id == listener.group) {
                 // Anybody can point a listener at our group, so that alone proves nothing.
-                let name =
-                    name_from(&[&self.service.namespace, &self.service.name, &socket.part()]);
-                if self.takes_over(&layout.instance) || listener.attribute("ListenerName") == name {
+                let parts = [&*self.service.namespace, &self.service.name, &socket.part()];
+                if self.takes_over(&layout.instance)
+                    || is_name_from(&listener.attribute("ListenerName"), &parts)
+                {
                     property.listeners.push(listener.clone());
                 }
             } else if let Some(group) =

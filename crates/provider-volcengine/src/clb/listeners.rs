@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use provider_sdk::{Change, Concern, Problem, StepId, annotations::ALLOW_REPLACE};
 use serde_json::{Map, Value, json};
 
-use super::{Call, Id, Layout, Listener, Planner};
+use super::{Call, Id, Layout, Listener, Planner, can_keep};
 
 /// By the flat names under which they are sent, such as `HealthCheck.Interval`. What is left out
 /// stays as it is.
@@ -136,7 +136,7 @@ impl Planner<'_> {
         let change = |(name, to): (&str, String)| {
             let from =
                 if name == "ServerGroupId" { actual.group.clone() } else { actual.attribute(name) };
-            (from != to)
+            (!can_keep(&from, &to))
                 .then(|| Change::new(name, if from.is_empty() { "none" } else { &from }, to))
         };
         let changes: Vec<_> = plain.chain(named).filter_map(change).collect();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use cloud_client::signing::sha256;
 use provider_sdk::{Frontend, Problem, RETAINED_TAG};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,6 +18,8 @@ pub(super) const OBJECT_TAG: &str = "hawser/object";
 pub(super) const MARKS: [&str; 3] = [OWNER_TAG, CLUSTER_TAG, OBJECT_TAG];
 const API_SERVER_PORT: u16 = 6443;
 const LONGEST_NAME: usize = 128;
+/// What a shortened name keeps before its dash and digest.
+const KEPT: usize = LONGEST_NAME - 17;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Vec<Tag>")]
@@ -148,7 +151,41 @@ pub(crate) fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
 }
 
-/// `k8s_` and the parts. Names prove nothing, so a long one is simply cut.
+/// `k8s_` and the parts. The end of a long one gives way to a digest of the whole.
 pub(crate) fn name_from(parts: &[&str]) -> String {
-    format!("k8s_{}", parts.join("_")).chars().take(LONGEST_NAME).collect()
+    let whole = format!("k8s_{}", parts.join("_"));
+    match whole.chars().count() <= LONGEST_NAME {
+        true => whole,
+        false => format!("{whole:.KEPT$}-{:.16}", sha256(whole.as_bytes())),
+    }
+}
+
+/// Whether [`name_from`] gives this name, or gave it when it simply cut a long one.
+pub(crate) fn is_name_from(name: &str, parts: &[&str]) -> bool {
+    name == name_from(parts)
+        || name == format!("{:.LONGEST_NAME$}", format!("k8s_{}", parts.join("_")))
+}
+
+/// Whether a resource can keep the name that it has. A cut name does for a shortened one.
+pub(crate) fn can_keep(actual: &str, wanted: &str) -> bool {
+    let is_full = |name: &str| name.starts_with("k8s_") && name.len() == LONGEST_NAME;
+    let is_shortened = is_full(wanted) && wanted.as_bytes().get(KEPT) == Some(&b'-');
+    actual == wanted
+        || (is_shortened && is_full(actual) && actual.get(..KEPT) == wanted.get(..KEPT))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_stay_apart_and_those_that_were_cut_are_still_ours() {
+        let long = "n".repeat(63);
+        let [http, https] = ["80", "443"].map(|port| [long.as_str(), &long, port]);
+        assert!(is_name(&name_from(&http)) && name_from(&http) != name_from(&https));
+        let cut = format!("k8s_{long}_{}", "n".repeat(60));
+        assert!(is_name_from(&cut, &http) && can_keep(&cut, &name_from(&http)));
+        assert!(!is_name_from(&name_from(&https), &http) && !can_keep("k8s_n", &name_from(&http)));
+        assert_eq!(name_from(&["shop", "web", "80"]), "k8s_shop_web_80");
+    }
 }

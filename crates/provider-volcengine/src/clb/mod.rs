@@ -21,7 +21,9 @@ use cloud_client::{Inventory, Orders};
 pub(crate) use holding::Holding;
 pub(crate) use inheritance::{Inheritance, tagging_if_due};
 pub(crate) use listeners::{Attributes, WantedListener};
-pub(crate) use marks::{Mark, OWNER_TAG, PART_TAG, Tags, is_name, name_from};
+pub(crate) use marks::{
+    Mark, OWNER_TAG, PART_TAG, Tags, can_keep, is_name, is_name_from, name_from,
+};
 pub(crate) use members::Pool;
 pub(crate) use model::{Group, Instance, Layout, Listener, Member};
 use parking_lot::Mutex;

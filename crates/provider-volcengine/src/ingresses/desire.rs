@@ -132,7 +132,7 @@ pub(super) fn socket(reader: &mut Reader<'_>) -> (&'static str, u16) {
     (protocol, reader.integer(&PORT).and_then(|port| port.try_into().ok()).unwrap_or(usual))
 }
 
-pub(super) fn listener_name(ingress: &IngressView, port: u16) -> String {
+fn listener_name(ingress: &IngressView, port: u16) -> String {
     name_from(&[&ingress.namespace, &ingress.name, &port.to_string()])
 }
 

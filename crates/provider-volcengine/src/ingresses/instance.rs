@@ -7,7 +7,7 @@ use serde_json::json;
 use super::annotations::*;
 use crate::{
     api::{Api, Product},
-    clb::{Call, Instance, Planner, is_name},
+    clb::{Call, Instance, Planner, can_keep, is_name},
     config::{Cluster, is_id},
 };
 
@@ -123,7 +123,7 @@ impl WantedClb {
             ("LoadBalancerName", &instance.name, Some(name)),
             ("LoadBalancerSpec", &instance.spec, self.size),
         ] {
-            let Some(wanted) = wanted.filter(|wanted| wanted != actual) else { continue };
+            let Some(wanted) = wanted.filter(|wanted| !can_keep(actual, wanted)) else { continue };
             let params = json!({"LoadBalancerId": instance.id, field: wanted});
             let call = Call::new("ModifyLoadBalancerAttributes", params);
             let step = planner.step(Concern::Settings, format!("update CLB {}", instance.id), call);

@@ -11,14 +11,17 @@ use serde_json::json;
 
 use super::{
     annotations::{ID, PORT},
-    desire::{listener_name, socket},
+    desire::socket,
     routes::backend_at,
     rules::{self, Rule},
 };
 use crate::{
     annotations::CREATED,
     api::Product,
-    clb::{Clb, Group, Holding, Instance, Layout, Listener, Mark, OWNER_TAG, PART_TAG, Reading},
+    clb::{
+        Clb, Group, Holding, Instance, Layout, Listener, Mark, OWNER_TAG, PART_TAG, Reading,
+        is_name_from,
+    },
     config::is_id,
 };
 
@@ -186,7 +189,8 @@ impl Claimant {
     }
 
     fn is_named_for_it(&self, listener: &Listener) -> bool {
-        listener.attribute("ListenerName") == listener_name(&self.ingress, listener.port)
+        let parts = [&*self.ingress.namespace, &self.ingress.name, &listener.port.to_string()];
+        is_name_from(&listener.attribute("ListenerName"), &parts)
     }
 
     /// What carries our mark, and what VKE made for the Ingress: the listener that has its name and

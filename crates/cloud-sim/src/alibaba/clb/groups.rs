@@ -12,7 +12,7 @@ use crate::alibaba::{
 
 const BATCH: usize = 20;
 const SERVER: &Fields = &[
-    ("Description", Kind::Text),
+    ("Description", Kind::Name(80)),
     ("Port", PORT),
     ("ServerId", Kind::Text),
     ("ServerIp", Kind::Text),
@@ -99,7 +99,7 @@ pub(in crate::alibaba) fn describe(account: &mut Account, request: &Request) -> 
 }
 
 pub(in crate::alibaba) fn create(account: &mut Account, request: &Request) -> Answer {
-    let mut group = request.fields(&[("VServerGroupName", Kind::Text)])?;
+    let mut group = request.fields(&[("VServerGroupName", Kind::Name(80))])?;
     group["VServerGroupId"] = account.new_id("rsp").into();
     let group = with_servers(&group, request)?;
     let reply = after_write(&group);
@@ -110,7 +110,7 @@ pub(in crate::alibaba) fn create(account: &mut Account, request: &Request) -> An
 /// Renames a group, and changes the weight or description of members. It adds none.
 pub(in crate::alibaba) fn set(account: &mut Account, request: &Request) -> Answer {
     let (sent, name) =
-        (servers_sent(request)?, request.fields(&[("VServerGroupName", Kind::Text)])?);
+        (servers_sent(request)?, request.fields(&[("VServerGroupName", Kind::Name(80))])?);
     let (clb, at) = locate(account, request)?;
     let group = &mut clb["VServerGroups"][at];
     merge(group, &name);

@@ -27,7 +27,7 @@ const MUTABLE: &Fields = &[
     ("IpVersionAffinityMode", Kind::OneOf("Affinity NonAffinity")),
     ("PreserveClientIpEnabled", Kind::Flag),
     ("Scheduler", Kind::OneOf("Wrr Wlc rr sch tch qch")),
-    ("ServerGroupName", Kind::Text),
+    ("ServerGroupName", Kind::Name(128)),
 ];
 const HEALTH_CHECK: &Fields = &[
     ("HealthCheckConnectPort", PORT_OR_ZERO),
