@@ -7,11 +7,14 @@ use controller_kit::{
     Cache, CancellationToken, Change, Context, Controller, Drift, DriftFlags, Failure, Identity,
     Next, Preview, Queue, Rehearsal, Work, burst,
 };
+use k8s_openapi::api::core::v1::Service;
+use kube::{Api, api::ListParams};
 use parking_lot::Mutex;
 use provider_sdk::{AnyFirewalls, ConfigError, Outcome, Role, ServiceKind, ServiceView};
 
 /// The queue's only key: all Services share one firewall.
 const FIREWALL: &str = "firewall";
+const SERVICES_PER_PAGE: u32 = 100;
 
 pub struct FirewallController {
     flags: DriftFlags,
@@ -119,18 +122,25 @@ impl FirewallController {
         for (service, problem) in problems {
             events.standing(&*service, problem.reason, &problem.to_string());
         }
-        let digest = Some(desired.digest());
+        let mut digest = Some(desired.digest());
+        if matches!(*self.memory.lock(), Memory { applied, is_sweep_due: false } if applied == digest)
+        {
+            return Ok(Next::Idle);
+        }
+
+        let mut plan = desired.plan(work.as_of).await?;
+        if !plan.is_empty() {
+            let (live, _) = self.firewalls.desire(&self.live_services().await?);
+            if digest.replace(live.digest()) != Some(live.digest()) {
+                plan = live.plan(work.as_of).await?;
+            }
+        }
         let is_drift = {
             let mut memory = self.memory.lock();
-            if memory.applied == digest && !memory.is_sweep_due {
-                return Ok(Next::Idle);
-            }
             // If this write is cut short, not even the earlier wish is known to hold.
             memory.applied.take_if(|applied| Some(*applied) != digest);
             memory.applied.is_some()
         };
-
-        let mut plan = desired.plan(work.as_of).await?;
         if is_drift && self.flags.drift == Drift::Report && !plan.is_empty() {
             let message =
                 format!("the firewall was changed outside the cluster; a repair would {plan}");
@@ -157,6 +167,20 @@ impl FirewallController {
         }
         *self.memory.lock() = Memory { applied: digest, is_sweep_due: false };
         Ok(Next::Done)
+    }
+
+    /// The cache may lag, and only the whole list proves that no Service needs a port.
+    async fn live_services(&self) -> Result<Vec<Arc<ServiceView>>, Failure> {
+        let api: Api<Service> = Api::all(self.context.client.clone());
+        let (mut all, mut params) = (Vec::new(), ListParams::default().limit(SERVICES_PER_PAGE));
+        loop {
+            let page = api.list(&params).await?;
+            all.extend(page.items.iter().map(|it| Arc::new(ServiceView::from(it))));
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => params = params.continue_token(&token),
+                None => return Ok(all),
+            }
+        }
     }
 }
 

@@ -256,7 +256,13 @@ impl<K: Kind> Turn<'_, '_, K> {
         mut plan: Plan<AnyAction>,
         mut policy: Policy,
     ) -> Result<(), Failure> {
-        if plan.steps().any(|step| matches!(step.concern, Concern::Create | Concern::Delete)) {
+        // Settings too: to a cache that lags, an edit that another leader applied looks like drift.
+        let needs_proof = |step: &Step<AnyAction>| match step.concern {
+            Concern::Backends => false,
+            Concern::Settings => self.taken.is_empty(),
+            _ => true,
+        };
+        if plan.steps().any(needs_proof) {
             self.object.confirm_unchanged().await?;
         }
         if policy.standing == Standing::Edited

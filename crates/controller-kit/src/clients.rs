@@ -1,7 +1,13 @@
 //! The two ways to the API server.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::PathBuf,
+    task::{Context, Poll},
+    time::Duration,
+};
 
+use cloud_client::while_open;
+use futures::future::BoxFuture;
 use http::{Method, Request, Uri};
 use kube::{
     Client, Config,
@@ -9,21 +15,24 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 use provider_sdk::{ConfigError, Fence, error_chain};
-use tower::{BoxError, filter::FilterLayer, timeout::TimeoutLayer};
+use tower::{BoxError, Service, layer::layer_fn, timeout::TimeoutLayer};
 
 use crate::{
     cache::WATCH_SECONDS,
     flags::{CommonFlags, given, given_path},
+    watches::{Tracked, Watches},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+const NO_LEASE: &str = "this replica does not hold the Lease";
 
 pub(crate) struct Clients {
     /// For a controller's own calls. Its writes are fenced.
     pub(crate) fenced: Client,
     /// For watches, which are silent for long, and for the Lease, which moves the fence.
     pub(crate) unfenced: Client,
+    pub(crate) watches: Watches,
 }
 
 pub(crate) async fn connect(flags: &CommonFlags, fence: Fence) -> Result<Clients, ConfigError> {
@@ -39,22 +48,50 @@ pub(crate) async fn connect(flags: &CommonFlags, fence: Fence) -> Result<Clients
             ConfigError::new(format!("the kubeconfig cannot be used: {}", error_chain(&error)))
         })
     };
-    let behind_fence = move |request: Request<Body>| -> Result<_, BoxError> {
-        if request.method() == Method::GET || fence.allows_writes() {
-            Ok(request)
-        } else {
-            Err("this replica does not hold the Lease".into())
-        }
-    };
+    let watches = Watches::default();
     let deadline = TimeoutLayer::new(CALL_TIMEOUT);
     let watch_silence = Duration::from_secs(WATCH_SECONDS.into()) + CALL_TIMEOUT;
     Ok(Clients {
         fenced: builder(CALL_TIMEOUT)?
-            .with_layer(&FilterLayer::new(behind_fence))
+            .with_layer(&layer_fn(|next| Fenced(next, fence.clone())))
             .with_layer(&deadline)
             .build(),
-        unfenced: builder(watch_silence)?.with_layer(&deadline).build(),
+        unfenced: builder(watch_silence)?
+            .with_layer(&layer_fn(|next| Tracked(next, watches.clone())))
+            .with_layer(&deadline)
+            .build(),
+        watches,
     })
+}
+
+/// Lets a request other than a GET go on only while the fence is open.
+struct Fenced<S>(S, Fence);
+
+impl<S> Service<Request<Body>> for Fenced<S>
+where
+    S: Service<Request<Body>, Error = BoxError, Future: Send + 'static>,
+{
+    type Response = S::Response;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<S::Response, BoxError>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.0.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let (is_read, fence) = (request.method() == Method::GET, self.1.clone());
+        if !is_read && !fence.allows_writes() {
+            return Box::pin(async { Err(NO_LEASE.into()) });
+        }
+        let reply = self.0.call(request);
+        Box::pin(async move {
+            match is_read {
+                true => reply.await,
+                false => while_open(&fence, reply).await.ok_or(NO_LEASE)?,
+            }
+        })
+    }
 }
 
 async fn configuration(flags: &CommonFlags) -> Result<Config, ConfigError> {

@@ -3,7 +3,10 @@
 //! No wall clock decides anything. A standby counts from when it last saw the record change, and
 //! the leader from when it sent its last renewal, so the leader always stops first.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use k8s_openapi::{
@@ -16,9 +19,9 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use provider_sdk::{Fence, error_chain};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, error::Elapsed, sleep, timeout, timeout_at};
 
-use crate::{cache::WATCH_SECONDS, flags::ElectionFlags};
+use crate::{cache::WATCH_SECONDS, flags::ElectionFlags, watches::Watches};
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -29,6 +32,9 @@ pub(crate) struct Election {
     identity: String,
     flags: ElectionFlags,
     fence: Fence,
+    watches: Watches,
+    /// The last call about the Lease got no answer.
+    was_silent: AtomicBool,
 }
 
 /// The Lease as we last wrote it.
@@ -46,6 +52,7 @@ enum Bid {
 impl Election {
     pub(crate) fn new(
         client: Client,
+        watches: Watches,
         controller: &'static str,
         name: String,
         flags: ElectionFlags,
@@ -59,6 +66,8 @@ impl Election {
             identity,
             flags,
             fence,
+            watches,
+            was_silent: AtomicBool::new(false),
         }
     }
 
@@ -67,7 +76,7 @@ impl Election {
         let mut changes = self.changes();
         let mut seen = None;
         loop {
-            let wait = match timeout(self.flags.renew_deadline, self.bid(&mut seen)).await {
+            let wait = match self.within(self.flags.renew_deadline, self.bid(&mut seen)).await {
                 Ok(Ok(Bid::Won(tenure))) => return *tenure,
                 Ok(Ok(Bid::Wait(wait))) => wait.min(self.flags.retry_period),
                 Ok(Err(kube::Error::Api(status))) if status.code == 409 => self.flags.retry_period,
@@ -91,7 +100,7 @@ impl Election {
             let next_attempt = sleep(pause);
             let attempt = async {
                 next_attempt.await;
-                timeout(self.flags.renew_deadline / 3, self.renew(&tenure.lease)).await
+                self.within(self.flags.renew_deadline / 3, self.renew(&tenure.lease)).await
             };
             pause = self.flags.retry_period / 4;
             match timeout_at(deadline, attempt).await {
@@ -125,6 +134,25 @@ impl Election {
         if !matches!(timeout(RELEASE_TIMEOUT, release).await, Ok(Ok::<_, kube::Error>(()))) {
             tracing::warn!("the Lease could not be released, so a standby must wait it out");
         }
+    }
+
+    /// These calls are the replica's heartbeat. What silenced them has probably silenced its watches
+    /// too, and a leader should not work for a minute from caches that have stopped.
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<kube::Result<T>, Elapsed> {
+        let result = timeout(limit, call).await;
+        match &result {
+            Err(_) => self.was_silent.store(true, Ordering::Relaxed),
+            Ok(Ok(_)) if self.was_silent.swap(false, Ordering::Relaxed) => {
+                tracing::info!("the API server answers again, so the watches reconnect");
+                self.watches.restart();
+            }
+            Ok(_) => {}
+        }
+        result
     }
 
     /// `seen` is the version of the Lease that we last saw, and since when.

@@ -24,6 +24,7 @@ mod session;
 mod snapshot;
 mod telemetry;
 mod timing;
+mod watches;
 mod workers;
 mod yielding;
 

@@ -144,6 +144,7 @@ async fn run<C: Controller>(
     let election = common.election.enabled.then(|| {
         Election::new(
             clients.unfenced,
+            clients.watches,
             C::IDENTITY.name,
             lease_name,
             common.election,
