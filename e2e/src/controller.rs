@@ -31,7 +31,7 @@ const ENDPOINTS: [&str; 6] = [
 ];
 
 /// Points every cloud endpoint and metadata address at the simulator.
-pub(crate) fn cloud_variables(cloud_url: &str) -> impl Iterator<Item = (&'static str, &str)> {
+pub fn cloud_variables(cloud_url: &str) -> impl Iterator<Item = (&'static str, &str)> {
     let endpoint = cloud_url.trim_start_matches("http://").trim_end_matches('/');
     let addresses = URLS
         .map(|name| (name, cloud_url))

@@ -19,6 +19,7 @@ pub mod manifests;
 mod pki;
 mod process;
 pub mod prometheus;
+pub mod proxy;
 pub mod spec;
 mod wait;
 pub mod web;
@@ -28,7 +29,7 @@ mod world;
 use std::path::PathBuf;
 
 pub use cluster::{Cluster, Kind};
-pub use controller::{Controller, Launch};
+pub use controller::{Controller, Launch, cloud_variables};
 pub use endpoints::pod_name;
 pub use wait::{eventually, until};
 pub use world::{CLUSTER_ID, Cloud, World, has, items, node_of, text};

@@ -3,7 +3,9 @@
 #![expect(clippy::indexing_slicing, clippy::unwrap_used, reason = "test code")]
 
 mod alibaba;
+mod api_server;
 mod assets;
+mod bad_input;
 mod balancers;
 mod certificates;
 mod checked;

@@ -1,0 +1,185 @@
+//! What users write in Kubernetes objects.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use k8s_openapi::api::{
+    core::v1::{Node, Pod, Service},
+    networking::v1::Ingress,
+};
+use provider_sdk::{
+    AddressKind, Backends, Claim, Endpoint, IngressView, NodeAddress, NodeView, Problem, Provider,
+    Record, Rules, ServiceView,
+    annotations::{APPLIED, Annotation, ON_EVERY_CLOUD, ON_EVERY_INGRESS},
+};
+use providers::{CLOUDS, Cloud};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{
+    manifest_documents,
+    manifest_object::{self, Object},
+    manifest_text,
+    pods::{self, Front, Setting},
+    review::{Request, Verdict},
+    settings::{config, file_with},
+};
+
+type Built = (&'static Cloud, Arc<dyn Provider>, Rules);
+
+static BUILT: LazyLock<Vec<Built>> = LazyLock::new(|| {
+    let config = config(br#"{"Global": {"clusterID": "c"}}"#);
+    let build = |cloud: &'static Cloud| {
+        let provider = providers::connect(cloud.name, &config).unwrap();
+        (cloud, provider, providers::rules(cloud.name, &config).unwrap())
+    };
+    CLOUDS.iter().map(build).collect()
+});
+
+static SERVICE: LazyLock<ServiceView> = LazyLock::new(|| {
+    let port =
+        |port: u16| json!({"name": format!("p{port}"), "port": port, "nodePort": 30_000 + port});
+    let service: Service = from(json!({
+        "metadata": {"namespace": "shop", "name": "web", "uid": "u"},
+        "spec": {"type": "LoadBalancer", "ports": [port(80), port(443)]},
+        "status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}},
+    }));
+    (&service).into()
+});
+
+static INGRESS: LazyLock<IngressView> = LazyLock::new(|| {
+    let ingress: Ingress = from(json!({
+        "metadata": {"namespace": "shop", "name": "site", "uid": "u"},
+        "spec": {"defaultBackend": {"service": {"name": "web", "port": {"number": 80}}}},
+        "status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}},
+    }));
+    (&ingress).into()
+});
+
+fn from<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+/// Lines of `end-of-key=value`. Any other start of a line picks a key by its bytes, so that a
+/// mutation reaches every key.
+fn typed(text: &str, tables: [&[Annotation]; 2]) -> BTreeMap<String, String> {
+    let keys: Vec<_> = tables.into_iter().flatten().map(|it| it.key).collect();
+    let pair = |line: &str| {
+        let (end, value) = line.split_once('=')?;
+        let named = keys.iter().filter(|it| it.ends_with(end)).min_by_key(|it| it.len());
+        let key = match end.strip_prefix('!') {
+            Some(unknown) => unknown,
+            None => named.or(keys.get(end.bytes().map(usize::from).sum::<usize>() % keys.len()))?,
+        };
+        Some((key.to_owned(), value.replace('\r', "\n")))
+    };
+    text.lines().filter_map(pair).collect()
+}
+
+pub(crate) fn annotations(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let (first, lines) = text.split_once('\n').unwrap_or((&text, ""));
+    let named = BUILT.iter().find(|(cloud, ..)| first.starts_with(cloud.name));
+    let Some((cloud, provider, rules)) = named else { return };
+    if first.ends_with("ingress") {
+        let mut ingress = INGRESS.clone();
+        ingress.annotations = typed(lines, [cloud.ingress_annotations, ON_EVERY_INGRESS]);
+        rules.check_ingress(Some(&INGRESS), &ingress);
+        return;
+    }
+    let mut service = SERVICE.clone();
+    service.annotations = typed(lines, [cloud.annotations, ON_EVERY_CLOUD]);
+    service.class = first.ends_with("nlb").then(|| "alibabacloud.com/nlb".into());
+    rules.check_edit(&SERVICE, &service);
+
+    let (nodes, pods) = ([node("")], [Endpoint::new([10, 0, 0, 9].into())]);
+    let balancers = provider.load_balancers().unwrap();
+    let (_, problems) = balancers.desire(&service, Backends::new(&nodes, &pods));
+    if rules.services.claim(&service) == Claim::Managed {
+        // The webhook admits just what the controller applies.
+        let has_error = |problems: &[Problem]| problems.iter().any(Problem::is_error);
+        let said = rules.services.problems(&service);
+        assert_eq!(has_error(&said), has_error(&problems), "{said:?} {problems:?}");
+    }
+    provider.firewalls().unwrap().desire(&[Arc::new(service)]);
+}
+
+fn node(provider_id: &str) -> Arc<NodeView> {
+    let mut node = NodeView::from(&Node::default());
+    (node.ready, node.provider_id) = (true, Some(provider_id.into()));
+    node.addresses.push(NodeAddress::new(AddressKind::InternalIp, "10.0.0.1"));
+    Arc::new(node)
+}
+
+pub(crate) fn provider_ids(data: &[u8]) {
+    let id = String::from_utf8_lossy(data);
+    let (node, mut owners) = (node(&id), 0);
+    for (_, provider, _) in BUILT.iter() {
+        let instances = provider.instances().unwrap();
+        owners += usize::from(instances.owns(&id));
+        assert!(instances.manages(&node) || !instances.owns(&id));
+        if let Some(hop) = provider.routes().and_then(|routes| routes.next_hop(&node)) {
+            assert!(instances.owns(&id) && id.ends_with(&hop));
+            assert!(hop.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)), "{hop:?}");
+        }
+    }
+    assert!(owners <= 1);
+}
+
+pub(crate) fn record(data: &[u8]) {
+    let mut service = SERVICE.clone();
+    let mut read = |stored: String| {
+        service.annotations.insert(APPLIED.key.into(), stored);
+        assert_eq!(service.fingerprint(), SERVICE.fingerprint());
+        Record::of(&service)
+    };
+    if let Some(record) = read(String::from_utf8_lossy(data).into_owned()) {
+        assert_eq!(record.uid, SERVICE.uid);
+        assert_eq!(read(record.encode()), Some(record));
+    }
+}
+
+fn judge(object: &Object) -> Vec<Problem> {
+    let verdicts = BUILT.iter().map(|(_, _, rules)| match object {
+        Object::Service(service) => rules.check(service),
+        Object::Ingress(ingress) => rules.check_ingress(None, ingress),
+    });
+    verdicts.flatten().collect()
+}
+
+pub(crate) fn manifests(data: &[u8]) {
+    let Ok(text) = manifest_text::read(&file_with(data)) else { return };
+    for (line, document) in manifest_documents::parse(&text).unwrap_or_default() {
+        assert!(line <= text.matches(['\n', '\r']).count() + 1, "{line}");
+        match manifest_object::read(&document) {
+            Some(Ok(object)) => drop(judge(&object)),
+            Some(Err(problems)) => assert!(!problems.is_empty()),
+            None => {}
+        }
+    }
+}
+
+pub(crate) fn admission(data: &[u8]) {
+    let Ok(request) = Request::parse(data) else { return };
+    let problems = match request.kind.kind.as_str() {
+        "Pod" => return request.object().map(equip).unwrap_or_default(),
+        "Service" => request.object::<Service>().map(|it| Object::Service(Box::new((&it).into()))),
+        _ => request.object::<Ingress>().map(|it| Object::Ingress(Box::new((&it).into()))),
+    };
+    let problems = problems.map(|it| judge(&it)).unwrap_or_default();
+    let reply = Verdict::of(&problems).reply(&request.uid);
+    let is_allowed = reply.pointer("/response/allowed") == Some(&json!(true));
+    assert_eq!(is_allowed, !problems.iter().any(Problem::is_error));
+}
+
+/// The patch applies, and a second pass changes nothing.
+fn equip(pod: Pod) {
+    let fronts = [Front { gate: Some("example.com/web".into()), drain: Some(30) }];
+    let setting = Setting { wants_gates: true, drain: Ok(0), has_sleep: true };
+    let patch: json_patch::Patch = from(pods::equip(&pod, &fronts, &setting).patch.into());
+    let mut patched = json!(pod);
+    json_patch::patch(&mut patched, &patch).unwrap();
+    assert_eq!(pods::equip(&from(patched), &fronts, &setting).patch, Vec::<Value>::new());
+}

@@ -1,0 +1,49 @@
+//! What a cloud answers.
+
+use cloud_client::{Dialect, Keys};
+use provider_sdk::{ErrorKind, error_chain};
+use serde_json::Value;
+
+use crate::{
+    alibaba_errors,
+    digitalocean_wire::{Token, Wire},
+    settings::SECRET,
+    volcengine_errors,
+};
+
+/// A line with the status and the value of every header that is read, and then the body.
+pub(crate) fn error_replies(data: &[u8]) {
+    let mut parts = data.splitn(2, |it| *it == b'\n');
+    let (line, body) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let Some((status, header)) = line.split_at_checked(3) else { return };
+    let names = [
+        "retry-after",
+        "ratelimit-limit",
+        "ratelimit-remaining",
+        "ratelimit-reset",
+        "x-acs-request-id",
+    ];
+    let reply = http::Response::builder().status(status);
+    let reply = names.into_iter().fold(reply, |it, name| it.header(name, header.trim_ascii()));
+    let Ok(reply) = reply.body(bytes::Bytes::copy_from_slice(body)) else { return };
+
+    let keys = Keys { id: "key-id".into(), secret: SECRET.into(), token: None, expires: None };
+    let digitalocean = Wire::new(Token::Fixed(SECRET.into()));
+    digitalocean.quota(&reply);
+    let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(body).is_ok();
+    alibaba_errors::is_success(&serde_json::from_slice::<Value>(body).unwrap_or_default());
+    for error in [
+        digitalocean.error(&reply),
+        alibaba_errors::read(&reply, Some(&keys)),
+        volcengine_errors::read(&reply, Some(&keys)),
+    ] {
+        assert!(error.is_some() || reply.status().is_success());
+        let Some(error) = error else { continue };
+        let is_absence = error.kind() == ErrorKind::NotFound;
+        assert!(!is_absence || (is_json() && !reply.status().is_server_error()), "{error}");
+        assert!(!is_absence || !reply.status().is_redirection(), "{error}");
+        let shown = error_chain(&error);
+        assert!(!shown.contains(SECRET) && !shown.contains(char::is_control), "{shown:?}");
+        assert!(shown.chars().count() < 1300, "{shown}");
+    }
+}
