@@ -21,7 +21,7 @@ impl Venue for Alibaba {
     const CONTROLLERS: &[&str] = &["node-controller", "route-controller", "lb-controller"];
 
     fn behaviour(_: bool) -> Behaviour {
-        Behaviour { latency: LATENCY, ..Behaviour::quick() }
+        Behaviour { latency: LATENCY, takes_vendors_sizes: true, ..Behaviour::quick() }
     }
 
     fn url(&self) -> &str {
@@ -34,7 +34,8 @@ impl Venue for Alibaba {
 
     fn buy(&self, numbers: RangeInclusive<u16>) -> Vec<Value> {
         let buy = |number: u16| {
-            let (id, [high, low]) = (format!("i-node-{number}"), number.to_be_bytes());
+            // The vendor's CCM mixes up instances when one's ID begins another's.
+            let (id, [high, low]) = (format!("i-node-{number:05}"), number.to_be_bytes());
             let address = Ipv4Addr::new(10, 0, 128 + high, low);
             let instance = json!({"InstanceId": id, "PrivateIp": address, "SourceDestCheck": true});
             self.seed(&json!({"instances": [instance]}));

@@ -12,7 +12,7 @@ use crate::{Cluster, Kind, items, text};
 
 const CONNECTIONS: usize = 8;
 /// Only bounds how long a failure takes to show.
-pub(super) const PATIENCE: Duration = Duration::from_secs(600);
+pub(super) const PATIENCE: Duration = Duration::from_secs(300);
 
 impl Cluster {
     pub async fn create_all(&self, kind: Kind, objects: &[Value]) -> Result<()> {

@@ -35,6 +35,7 @@ async fn digitalocean_is_called_no_more_than_the_benchmark_allows() -> Result<()
 #[tokio::test(flavor = "multi_thread")]
 async fn alibaba_is_called_no_more_than_the_benchmark_allows() -> Result<()> {
     let world = Checked::<Alibaba>::new(Alibaba::behaviour(false)).await?;
+    world.cloud.behave(|it| it.takes_vendors_sizes = false);
     let nodes = world.cloud.buy(1..=200);
     let mut arena = Arena::enter(&world, Contender::Hawser).await?;
     costs_at_most(&arena.join(&nodes).await?, 230, 1.5, 10.0);

@@ -88,6 +88,9 @@ pub struct Behaviour {
     pub role_lifetime: Option<Duration>,
     /// The metadata service is in its hardened mode.
     pub metadata_needs_token: bool,
+    /// Takes what the vendor's CCM sends beyond the documented limits: 40 backends in a call to a
+    /// CLB, and a request for 500 routes, which gets 100.
+    pub takes_vendors_sizes: bool,
     /// The metadata service answers 503.
     pub metadata_is_down: bool,
 }
@@ -109,6 +112,7 @@ impl Default for Behaviour {
             failing_jobs: 0,
             role_lifetime: Some(Duration::from_secs(6 * 3600)),
             metadata_needs_token: true,
+            takes_vendors_sizes: false,
             metadata_is_down: false,
         }
     }

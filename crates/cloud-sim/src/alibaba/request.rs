@@ -42,6 +42,7 @@ impl Request<'_> {
 
     /// The list of routes spells its size without the s.
     pub(super) fn route_page<T>(&self, all: Vec<T>) -> Page<T> {
-        self.page_of(all, self.count("MaxResult", 10, 100)?)
+        let most = if self.behaviour.takes_vendors_sizes { 500 } else { 100 };
+        self.page_of(all, self.count("MaxResult", 10, most)?.min(100))
     }
 }

@@ -51,7 +51,8 @@ fn servers_sent(request: &Request) -> Result<Vec<Value>, Refusal> {
         request.within(&params).require("ServerId Port")?;
         request.within(&params).fields(SERVER)
     };
-    request.json_list("BackendServers", BATCH)?.iter().map(server).collect()
+    let most = if request.behaviour.takes_vendors_sizes { 2 * BATCH } else { BATCH };
+    request.json_list("BackendServers", most)?.iter().map(server).collect()
 }
 
 fn with_servers(group: &Value, request: &Request) -> Answer {
