@@ -16,7 +16,7 @@ mod webhook;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 pub use arena::{Arena, Venue};
 use cloud_sim::{alibaba::Alibaba, digitalocean::DigitalOcean};
 pub use contender::Contender;
@@ -24,6 +24,10 @@ use contender::Peer;
 use futures::future::try_join_all;
 pub use meter::Sample;
 use report::Report;
+use tokio::signal::{
+    ctrl_c,
+    unix::{SignalKind, signal},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -58,7 +62,13 @@ pub async fn run(options: &Options) -> Result<()> {
         }
         Ok(())
     };
-    let outcome = outcome.await;
+    // Dropping the work ends its processes and removes their files.
+    let mut terminate = signal(SignalKind::terminate())?;
+    let outcome = tokio::select! {
+        outcome = outcome => outcome,
+        _ = ctrl_c() => Err(anyhow!("interrupted")),
+        _ = terminate.recv() => Err(anyhow!("terminated")),
+    };
     print!("{}", report.tables());
     if let Some(path) = &options.chart {
         std::fs::write(path, chart::draw(&report.rows()))?;

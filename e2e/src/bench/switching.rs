@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 use super::{Arena, Contender, Venue, load::has_address, meter::Meter, report::Report};
 use crate::{Kind, World, departures, items, text};
 
+/// Only Alibaba Cloud's cases have pods with a gate.
+const GATE: &str = "service.readiness.alibabacloud.com";
+
 /// What a switch must leave as it is.
 #[derive(PartialEq)]
 struct Standing {
@@ -51,7 +54,9 @@ async fn recorded_services<C: Venue>(world: &World<C>) -> Result<Vec<Value>> {
     let departing: Vec<_> = keys.filter_map(|key| key.split('/').nth(1)).collect();
     let mut services = Vec::new();
     for (number, mut case) in world.cloud.recorded()?.into_iter().enumerate() {
-        if departing.contains(&text(&case["name"])) || case["expect"]["status"].is_null() {
+        if departing.contains(&text(&case["name"]))
+            || items(&case["expect"]["status"]["ingress"]).is_empty()
+        {
             continue;
         }
         let mut service = case["service"].take();
@@ -61,7 +66,8 @@ async fn recorded_services<C: Venue>(world: &World<C>) -> Result<Vec<Value>> {
         ports.for_each(|port| drop(port["nodePort"].take()));
         service["metadata"]["name"] =
             json!(format!("{}-{number}", text(&service["metadata"]["name"])));
-        world.cluster.set_endpoints(&service, &case["endpoints"], "").await?;
+        let gate = format!("{GATE}/{}", text(&service["metadata"]["name"]));
+        world.cluster.set_endpoints(&service, &case["endpoints"], &gate).await?;
         services.push(service);
     }
     Ok(services)
