@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Arena, Contender, Venue, load::has_address, meter::Meter, report::Report};
@@ -33,13 +33,13 @@ pub(super) async fn there_and_back<C: Venue>(
         let arena = Arena::enter(&world, builder.clone()).await?;
         arena.serve_these(&services).await?;
         arena.leave().await?;
-        let mut before = Standing::of(&world).await?;
+        let before = Standing::of(&world).await?;
         for (whose, next) in [("What the other built", heir), ("Its own again", builder)] {
             let sample = take_turn(&world, next).await?;
             report.add::<C>(&format!("Switch: {}", whose.to_lowercase()), next, sample);
             let after = Standing::of(&world).await?;
             report.remark(format!("{}: {whose}, {next}: {}", C::TITLE, after.since(&before)));
-            before = after;
+            ensure!(after == before, "{next} changed what {builder} built");
         }
     }
     Ok(())
