@@ -69,8 +69,9 @@ pub struct Cluster {
     server: SocketAddr,
     namespace: &'static str,
     pub(crate) witness: Witness,
-    apiserver: Process,
-    etcd: Process,
+    /// Both are `None` if they are another cluster's.
+    apiserver: Option<Process>,
+    etcd: Option<Process>,
     folder: TempDir,
 }
 
@@ -85,7 +86,7 @@ impl Cluster {
         for _ in 0..START_ATTEMPTS {
             let mut cluster = Self::launch(assets, namespace, site).await?;
             let exited = eventually(async || {
-                for process in [&mut cluster.etcd, &mut cluster.apiserver] {
+                for process in cluster.etcd.iter_mut().chain(&mut cluster.apiserver) {
                     if process.exit_status().is_some() {
                         return Ok(Some(last_lines(&process.log(), 10)));
                     }
@@ -137,13 +138,22 @@ impl Cluster {
             ])
             .args(access::FLAGS)
             .args(site.flags);
-        let etcd = Process::spawn(&mut etcd, file("etcd.log"))?;
-        let apiserver = Process::spawn(&mut apiserver, file("kube-apiserver.log"))?;
+        let etcd = Some(Process::spawn(&mut etcd, file("etcd.log"))?);
+        let apiserver = Some(Process::spawn(&mut apiserver, file("kube-apiserver.log"))?);
         let kubeconfig = Kubeconfig::read_from(access::kubeconfig(folder.path(), access::ADMIN))?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
         config.proxy_url = None;
         let witness = Witness::default();
         Ok(Self { client: config.try_into()?, server, namespace, witness, apiserver, etcd, folder })
+    }
+
+    /// The same API server, with a new namespace and an empty folder.
+    pub(crate) async fn in_namespace(&self, namespace: &'static str) -> Result<Self> {
+        let folder = tempfile::tempdir_in(self.folder())?;
+        let (client, server, witness) = (self.client.clone(), self.server, Witness::default());
+        let cluster =
+            Self { client, server, namespace, witness, apiserver: None, etcd: None, folder };
+        cluster.make_namespace().await.map(|()| cluster)
     }
 
     async fn make_namespace(&self) -> Result<()> {

@@ -115,6 +115,10 @@ impl Launch {
         Ok(self.command)
     }
 
+    pub(crate) fn log_file(&self) -> &Path {
+        &self.log
+    }
+
     /// Starts it, and waits until it is ready.
     pub async fn start(self) -> Result<Controller> {
         let controller = self.spawn()?;

@@ -4,6 +4,7 @@
 mod bench;
 mod cargo;
 mod images;
+mod soak;
 
 use std::{env, os::unix::process::CommandExt, path::PathBuf, process::Command};
 
@@ -56,6 +57,8 @@ enum Task {
     },
     /// Measure release binaries, and the vendors' CCMs beside them
     Bench(bench::Options),
+    /// Play random histories of edits and faults against every controller
+    Soak(soak::Soak),
     /// Check formatting, and run clippy on all targets with warnings denied
     Lint,
     /// Rewrite the generated pages under docs/
@@ -79,6 +82,11 @@ fn main() -> Result<()> {
         Task::Test { full: true, arguments } => test_full(&arguments),
         Task::Images { names, target } => images::build(&names, target.as_deref()).map(drop),
         Task::Bench(options) => bench::run(&options),
+        Task::Soak(soak) => {
+            build()?;
+            run(lab()?.arg("assets"))?;
+            soak.run()
+        }
         Task::Lint => {
             run(cargo().args(["fmt", "--all", "--check"]))?;
             let targets = ["--workspace", "--all-targets", "--test", "full"];

@@ -4,6 +4,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use provider_sdk::{CloudError, ErrorKind};
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
@@ -11,8 +12,10 @@ use crate::parameters::{encode, flatten};
 
 /// How long a resource that was certainly ordered may stay out of sight.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The same for one whose order got no answer, and so may not exist.
+const AFTER_SILENCE: Duration = Duration::from_secs(15);
 
-/// When each resource that is not yet seen was ordered, by its owner's UID.
+/// Until when each resource that is ordered and not yet seen may appear, by its owner's UID.
 #[derive(Default)]
 pub struct Orders(Mutex<HashMap<String, Instant>>);
 
@@ -27,12 +30,19 @@ impl Orders {
     }
 
     pub fn accepted(&self, uid: &str) {
-        self.0.lock().insert(uid.to_owned(), Instant::now());
+        self.0.lock().insert(uid.to_owned(), Instant::now() + PATIENCE);
+    }
+
+    /// The token does not help an owner that is edited or deleted before the order is sent again.
+    pub fn failed(&self, uid: &str, error: &CloudError) {
+        if error.kind() == ErrorKind::OutcomeUnknown {
+            self.0.lock().insert(uid.to_owned(), Instant::now() + AFTER_SILENCE);
+        }
     }
 
     pub fn may_still_appear(&self, uid: &str) -> bool {
         let mut orders = self.0.lock();
-        orders.retain(|_, accepted| accepted.elapsed() < PATIENCE);
+        orders.retain(|_, deadline| *deadline > Instant::now());
         orders.contains_key(uid)
     }
 

@@ -10,6 +10,7 @@ mod cache;
 mod clients;
 mod cloud_check;
 mod controller;
+mod embedded;
 mod events;
 mod failure;
 mod flags;
@@ -30,6 +31,7 @@ mod yielding;
 
 pub use cache::{Cache, Cached, Change, Trim};
 pub use controller::{Connect, Context, Controller, Identity};
+pub use embedded::embed;
 pub use events::{Recorder, Subject};
 pub use failure::Failure;
 pub use flags::{Drift, DriftFlags, parse_bool, parse_duration, parse_period};

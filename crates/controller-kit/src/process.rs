@@ -1,6 +1,7 @@
 //! The life of a controller's process, from its arguments to its exit.
 
 use std::{
+    ffi::OsString,
     process::ExitCode,
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -83,7 +84,14 @@ pub(crate) struct Arguments<F> {
 }
 
 fn parse<F: FromArgMatches>(command: Command) -> Result<Arguments<F>, ConfigError> {
-    let (typed, foreign) = set_aside_foreign(&command, std::env::args_os());
+    parse_from(command, std::env::args_os())
+}
+
+pub(crate) fn parse_from<F: FromArgMatches>(
+    command: Command,
+    arguments: impl Iterator<Item = OsString>,
+) -> Result<Arguments<F>, ConfigError> {
+    let (typed, foreign) = set_aside_foreign(&command, arguments);
     let parsed = command.try_get_matches_from(typed).and_then(|matches| {
         Ok((CommonFlags::from_arg_matches(&matches)?, F::from_arg_matches(&matches)?))
     });
@@ -200,6 +208,15 @@ pub(crate) fn provider_config(
     let variables = std::env::vars_os().filter_map(|(name, value)| {
         Some((name.into_string().ok()?, value.to_string_lossy().into_owned()))
     });
+    provider_config_from(identity, flags, fence, variables)
+}
+
+pub(crate) fn provider_config_from(
+    identity: Identity,
+    flags: &CommonFlags,
+    fence: &Fence,
+    variables: impl IntoIterator<Item = (String, String)>,
+) -> ProviderConfig {
     let mut config = ProviderConfig::new(identity.role, fence.clone(), variables);
     config.cloud_config = given_path(&flags.cloud_config);
     config.cluster_name = given(&flags.cluster_name).map(str::to_owned);

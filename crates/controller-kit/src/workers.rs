@@ -60,6 +60,9 @@ impl Queue {
         };
         let priority = batch.first().map_or(Priority::Foreground, |work| work.priority);
         let began = Instant::now();
+        for work in &batch {
+            tracing::debug!(object = work.key, "a turn began");
+        }
         // In a task of its own, so that a defect met with one object does not stop the others.
         let mut task = JoinSet::new();
         task.spawn(priority.scope(turn).instrument(span));
@@ -67,6 +70,7 @@ impl Queue {
         let answers = answers.into_iter().chain(std::iter::repeat(Next::Failed));
         for (work, next) in batch.iter().zip(answers) {
             self.0.metrics.reconciled(next, began.elapsed());
+            tracing::debug!(object = work.key, ?next, "a turn ended");
             self.finish(work, next);
         }
     }

@@ -93,6 +93,10 @@ pub fn judge(history: &History) -> BTreeSet<Violation> {
         quiet::needless_writes(&past),
         secrets::leaks(history),
     ];
-    let is_excused = |it: &Violation| history.excuses.contains(&(it.invariant, it.subject.clone()));
+    let is_excused = |it: &Violation| {
+        [&it.subject, "*"]
+            .iter()
+            .any(|who| history.excuses.contains(&(it.invariant, (*who).into())))
+    };
     all.into_iter().flatten().filter(|it| !is_excused(it)).collect()
 }

@@ -79,7 +79,8 @@ impl Witness {
 }
 
 impl Cluster {
-    /// Lets one subject of one invariant pass. A [`super::Violation`] names its subject.
+    /// Lets one subject of one invariant pass, or with `*` all.
+    /// A [`super::Violation`] names its subject.
     pub fn excuse(&self, invariant: Invariant, subject: &str) {
         self.witness.excuses.lock().push((invariant, subject.into()));
     }

@@ -29,6 +29,7 @@ mod replacement;
 mod scene;
 mod simulator;
 mod startup;
+mod sweeps;
 mod takeover;
 mod telemetry;
 mod volcengine;

@@ -200,6 +200,11 @@ impl Volcengine {
         self.cloud.lock().calls.clone()
     }
 
+    /// The calls after the first `known` ones.
+    pub fn calls_after(&self, known: usize) -> Vec<Call> {
+        self.cloud.lock().calls.iter().skip(known).cloned().collect()
+    }
+
     /// From now on, notes what each write changes.
     pub fn keep_journal(&self) {
         self.cloud.lock().scribe.begin();

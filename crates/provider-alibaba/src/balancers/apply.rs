@@ -130,7 +130,7 @@ impl Balancers {
                 Err(error)
                     if error.code() == Some("VSwitchAvailableIpNotExist")
                         && vswitches.peek().is_some() => {}
-                result => break result?,
+                result => break result.inspect_err(|error| self.orders.failed(uid, error))?,
             }
         };
         let id = field(&reply, scope.kind.pick("LoadBalancerId", "LoadbalancerId"));

@@ -135,7 +135,8 @@ impl Clb {
     }
 
     async fn order(&self, call: &Call, owner: &Mark) -> Result<Facts, CloudError> {
-        let mut facts = self.send(call, Some(Orders::token(&owner.occasion, &call.params))).await?;
+        let sent = self.send(call, Some(Orders::token(&owner.occasion, &call.params))).await;
+        let mut facts = sent.inspect_err(|error| self.orders.failed(&owner.uid, error))?;
         facts.is_successor = call.is_successor;
         self.orders.accepted(&owner.uid);
         // The ID is stored at once. Provisioning takes longer than is worth waiting for.

@@ -1,0 +1,222 @@
+//! Runs each life cycle once to find its writes, and then lets each go wrong in each way.
+//!
+//! Run N of a life cycle spoils write N of every stage. It must reach the clean run's state before
+//! it goes on, so each stage still begins clean and has one fault.
+
+use anyhow::{Context, Result, ensure};
+use cloud_sim::{Call, Fault, Mishap};
+use e2e::{Host, Landlord};
+use futures::{StreamExt, stream};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Swept,
+    life_cycles::{self, LifeCycle},
+    run::{Run, patiently},
+    snapshot::Snapshot,
+};
+
+/// The variable that narrows the sweep to the runs whose names start with it.
+pub(super) const ONLY: &str = "HAWSER_CASE";
+/// Runs mostly wait.
+const AT_ONCE: usize = 24;
+/// The first write of each stage, and then one in this many, is also followed by a SIGKILL of the real binary.
+const SAMPLE: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Trouble {
+    Fail,
+    LoseReply,
+    /// The write is made, and the controller dies before it hears so.
+    Kill,
+    Sigkill,
+}
+
+/// A stage of the clean run.
+struct Stage {
+    writes: Vec<Call>,
+    end: Snapshot,
+}
+
+/// What tells writes apart in every run: the method, and the path up to the first ID.
+#[derive(Clone, Debug, PartialEq)]
+struct Action(&'static str, String);
+
+impl Action {
+    fn of(call: &Call) -> Self {
+        let method = ["PUT", "DELETE"].into_iter().find(|it| *it == call.method).unwrap_or("POST");
+        let is_id = |part: &&str| part.matches('-').count() == 4;
+        Self(method, call.path.split_inclusive('/').take_while(|it| !is_id(it)).collect())
+    }
+}
+
+pub(super) async fn sweep<C: Swept>() -> Result<()> {
+    let (landlord, only) =
+        (&Landlord::<C>::start(C::quick()).await?, std::env::var(ONLY).unwrap_or_default());
+    let mut cycles = life_cycles::all::<C>()?;
+    cycles.retain(|it| it.name.starts_with(only.split('/').next().unwrap_or_default()));
+    ensure!(!cycles.is_empty(), "{ONLY}={only} names no life cycle of {}", C::NAME);
+    let cleans = futures::future::join_all(cycles.iter().map(|it| clean(landlord, it))).await;
+
+    let (mut runs, mut failures) = (Vec::new(), Vec::new());
+    for (cycle, clean) in cycles.iter().zip(&cleans) {
+        let Ok(stages) =
+            clean.as_ref().map_err(|it| failures.push(format!("{}/clean: {it:#}", cycle.name)))
+        else {
+            continue;
+        };
+        for write in 0..stages.iter().map(|it| it.writes.len()).max().unwrap_or_default() {
+            let sampled = write.is_multiple_of(SAMPLE).then_some(Trouble::Sigkill);
+            for trouble in
+                [Trouble::Fail, Trouble::LoseReply, Trouble::Kill].into_iter().chain(sampled)
+            {
+                runs.push((
+                    format!("{}/{trouble:?}/{write}", cycle.name),
+                    cycle,
+                    stages,
+                    write,
+                    trouble,
+                ));
+            }
+        }
+        let counts = cycle
+            .stages
+            .iter()
+            .zip(stages)
+            .map(|((name, _), it)| format!("{name} {}", it.writes.len()));
+        println!("{} {}: {}", C::NAME, cycle.name, Vec::from_iter(counts).join(", "));
+    }
+    runs.retain(|(name, ..)| name.starts_with(&only));
+    let count = |is_counted: fn(Trouble) -> bool| -> usize {
+        let chosen = runs.iter().filter(|(.., trouble)| is_counted(*trouble));
+        chosen
+            .map(|(_, _, stages, write, _)| {
+                stages.iter().filter(|it| it.writes.len() > *write).count()
+            })
+            .sum()
+    };
+    let results = stream::iter(&runs).map(async |(name, cycle, stages, write, trouble)| {
+        let result = troubled(landlord, cycle, stages, *write, *trouble).await;
+        let _ = result.as_ref().inspect_err(|it| println!("{name} failed: {it:#}"));
+        result
+            .is_err()
+            .then(|| format!("{ONLY}={name} cargo xtask test on_{}::crash_points", C::NAME))
+    });
+    failures
+        .extend(results.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
+    ensure!(failures.is_empty(), "{} runs failed:\n{}", failures.len(), failures.join("\n"));
+    println!(
+        "{}: {} life cycles, {} writes, {} faults in process, {} with SIGKILL",
+        C::NAME,
+        cycles.len(),
+        count(|it| it == Trouble::Kill),
+        count(|it| it != Trouble::Sigkill),
+        count(|it| it == Trouble::Sigkill),
+    );
+    Ok(())
+}
+
+async fn begin<C: Swept>(run: &mut Run<'_, C>, cycle: &LifeCycle, stage: usize) -> Result<()> {
+    for edit in &cycle.stages[stage].1 {
+        run.edit(edit).await?;
+    }
+    if stage == 0 { run.restart_all() } else { Ok(()) }
+}
+
+async fn clean<C: Swept>(landlord: &Landlord<C>, cycle: &LifeCycle) -> Result<Vec<Stage>> {
+    let mut run = Run::new(landlord, std::slice::from_ref(&cycle.controller)).await?;
+    let result = async {
+        let mut stages = Vec::new();
+        for (number, (name, _)) in cycle.stages.iter().enumerate() {
+            let calls = run.calls();
+            begin(&mut run, cycle, number).await?;
+            let has_written = async || run.writes_from(calls).pop().context("it makes no write");
+            patiently(has_written).await.context(*name)?;
+            let end = run.settle().await.context(*name)?;
+
+            stages.push(Stage { writes: run.writes_from(calls), end });
+        }
+        Ok(stages)
+    }
+    .await;
+    run.end(result)
+}
+
+async fn troubled<C: Swept>(
+    landlord: &Landlord<C>,
+    cycle: &LifeCycle,
+    stages: &[Stage],
+    write: usize,
+    trouble: Trouble,
+) -> Result<()> {
+    let mut run = Run::new(landlord, std::slice::from_ref(&cycle.controller)).await?;
+    if trouble == Trouble::Sigkill {
+        run.host = Host::Binary;
+    }
+    let last = stages.iter().rposition(|it| it.writes.len() > write).unwrap_or_default();
+    let result = async {
+        for (number, stage) in stages.iter().enumerate().take(last + 1) {
+            let (calls, reply) = (run.calls(), CancellationToken::new());
+            let mishap = match trouble {
+                Trouble::Fail => Mishap::Refuse(500, "InternalError"),
+                Trouble::LoseReply => Mishap::LoseReply,
+                Trouble::Kill | Trouble::Sigkill => Mishap::HoldReply(reply.clone()),
+            };
+            let target = stage
+                .writes
+                .get(write)
+                .map(|it| (Action::of(it), aim(&run, &stage.writes, write, mishap)));
+            let outcome = async {
+                begin(&mut run, cycle, number).await?;
+                if let Some((action, earlier)) = &target {
+                    let struck = || {
+                        run.writes_from(calls)
+                            .into_iter()
+                            .filter(|it| Action::of(it) == *action)
+                            .nth(*earlier)
+                    };
+                    let struck =
+                        patiently(async || struck().context("the write is not made")).await?;
+                    let is_same = struck.is_injected || struck.status == stage.writes[write].status;
+                    ensure!(is_same, "the fault missed, and struck {struck:?}");
+                    if matches!(trouble, Trouble::Kill | Trouble::Sigkill) {
+                        run.restart_all()?;
+                    }
+                }
+                reply.cancel();
+                // Cheaper than a look, which is in vain until the edit has been seen.
+                patiently(async || run.writes_from(calls).pop().context("it makes no write"))
+                    .await?;
+                patiently(async || run.look_at_rest().await?.check_is(&stage.end)).await
+            };
+            outcome.await.with_context(|| format!("{}, at {target:?}", cycle.stages[number].0))?;
+            run.tenant.cloud.heal();
+        }
+        Ok(())
+    }
+    .await;
+    run.end(result)
+}
+
+/// Sets the mishap up for one of the writes, and returns how many of its action come before it.
+/// Steps run concurrently, so its place among all writes would name another in each run.
+fn aim<C: Swept>(run: &Run<C>, writes: &[Call], write: usize, mishap: Mishap) -> usize {
+    let writes = Vec::from_iter(writes.iter().map(Action::of));
+    let (target, released) = (&writes[write], CancellationToken::new());
+    released.cancel();
+    let spare = |Action(method, path): &Action, times| {
+        run.tenant.fail(method, path, times, Mishap::HoldReply(released.clone()));
+    };
+    // A fault also takes the paths that begin with its own.
+    let longer = writes.iter().filter(|it| it.1 != target.1 && it.1.starts_with(&target.1));
+    longer.for_each(|it| spare(it, usize::MAX));
+    let earlier = writes[..write].iter().filter(|it| *it == target).count();
+    spare(target, earlier);
+    run.tenant.cloud.inject(Fault {
+        method: target.0,
+        path_prefix: target.1.clone(),
+        times: 1,
+        mishap,
+    });
+    earlier
+}

@@ -1,0 +1,72 @@
+//! Every crash point of every life cycle, and random histories, on every cloud.
+
+mod alibaba;
+mod crash_points;
+mod digitalocean;
+mod histories;
+mod history;
+mod life_cycles;
+mod product;
+mod run;
+mod snapshot;
+mod verdict;
+mod volcengine;
+
+use anyhow::Result;
+use e2e::sealed;
+use serde_json::Value;
+
+use self::{life_cycles::LifeCycle, product::Product};
+use crate::conformance::{Machine, Subject};
+
+macro_rules! swept {
+    ($module:ident: $cloud:ty) => {
+        mod $module {
+            use super::*;
+
+            #[test]
+            fn crash_points_all_end_as_the_clean_run_does() -> Result<()> {
+                sealed(&[crash_points::ONLY], crash_points::sweep::<$cloud>)
+            }
+
+            #[test]
+            fn random_histories_settle_as_a_clean_run_does() -> Result<()> {
+                sealed(&histories::VARIABLES, histories::play::<$cloud>)
+            }
+        }
+    };
+}
+
+swept!(on_alibaba: cloud_sim::alibaba::Alibaba);
+swept!(on_digitalocean: cloud_sim::digitalocean::DigitalOcean);
+swept!(on_volcengine: cloud_sim::volcengine::Volcengine);
+
+/// Addresses that pods may have.
+const PODS: [&str; 4] = ["10.0.1.11", "10.0.1.12", "10.0.1.13", "10.0.1.21"];
+
+/// What the sweeps need of a simulator, beyond what the conformance suite does.
+trait Swept: Subject {
+    const CONTROLLERS: &[&str];
+    const PRODUCTS: &[Product];
+    /// Each field whose value the cloud makes up, and the fields beside it that name its resource.
+    const GENERATED: &[(&str, &[&str])];
+    const THROTTLED: (u16, &str);
+
+    /// Adds what a user has made: the [`PODS`]' interfaces, and a load balancer, whose ID it returns.
+    fn furnish(&self, machines: &[Machine]) -> Result<String>;
+    fn state(&self) -> Value;
+    fn calls_from(&self, index: usize) -> Vec<cloud_sim::Call>;
+    fn heal(&self);
+    /// Makes reads lag behind writes, as far as this cloud's can.
+    fn lag(&self, time: std::time::Duration);
+
+    /// Lifts, in the console, the protections that no annotation does.
+    fn unprotect(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Those that only this cloud has.
+    fn own_life_cycles() -> Result<Vec<LifeCycle>> {
+        Ok(Vec::new())
+    }
+}
