@@ -1,6 +1,9 @@
 //! `hawser orphans`, and hazard 20.
 
-use std::io::{BufRead, BufReader};
+use std::{
+    collections::BTreeSet,
+    io::{BufRead, BufReader},
+};
 
 use super::*;
 use crate::{alibaba::scene as alibaba, volcengine::scene as volcengine};
@@ -190,7 +193,7 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
     let said = ["Ingress shop/shop", "+ create CLB", "a.example.com"];
     run(hawser("plan -n shop -f -"), ingress.to_string()).await?.says(2, &said);
     let controller = scene.launch("ingress-controller")?.start().await?;
-    scene.cluster.create(Ingress, &ingress).await?;
+    let uid = scene.cluster.create(Ingress, &ingress).await?["metadata"]["uid"].take();
     scene.ingress_says("shop", "Ready", "").await?;
     controller.stop().await?;
     run(hawser("plan -n shop -f -"), ingress.to_string()).await?.says(0, &["No changes."]);
@@ -218,8 +221,8 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
     lb.stop().await?;
     force_delete(&scene, "guest").await?;
     let issued = rcgen::generate_simple_self_signed(["a.example.com".to_owned()])?;
-    for (cluster, uid) in [(e2e::CLUSTER_ID, "ours"), ("other", "theirs")] {
-        let tags = [("cluster", cluster), ("owner", uid), ("object", "ingress/shop/site")]
+    for (cluster, uid) in [(e2e::CLUSTER_ID, text(&uid)), ("other", "theirs")] {
+        let tags = [("cluster", cluster), ("owner", uid), ("object", "ingress/shop/shop")]
             .map(|(key, value)| json!({"Key": format!("hawser/{key}"), "Value": value}));
         let upload = json!({"PublicKey": issued.cert.pem(), "PrivateKey": issued.signing_key.serialize_pem(), "Tags": tags});
         let id = scene.by_hand("UploadCertificate", upload, "CertificateId")?;
@@ -234,11 +237,13 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
         format!("{}: {}: {}", text(&it["object"]), kinds.join(", "), it["deleted"])
     };
     assert_eq!(
-        Vec::from_iter(items(&report["leftovers"]).iter().map(summary)),
+        BTreeSet::from_iter(items(&report["leftovers"]).iter().map(summary)),
         [
             "service/shop/guest: listener, server group, allow list: true",
-            "ingress/shop/site: certificate: true"
+            "ingress/shop/shop: certificate: true"
         ]
+        .map(String::from)
+        .into()
     );
     assert_eq!((scene.clb(&lent)?, scene.all("acls")), before);
     assert!(
