@@ -1,5 +1,7 @@
 //! The fuzz targets, as plain functions. Each panics if its parser does, or breaks a promise.
 
+// The borrowed modules' tests need their own crates, and `--lib` would build them here.
+#![cfg(not(test))]
 #![expect(clippy::unwrap_used, reason = "a panic is how a target reports")]
 #![allow(dead_code, reason = "only a part of each borrowed module is called")]
 
