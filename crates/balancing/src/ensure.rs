@@ -1,7 +1,7 @@
 //! One turn for an object that should have a load balancer.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -27,6 +27,8 @@ const MOST_REPEATS: usize = 3;
 const POLL_SLACK: Duration = Duration::from_millis(200);
 /// A look at health repeats the step that fails, so it is rarer, but a rollout outwaits no backoff.
 const TICKS_WHILE_FAILING: u8 = 5;
+/// Once is no proof that a step has no effect: somebody may have undone it before the next look.
+const FUTILE_AFTER: u8 = 2;
 /// How long a step that had no effect is not tried again.
 const FUTILE_FOR: Duration = Duration::from_secs(3600);
 
@@ -43,8 +45,8 @@ struct Turn<'a, 'b, K: Kind> {
     gates_only: bool,
     /// The provider's latest word on them.
     gates: Vec<Gate>,
-    /// The text of each step taken so far.
-    taken: BTreeSet<String>,
+    /// The text of each step taken so far, and how often.
+    taken: BTreeMap<String, u8>,
     rounds: usize,
     findings: Findings,
 }
@@ -244,7 +246,7 @@ impl<K: Kind> Turn<'_, '_, K> {
             memory
                 .futile
                 .retain(|step, since| planned.contains(step) && since.elapsed() < FUTILE_FOR);
-            for step in planned.intersection(&self.taken) {
+            for step in planned.iter().filter(|it| self.taken.get(*it) >= Some(&FUTILE_AFTER)) {
                 memory.futile.entry(step.clone()).or_insert_with(Instant::now);
             }
             plan.withhold(|step| memory.futile.contains_key(&step.to_string()))
@@ -278,7 +280,8 @@ impl<K: Kind> Turn<'_, '_, K> {
         while let Some(facts) = plan.apply_stage(&mut outcome).await {
             for step in outcome.done.drain(..) {
                 self.controller.announce(self.object, &step, policy, self.findings.lost.as_deref());
-                self.taken.insert(step.to_string());
+                let times = self.taken.entry(step.to_string()).or_default();
+                *times = times.saturating_add(1);
             }
             if facts.resource_id == Some(None) {
                 self.findings.was_deleted = true;

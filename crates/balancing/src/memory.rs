@@ -1,7 +1,7 @@
 //! What the leader remembers between turns. Losing it costs a few calls and nothing else.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     time::Instant,
 };
 
@@ -31,7 +31,7 @@ pub(crate) struct Memory {
 /// What turns that ended waiting for a job hand to the next.
 #[derive(Default)]
 pub(crate) struct Unfinished {
-    pub(crate) taken: BTreeSet<String>,
+    pub(crate) taken: BTreeMap<String, u8>,
     pub(crate) rounds: usize,
     pub(crate) backends_only: bool,
 }

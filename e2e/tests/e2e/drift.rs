@@ -1,5 +1,7 @@
 //! Edits made in the cloud's console.
 
+use tokio_util::sync::CancellationToken;
+
 use crate::scene::*;
 
 #[tokio::test]
@@ -46,6 +48,21 @@ async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> 
     lb.reconciles(2).await?;
     assert_eq!(lb.metric(&["hawser_drift_repairs_total"]).await?, 4.0);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_repair_that_is_undone_before_the_next_look_is_made_again() -> Result<()> {
+    let scene = Scene::with_nodes().await?;
+    let _lb = scene.lb().start().await?;
+    let balancer = scene.serve(&service("web", &[])).await?;
+    let (id, release) = (text(&balancer["id"]), CancellationToken::new());
+    let untag = || scene.cloud.edit_balancer(id, |it| it["tags"] = json!([]));
+    scene.fail("POST", "/v2/tags/", 1, Mishap::HoldReply(release.clone()));
+    untag()?;
+    scene.cloud_sees("web", "/tags", json!([mark()])).await?;
+    untag()?;
+    release.cancel();
+    scene.cloud_sees("web", "/tags", json!([mark()])).await
 }
 
 #[tokio::test]

@@ -87,7 +87,17 @@ impl Snapshot {
             json!({"metadata": Value::from_iter(own), "taints": it["spec"]["taints"], "status": it["status"]})
         };
         let all = objects.nodes.iter().chain(objects.frontends()).map(ours).collect::<Value>();
-        let state = json!({"cloud": run.tenant.cloud.state(), "objects": all});
+        let mut cloud = run.tenant.cloud.state();
+        // An instance stays prepared after its Node has left, and in a clean run it never joined.
+        for instance in
+            cloud.get_mut("instances").and_then(Value::as_array_mut).into_iter().flatten()
+        {
+            let id = text(&instance["InstanceId"]);
+            if !objects.nodes.iter().any(|it| text(&it["spec"]["providerID"]).ends_with(id)) {
+                instance["SourceDestCheck"].take();
+            }
+        }
+        let state = json!({"cloud": cloud, "objects": all});
 
         let mut of_cluster = Aliases::default();
         of_cluster.add(run.tenant.cluster.namespace(), "namespace");
