@@ -84,12 +84,18 @@ pub(super) async fn read(api: &Api, mark: &Mark) -> Result<Vec<Acl>, CloudError>
     Ok(all)
 }
 
+/// Whether the list would get a range that it lacks.
+pub(super) fn widens(actual: &Acl, ranges: &BTreeSet<IpNet>) -> bool {
+    ranges.iter().any(|range| actual.acl_entries.iter().all(|it| it.entry != range.to_string()))
+}
+
 /// Returns the list, and the steps that must be done before a listener uses it.
 pub(super) fn align(
     planner: &mut Planner<'_>,
     name: &str,
     actual: Option<&Acl>,
     ranges: &BTreeSet<IpNet>,
+    after: &[StepId],
 ) -> (Id, Vec<StepId>) {
     let id = actual.map(|acl| Id::known(&acl.id)).unwrap_or_else(|| {
         let call = Call::new("CreateAcl", json!({"AclName": name, "Tags": planner.mark.tags([])}));
@@ -122,7 +128,7 @@ pub(super) fn align(
             let call = call.with("AclId", &id).regional();
             steps.push(planner.push(
                 planner.step(Concern::Settings, format!("{verb} {}", some_of(batch)), call),
-                &[],
+                after,
             ));
         }
     }

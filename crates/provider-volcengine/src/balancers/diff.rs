@@ -208,7 +208,7 @@ impl Differ<'_> {
     }
 
     /// Groups, members, access and listeners, in an order in which no port is ever open wider than
-    /// asked, and nothing old goes before all that is new serves.
+    /// asked. Where that allows, nothing old goes before all that is new serves.
     fn build(&mut self, desired: &Desired, spec: &Spec) {
         let Observed { property, acls, .. } = self.seen;
         let mut pools = self.seen.pools.clone();
@@ -219,8 +219,17 @@ impl Differ<'_> {
 
         let own_lists = acls.as_deref().unwrap_or_default();
         let ranges = spec.ranges.as_ref().filter(|_| acls.is_some());
+        let is_wanted =
+            |socket| spec.listeners.iter().any(|it| Socket::new(it.protocol, it.port) == socket);
+        let mut stale =
+            property.listeners.iter().filter(|it| !is_wanted(Socket::new(&it.protocol, it.port)));
+        // The listeners share the list, and a new range must not reach a port that is closing.
+        let mut gone = Vec::new();
+        if own_lists.first().zip(ranges).is_some_and(|(list, it)| access::widens(list, it)) {
+            gone.extend(stale.by_ref().map(|it| self.planner.delete_listener(it, &[])));
+        }
         let list = ranges.map(|it| {
-            access::align(&mut self.planner, &self.seen.name(None), own_lists.first(), it)
+            access::align(&mut self.planner, &self.seen.name(None), own_lists.first(), it, &gone)
         });
         let mut serving = Vec::new();
         for wanted in &spec.listeners {
@@ -255,11 +264,7 @@ impl Differ<'_> {
             }
         }
 
-        let is_wanted =
-            |socket| spec.listeners.iter().any(|it| Socket::new(it.protocol, it.port) == socket);
-        let stale =
-            property.listeners.iter().filter(|it| !is_wanted(Socket::new(&it.protocol, it.port)));
-        let mut gone: Vec<_> = stale.map(|it| self.planner.delete_listener(it, &serving)).collect();
+        gone.extend(stale.map(|it| self.planner.delete_listener(it, &serving)));
         gone.extend(serving);
         self.retire_groups(&pools, &gone);
         let spare = own_lists.get(usize::from(spec.ranges.is_some())..).unwrap_or_default();

@@ -22,6 +22,10 @@ use crate::{
 
 const CERTIFICATES_PER_CALL: usize = 15;
 
+fn fits(actual: &Listener, wanted: &WantedListener) -> bool {
+    actual.at == wanted.at && actual.redirects_to == wanted.redirects_to
+}
+
 impl Planner<'_> {
     pub(super) fn manages_listeners(&self) -> bool {
         self.is_own() || self.observed.tenancy.overrides_listeners
@@ -50,11 +54,26 @@ impl Planner<'_> {
         }
     }
 
+    /// Deletes the listeners that the Service no longer has, or that are in the way of its own.
+    pub(super) fn close_listeners(&mut self, spec: &Spec) -> Freed {
+        if !self.manages_listeners() {
+            return Freed::new();
+        }
+        let is_doomed = |(_, actual): &(usize, &Listener)| {
+            !spec.listeners.iter().any(|wanted| fits(actual, wanted))
+                && (self.names.is_ours(&actual.description)
+                    || spec.listeners.iter().any(|wanted| wanted.at.collides_with(&actual.at)))
+        };
+        let doomed = self.layout.listeners.iter().enumerate().filter(is_doomed).collect();
+        self.delete_listeners(Concern::Settings, doomed)
+    }
+
     pub(super) fn align_listeners(
         &mut self,
         spec: &Spec,
         groups: &[Placed],
         guards: &[StepId],
+        closed: &Freed,
     ) -> Freed {
         let layout = self.layout;
         let placed = spec.listeners.iter().enumerate().filter_map(|(port, it)| {
@@ -65,19 +84,7 @@ impl Planner<'_> {
             placed.into_iter().for_each(|(wanted, group)| self.report_unmanaged(wanted, group));
             return Freed::new();
         }
-        let fits = |actual: &Listener, wanted: &WantedListener| {
-            actual.at == wanted.at && actual.redirects_to == wanted.redirects_to
-        };
-        let is_ours = |actual: &Listener| self.names.is_ours(&actual.description);
-        let doomed: Vec<_> = (0..layout.listeners.len())
-            .zip(&layout.listeners)
-            .filter(|(_, actual)| !spec.listeners.iter().any(|wanted| fits(actual, wanted)))
-            .filter(|(_, actual)| {
-                is_ours(actual)
-                    || spec.listeners.iter().any(|wanted| wanted.at.collides_with(&actual.at))
-            })
-            .collect();
-        let mut freed = self.delete_listeners(Concern::Settings, doomed.clone());
+        let mut freed = closed.clone();
 
         // A redirect can be made only after its target.
         placed.sort_by_key(|(wanted, _)| wanted.redirects_to.is_some());
@@ -89,10 +96,10 @@ impl Planner<'_> {
                 freed.extend(self.update_listener(actual, wanted, group).map(|step| (index, step)));
                 continue;
             }
-            let in_the_way = doomed
-                .iter()
+            let listeners = layout.listeners.iter().enumerate();
+            let in_the_way = listeners
                 .filter(|(_, it)| it.at.collides_with(&wanted.at))
-                .filter_map(|(index, _)| freed.get(index));
+                .filter_map(|(index, _)| closed.get(&index));
             let target = made
                 .iter()
                 .filter(|(port, _)| Some(*port) == wanted.redirects_to)

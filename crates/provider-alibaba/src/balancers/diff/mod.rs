@@ -259,9 +259,10 @@ impl<'a> Planner<'a> {
 
     /// Groups, listeners and access, in an order in which no port is ever open wider than asked.
     fn build(&mut self, spec: &Spec, desired: &Desired) {
-        let guarded = self.align_security(spec);
+        let closed = self.close_listeners(spec);
+        let guarded = self.align_security(spec, &Vec::from_iter(closed.values().copied()));
         let groups = self.align_groups(spec, desired);
-        let freed = self.align_listeners(spec, &groups, &guarded);
+        let freed = self.align_listeners(spec, &groups, &guarded, &closed);
         self.retire_groups(&groups, &freed, false);
     }
 

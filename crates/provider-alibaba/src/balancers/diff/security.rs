@@ -25,8 +25,9 @@ fn ecs(action: &'static str, parameters: Value, effect: Effect) -> Call {
 }
 
 impl Planner<'_> {
-    /// Returns the steps after which the instance is as closed as the Service asks.
-    pub(super) fn align_security(&mut self, spec: &Spec) -> Vec<StepId> {
+    /// Returns the steps after which the instance is as closed as the Service asks. A group covers
+    /// every port, so nobody new is let in before the steps `closed` have taken the old ones away.
+    pub(super) fn align_security(&mut self, spec: &Spec, closed: &[StepId]) -> Vec<StepId> {
         let layout = self.layout;
         let joined = layout.instance().map(|it| it.security_groups()).unwrap_or_default();
         let in_use = layout.security_groups.iter().find(|group| joined.contains(&group.id));
@@ -35,7 +36,7 @@ impl Planner<'_> {
             .filter(|_| !spec.nlb.source_ranges.is_empty());
         let mut guards = Vec::new();
         if !spec.nlb.source_ranges.is_empty() {
-            let (id, ruled) = self.enforce_ranges(spec, own);
+            let (id, ruled) = self.enforce_ranges(spec, own, closed);
             if own.is_none_or(|own| !joined.contains(&own.id)) {
                 guards.push(self.membership(
                     "LoadBalancerJoinSecurityGroup",
@@ -67,7 +68,7 @@ impl Planner<'_> {
                     "LoadBalancerLeaveSecurityGroup",
                     format!("leave {stale:?}"),
                     json!(stale),
-                    &guards,
+                    &[&guards, closed].concat(),
                 );
             }
         }
@@ -85,7 +86,7 @@ impl Planner<'_> {
                     "LoadBalancerLeaveSecurityGroup",
                     format!("leave {}", unused.id),
                     json!([unused.id]),
-                    &guards,
+                    &[&guards, closed].concat(),
                 )
             });
             self.delete_security_group(Concern::Settings, unused, left);
@@ -94,7 +95,12 @@ impl Planner<'_> {
     }
 
     /// Returns the group's ID as a parameter, and the steps that complete its rules.
-    fn enforce_ranges(&mut self, spec: &Spec, own: Option<&SecurityGroup>) -> (Value, Vec<StepId>) {
+    fn enforce_ranges(
+        &mut self,
+        spec: &Spec,
+        own: Option<&SecurityGroup>,
+        closed: &[StepId],
+    ) -> (Value, Vec<StepId>) {
         let names = self.names;
         let made = own.is_none().then(|| {
             let parameters = json!({
@@ -114,6 +120,9 @@ impl Planner<'_> {
             rules(&spec.nlb.source_ranges, is_dual_stack),
             own.map(|it| it.rules.clone()).unwrap_or_default(),
         );
+        // Revocations wait with the additions, or a client in an old and a new range would be refused.
+        let widens = own.is_some() && !wanted.is_subset(&actual);
+        let after = Vec::from_iter(made.iter().chain(closed.iter().filter(|_| widens)).copied());
         let mut change = |verb: &str, action, rules: BTreeSet<(bool, String)>| -> Vec<_> {
             let step = |batch: &[(bool, String)]| {
                 let sources: Vec<_> = batch
@@ -131,19 +140,19 @@ impl Planner<'_> {
                 );
                 self.push(
                     self.step(Concern::Settings, format!("{verb} {}", sources.join(", ")), call),
-                    made,
+                    after.clone(),
                 )
             };
             Vec::from_iter(rules).chunks(RULES_PER_CALL).map(step).collect()
         };
         // A drop rule is never taken away, and the revocations do not wait for room to add.
-        let added = change("add the rules", "AuthorizeSecurityGroup", &wanted - &actual);
-        change(
+        let mut steps = change("add the rules", "AuthorizeSecurityGroup", &wanted - &actual);
+        steps.extend(change(
             "remove the rules",
             "RevokeSecurityGroup",
             (&actual - &wanted).into_iter().filter(|(accepts, _)| *accepts).collect(),
-        );
-        (id, added)
+        ));
+        (id, steps)
     }
 
     pub(super) fn membership(
