@@ -25,8 +25,9 @@ async fn digitalocean_is_called_no_more_than_the_benchmark_allows() -> Result<()
     let nodes = world.cloud.buy(1..=204);
     let mut arena = Arena::enter(&world, Contender::Hawser).await?;
     costs_at_most(&arena.join(&nodes[..200]).await?, 10, 10.0, 0.2);
-    costs_at_most(&arena.serve(50).await?, 65, 4.0, 2.0);
-    costs_at_most(&arena.one_more_node(201).await?, 55, 0.3, 2.0);
+    // The firewall is read, checked against the load balancers and written after each pause.
+    costs_at_most(&arena.serve(50).await?, 65, 3.5, 6.0);
+    costs_at_most(&arena.one_more_node(201).await?, 55, 0.2, 4.0);
     let restart = arena.restart().await?;
     assert!(restart.reads <= 10 && restart.writes + restart.kubernetes_writes == 0, "{restart:#?}");
     Ok(())

@@ -52,7 +52,7 @@ impl Action {
 
 pub(super) async fn sweep<C: Swept>() -> Result<()> {
     let (landlord, only) =
-        (&Landlord::<C>::start(C::quick()).await?, std::env::var(ONLY).unwrap_or_default());
+        (&Landlord::<C>::start(C::never_busy()).await?, std::env::var(ONLY).unwrap_or_default());
     let mut cycles = life_cycles::all::<C>()?;
     cycles.retain(|it| it.name.starts_with(only.split('/').next().unwrap_or_default()));
     ensure!(!cycles.is_empty(), "{ONLY}={only} names no life cycle of {}", C::NAME);

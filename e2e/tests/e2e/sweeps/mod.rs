@@ -54,6 +54,10 @@ trait Swept: Subject {
 
     /// Adds what a user has made: the [`PODS`]' interfaces, and a load balancer, whose ID it returns.
     fn furnish(&self, machines: &[Machine]) -> Result<String>;
+    /// A refusal that depends on timing would shift the write that a fault is aimed at.
+    fn never_busy() -> Self::Behaviour {
+        Self::quick()
+    }
     fn state(&self) -> Value;
     fn calls_from(&self, index: usize) -> Vec<cloud_sim::Call>;
     fn heal(&self);

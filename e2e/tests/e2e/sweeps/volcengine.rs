@@ -75,6 +75,10 @@ impl Swept for Volcengine {
         Ok(text(&self.console("clb", "CreateLoadBalancer", lent)?["LoadBalancerId"]).into())
     }
 
+    fn never_busy() -> Self::Behaviour {
+        Self::Behaviour::quick()
+    }
+
     fn state(&self) -> Value {
         self.state()
     }
