@@ -124,7 +124,8 @@ async fn begin<C: Swept>(run: &mut Run<'_, C>, cycle: &LifeCycle, stage: usize) 
 }
 
 async fn clean<C: Swept>(landlord: &Landlord<C>, cycle: &LifeCycle) -> Result<Vec<Stage>> {
-    let mut run = Run::new(landlord, std::slice::from_ref(&cycle.controller)).await?;
+    let mut run =
+        Run::new(landlord, C::never_busy(), std::slice::from_ref(&cycle.controller)).await?;
     let result = async {
         let mut stages = Vec::new();
         for (number, (name, _)) in cycle.stages.iter().enumerate() {
@@ -149,7 +150,8 @@ async fn troubled<C: Swept>(
     write: usize,
     trouble: Trouble,
 ) -> Result<()> {
-    let mut run = Run::new(landlord, std::slice::from_ref(&cycle.controller)).await?;
+    let mut run =
+        Run::new(landlord, C::never_busy(), std::slice::from_ref(&cycle.controller)).await?;
     if trouble == Trouble::Sigkill {
         run.host = Host::Binary;
     }

@@ -70,7 +70,7 @@ pub(super) async fn play<C: Swept>() -> Result<()> {
 
 async fn compare<C: Swept>(landlord: &Landlord<C>, steps: &[Step]) -> Result<()> {
     let clean = clean(landlord, steps).await.context("in the clean run")?;
-    let mut run = Run::new(landlord, C::CONTROLLERS).await?;
+    let mut run = Run::new(landlord, C::quick(), C::CONTROLLERS).await?;
     run.sweep_period = "2s";
     // It takes each edit as seen at once. Here one can come while a write for the last is under way.
     run.tenant.cluster.excuse(Invariant::NeverWider, "*");
@@ -95,7 +95,7 @@ async fn clean<C: Swept>(landlord: &Landlord<C>, steps: &[Step]) -> Result<Snaps
     let mut wanted = Wanted::at_first::<C>();
     steps.iter().for_each(|it| drop(wanted.follow(*it)));
     wanted.corrections();
-    let mut run = Run::new(landlord, C::CONTROLLERS).await?;
+    let mut run = Run::new(landlord, C::quick(), C::CONTROLLERS).await?;
     let result = async {
         for number in &wanted.destroyed {
             run.tenant.cloud.destroy(&run.machines[usize::from(number - 1)]);

@@ -77,9 +77,10 @@ pub(super) async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T>) ->
 impl<'a, C: Swept> Run<'a, C> {
     pub(super) async fn new(
         landlord: &'a Landlord<C>,
+        behaviour: C::Behaviour,
         controllers: &'a [&'static str],
     ) -> Result<Self> {
-        let tenant = landlord.admit(C::quick()).await?;
+        let tenant = landlord.admit(behaviour).await?;
         let machines: Vec<_> = (1..=MACHINES).map(|it| tenant.cloud.buy(it)).collect();
         let lent = tenant.cloud.furnish(&machines)?;
         Ok(Self {
