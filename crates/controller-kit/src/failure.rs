@@ -61,7 +61,7 @@ impl Failure {
             _ => tracing::warn!(error, "the reconcile failed"),
         }
         match self {
-            Self::Stale => Next::Pending(Duration::from_millis(50)),
+            Self::Stale => Next::Stale,
             Self::Cloud(error) if self.is_routine() => {
                 Next::Pending(error.retry_after().unwrap_or(BUSY_RETRY))
             }

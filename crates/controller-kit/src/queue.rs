@@ -1,5 +1,6 @@
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
+    ops::RangeInclusive,
     sync::Arc,
     time::Duration,
 };
@@ -13,6 +14,8 @@ use crate::telemetry::QueueMetrics;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(300);
 const LAST_RETRY_IN_OUTAGE: Duration = Duration::from_secs(30);
+const FIRST_RETRY_WHEN_STALE: Duration = Duration::from_millis(50);
+const LAST_RETRY_WHEN_STALE: Duration = Duration::from_secs(2);
 /// A key that keeps failing moves to the background, so that it cannot spend others' quota.
 const FOREGROUND_FAILURES: u32 = 5;
 /// However long a key has waited, its reconcile may not rely on reads older than this.
@@ -55,6 +58,9 @@ pub enum Next {
     Failed,
     /// Like `Failed`, but the trouble is not this object's, so its end should be noticed soon.
     Unavailable,
+    /// The turn worked on an old version. Go on soon, and later each time that this repeats, since
+    /// a cache that lags would otherwise have the API server asked without pause.
+    Stale,
 }
 
 #[derive(Default)]
@@ -73,6 +79,7 @@ struct Entry {
     timer: Option<(Instant, Priority)>,
     running: bool,
     failures: u32,
+    stale_in_a_row: u32,
     /// When the oldest change came that the cloud does not show yet.
     changed_at: Option<Instant>,
 }
@@ -157,18 +164,22 @@ impl Queue {
         entry.running = false;
         let retry_priority =
             if entry.failures < FOREGROUND_FAILURES { work.priority } else { Priority::Background };
+        let after_failures = |longest| now + backoff(entry.failures, FIRST_RETRY..=longest);
         let timer = match next {
             Next::Done | Next::Idle => None,
             Next::Pending(delay) => Some((now + delay, work.priority)),
             Next::Recheck(delay) => Some((now + delay, Priority::Background)),
-            Next::Failed => Some((now + backoff(entry.failures, LAST_RETRY), retry_priority)),
-            Next::Unavailable => {
-                Some((now + backoff(entry.failures, LAST_RETRY_IN_OUTAGE), retry_priority))
+            Next::Failed => Some((after_failures(LAST_RETRY), retry_priority)),
+            Next::Unavailable => Some((after_failures(LAST_RETRY_IN_OUTAGE), retry_priority)),
+            Next::Stale => {
+                let waits = FIRST_RETRY_WHEN_STALE..=LAST_RETRY_WHEN_STALE;
+                Some((now + backoff(entry.stale_in_a_row, waits), work.priority))
             }
         };
+        entry.stale_in_a_row = if next == Next::Stale { entry.stale_in_a_row + 1 } else { 0 };
         match next {
             Next::Failed | Next::Unavailable => entry.failures += 1,
-            Next::Pending(_) => {}
+            Next::Pending(_) | Next::Stale => {}
             Next::Done | Next::Idle | Next::Recheck(_) => {
                 entry.failures = 0;
                 if let Some(changed_at) = entry.changed_at.take().filter(|_| next != Next::Idle) {
@@ -249,8 +260,8 @@ impl State {
     }
 }
 
-fn backoff(failures: u32, longest: Duration) -> Duration {
-    let delay = FIRST_RETRY.saturating_mul(1 << failures.min(16)).min(longest);
+fn backoff(tries: u32, waits: RangeInclusive<Duration>) -> Duration {
+    let delay = waits.start().saturating_mul(1 << tries.min(16)).min(*waits.end());
     // Keys that failed together should not come back together.
     delay.mul_f64(1.0 - 0.1 * fastrand::f64())
 }
@@ -314,5 +325,21 @@ mod tests {
         queue.finish(&work, Next::Failed);
         queue.changed("a");
         assert_eq!(keys(&queue), ["a"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stale_turns_slow_down_only_while_they_follow_each_other() {
+        let queue = Queue::new("test");
+        queue.changed("a");
+        let mut work = ready(&queue).unwrap();
+        let stale = [0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2.0, 2.0].map(|wait| (Next::Stale, wait));
+        let afterwards = [(Next::Pending(Duration::from_secs(1)), 1.0), (Next::Stale, 0.05)];
+        for (next, nominal) in stale.into_iter().chain(afterwards) {
+            let ended_at = Instant::now();
+            queue.finish(&work, next);
+            work = queue.take(1, Priority::Foreground).await.remove(0);
+            let waited = ended_at.elapsed().as_secs_f64();
+            assert!((nominal * 0.9..=nominal + 0.01).contains(&waited), "{waited}");
+        }
     }
 }

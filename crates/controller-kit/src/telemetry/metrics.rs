@@ -112,7 +112,7 @@ impl QueueMetrics {
     pub(crate) fn reconciled(&self, next: Next, took: Duration) {
         let result = match next {
             Next::Done | Next::Idle | Next::Recheck(_) => "done",
-            Next::Pending(_) => "pending",
+            Next::Pending(_) | Next::Stale => "pending",
             Next::Failed | Next::Unavailable => "failed",
         };
         self.retries.add((result == "failed").into(), &self.name);
