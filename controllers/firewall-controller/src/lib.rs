@@ -5,16 +5,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use controller_kit::{
     Cache, CancellationToken, Change, Context, Controller, Drift, DriftFlags, Failure, Identity,
-    Next, Preview, Queue, Rehearsal, Work, burst,
+    Next, Preview, Queue, Rehearsal, Work, burst, list_live,
 };
 use k8s_openapi::api::core::v1::Service;
-use kube::{Api, api::ListParams};
+use kube::api::ListParams;
 use parking_lot::Mutex;
 use provider_sdk::{AnyFirewalls, ConfigError, Outcome, Role, ServiceKind, ServiceView};
 
 /// The queue's only key: all Services share one firewall.
 const FIREWALL: &str = "firewall";
-const SERVICES_PER_PAGE: u32 = 100;
 
 pub struct FirewallController {
     flags: DriftFlags,
@@ -171,16 +170,10 @@ impl FirewallController {
 
     /// The cache may lag, and only the whole list proves that no Service needs a port.
     async fn live_services(&self) -> Result<Vec<Arc<ServiceView>>, Failure> {
-        let api: Api<Service> = Api::all(self.context.client.clone());
-        let (mut all, mut params) = (Vec::new(), ListParams::default().limit(SERVICES_PER_PAGE));
-        loop {
-            let page = api.list(&params).await?;
-            all.extend(page.items.iter().map(|it| Arc::new(ServiceView::from(it))));
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => params = params.continue_token(&token),
-                None => return Ok(all),
-            }
-        }
+        let mut all = Vec::new();
+        let keep = |it: Service| all.push(Arc::new(ServiceView::from(&it)));
+        list_live(self.context.client.clone(), ListParams::default(), keep).await?;
+        Ok(all)
     }
 }
 

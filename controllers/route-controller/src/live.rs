@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use controller_kit::Failure;
+use controller_kit::{Failure, list_live};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, api::ListParams};
@@ -10,16 +10,11 @@ use provider_sdk::NodeView;
 
 use crate::{plan::Plan, term::Term};
 
-const NODES_PER_PAGE: u32 = 100;
 /// Reading one Node by name costs the API server about as much as this many in a list.
 const PRICE_BY_NAME: usize = 5;
 const READS_AT_ONCE: usize = 8;
 
 impl Term {
-    fn api(&self) -> Api<Node> {
-        Api::all(self.setup.context.client.clone())
-    }
-
     /// Whether a few reads by name bear the plan out, so that a Node that joins a large cluster
     /// costs no list. A deletion always needs one: only the whole list proves that no Node has a
     /// range.
@@ -35,7 +30,8 @@ impl Term {
     /// A list of one, since the controller's role has no `get`.
     async fn is_as_cached(&self, cached: Arc<NodeView>) -> Result<bool, Failure> {
         let by_name = ListParams::default().fields(&format!("metadata.name={}", cached.name));
-        let live = self.api().list(&by_name).await?.items.first().map(NodeView::from);
+        let api: Api<Node> = Api::all(self.setup.context.client.clone());
+        let live = api.list(&by_name).await?.items.first().map(NodeView::from);
         Ok(self.claim_alike(live.as_ref(), Some(&cached)))
     }
 
@@ -46,14 +42,8 @@ impl Term {
             let cached = self.setup.nodes.get(&live.name).map(|it| it.view);
             cached.filter(|it| **it == live).unwrap_or_else(|| Arc::new(live))
         };
-        let (mut nodes, mut params) = (Vec::new(), ListParams::default().limit(NODES_PER_PAGE));
-        loop {
-            let page = self.api().list(&params).await?;
-            nodes.extend(page.items.iter().map(view));
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => params = params.continue_token(&token),
-                None => return Ok(nodes.into()),
-            }
-        }
+        let (mut nodes, client) = (Vec::new(), self.setup.context.client.clone());
+        list_live(client, ListParams::default(), |node| nodes.push(view(&node))).await?;
+        Ok(nodes.into())
     }
 }

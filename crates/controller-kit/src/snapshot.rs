@@ -6,13 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use kube::{Api, Client, Resource, api::ListParams};
+use kube::{Client, Resource, api::ListParams};
 use parking_lot::Mutex;
 use provider_sdk::{ConfigError, error_chain};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use crate::{Cache, Trim, cache::PAGE_SIZE};
+use crate::{Cache, Trim, list_live};
 
 /// Caches that are filled once, and that all controllers of a process share.
 pub(crate) struct Snapshot {
@@ -56,28 +56,20 @@ impl Snapshot {
     }
 }
 
-/// Reads every object of a kind from the API server itself, a page at a time.
+/// [`list_live`], with an error for the operator.
 pub(crate) async fn list_each<K>(
     client: Client,
     params: ListParams,
-    mut take: impl FnMut(K),
+    take: impl FnMut(K),
 ) -> Result<(), ConfigError>
 where
     K: Resource<DynamicType = ()> + DeserializeOwned + Clone + std::fmt::Debug,
 {
-    let (api, mut params) = (Api::<K>::all(client), params.limit(PAGE_SIZE));
-    loop {
-        let page = api.list(&params).await.map_err(|error| {
-            let cause = match &error {
-                kube::Error::Api(status) => status.message.clone(),
-                other => error_chain(other),
-            };
-            ConfigError::new(format!("cannot list the cluster's {}: {cause}", K::plural(&())))
-        })?;
-        page.items.into_iter().for_each(&mut take);
-        match page.metadata.continue_.filter(|token| !token.is_empty()) {
-            Some(token) => params = params.continue_token(&token),
-            None => return Ok(()),
-        }
-    }
+    list_live(client, params, take).await.map_err(|error| {
+        let cause = match &error {
+            kube::Error::Api(status) => status.message.clone(),
+            other => error_chain(other),
+        };
+        ConfigError::new(format!("cannot list the cluster's {}: {cause}", K::plural(&())))
+    })
 }
