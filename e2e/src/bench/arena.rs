@@ -118,7 +118,7 @@ impl<'a, C: Venue> Arena<'a, C> {
     }
 
     /// Stops, and deletes its Leases, so that the next contender need not wait for them to expire.
-    pub(super) async fn leave(mut self) -> Result<()> {
+    pub async fn leave(mut self) -> Result<()> {
         self.stop().await?;
         for lease in self.leases() {
             self.world.cluster.delete(Kind::Lease, &lease).await?;

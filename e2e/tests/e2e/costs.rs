@@ -1,5 +1,7 @@
 //! The call counts of the benchmark's scenarios. Times and memory stay in the benchmark.
 
+use std::time::Instant;
+
 use anyhow::{Result, ensure};
 use cloud_sim::{alibaba::Alibaba, digitalocean::DigitalOcean};
 use e2e::{
@@ -30,6 +32,39 @@ async fn digitalocean_is_called_no_more_than_the_benchmark_allows() -> Result<()
     costs_at_most(&arena.one_more_node(201).await?, 55, 0.2, 4.0);
     let restart = arena.restart().await?;
     assert!(restart.reads <= 10 && restart.writes + restart.kubernetes_writes == 0, "{restart:#?}");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_idle_digitalocean_is_called_no_more_than_the_benchmark_allows() -> Result<()> {
+    // Each period is a tenth of its default, and the quota is raised so that none is stretched.
+    const HASTY: &str =
+        "--node-monitor-period=500ms --node-status-update-frequency=30s --drift-period=6s";
+    const THREE_MINUTES: f64 = 18.0;
+    let world = Checked::<DigitalOcean>::new(DigitalOcean::behaviour(true)).await?;
+    let nodes = world.cloud.buy(1..=204);
+    let arena = Arena::enter(&world, Contender::Hawser).await?;
+    arena.join(&nodes[..200]).await?;
+    arena.serve(50).await?;
+    arena.leave().await?;
+
+    let mut crew = Vec::new();
+    for name in DigitalOcean::CONTROLLERS {
+        crew.push(DigitalOcean::hawser(&world, name)?.flags(HASTY).start().await?);
+    }
+    let (began, known) = (Instant::now(), world.cloud.calls().len());
+    for number in 1..=20 {
+        world.set_ready(&format!("node-{number}"), "False").await?;
+    }
+    eventually(async || {
+        let turns = crew[1].metric(&["hawser_reconciles_total"]).await?;
+        ensure!(turns >= 4.0 * 50.0, "lb-controller has not swept three times since its start");
+        Ok(())
+    })
+    .await?;
+    let calls = world.cloud.calls_after(known);
+    let allowed = 40.0 * (began.elapsed().as_secs_f64() / THREE_MINUTES).max(1.0);
+    assert!(calls.len() as f64 <= allowed && !calls.iter().any(|it| it.is_write()), "{calls:?}");
     Ok(())
 }
 
