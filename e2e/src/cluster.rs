@@ -190,6 +190,10 @@ impl Cluster {
         self.server
     }
 
+    pub(crate) fn server_ids(&self) -> impl Iterator<Item = u32> {
+        self.apiserver.iter().chain(&self.etcd).map(Process::id)
+    }
+
     /// Holds the logs, and is deleted with the cluster.
     pub fn folder(&self) -> &Path {
         self.folder.path()

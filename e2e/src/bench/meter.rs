@@ -31,6 +31,10 @@ pub struct Sample {
     /// Events count, and the renewal of Leases does not.
     pub kubernetes_writes: usize,
     pub cpu_seconds: f64,
+    /// Of kube-apiserver and etcd, and of this process with its simulator. They show whether a time
+    /// is the contender's or the machine's.
+    pub kubernetes_cpu_seconds: f64,
+    pub harness_cpu_seconds: f64,
     /// Each process's highest resident size since it started.
     pub peak_mebibytes: Vec<(&'static str, f64)>,
 }
@@ -63,7 +67,9 @@ impl Meter {
     pub(super) fn start<C: Venue>(arena: &Arena<C>) -> Result<Self> {
         let audit_log = arena.world.cluster.folder().join("audit.log");
         let length = fs::metadata(&audit_log).map_or(0, |it| it.len());
-        let cpu = arena.crew.iter().map(|(_, it)| Ok((it.id(), cpu_seconds(it.id())?)));
+        let crew = arena.crew.iter().map(|(_, it)| it.id());
+        let processes = crew.chain(arena.world.cluster.server_ids()).chain([std::process::id()]);
+        let cpu = processes.map(|id| Ok((id, cpu_seconds(id)?)));
         Ok(Self {
             sample: Sample::default(),
             known_calls: arena.world.cloud.calls_after(0).len(),
@@ -113,9 +119,14 @@ impl Meter {
     pub(super) fn read<C: Venue>(mut self, arena: &Arena<C>) -> Result<Sample> {
         self.new_calls(arena);
         self.sample.kubernetes_writes = self.kubernetes_writes()?;
+        let spent =
+            |id: u32| anyhow::Ok(cpu_seconds(id)? - self.cpu_before.get(&id).unwrap_or(&0.0));
+        self.sample.kubernetes_cpu_seconds =
+            arena.world.cluster.server_ids().map(spent).sum::<Result<_>>()?;
+        self.sample.harness_cpu_seconds = spent(std::process::id())?;
         for (name, process) in &arena.crew {
             let id = process.id();
-            self.sample.cpu_seconds += cpu_seconds(id)? - self.cpu_before.get(&id).unwrap_or(&0.0);
+            self.sample.cpu_seconds += spent(id)?;
             let peak = peak_mebibytes(id).with_context(|| format!("{name} has ended"))?;
             self.sample.peak_mebibytes.push((name, peak));
         }

@@ -54,7 +54,8 @@ impl Report {
     pub(super) fn tables(&self) -> String {
         let mut text = String::from(
             "\n| Scenario | Who | Seconds | Cloud reads | Cloud writes | Kubernetes writes | CPU seconds \
-             | Peak MiB of each process |\n|---|---|---|---|---|---|---|---|\n",
+             | Peak MiB of each process | Kubernetes' CPU seconds | The harness's CPU seconds |\n\
+             |---|---|---|---|---|---|---|---|---|---|\n",
         );
         text.extend(self.rows.lock().iter().map(|row| row.line() + "\n"));
         text.extend(self.remarks.lock().iter().map(|remark| format!("\n{remark}\n")));
@@ -80,6 +81,8 @@ impl Row {
             cell(0, &|it| Some(it.kubernetes_writes as f64)),
             cell(1, &|it| Some(it.cpu_seconds)),
             Vec::from_iter(peaks).join(", "),
+            cell(1, &|it| Some(it.kubernetes_cpu_seconds)),
+            cell(1, &|it| Some(it.harness_cpu_seconds)),
         ];
         format!("| {} | {} | {} |", self.scenario, self.contender, cells.join(" | "))
     }
