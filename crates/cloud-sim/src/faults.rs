@@ -8,6 +8,8 @@ pub struct Fault {
     /// Empty for any.
     pub method: &'static str,
     pub path_prefix: String,
+    /// Narrows it to calls with this in their query.
+    pub parameter: Option<&'static str>,
     pub times: usize,
     pub mishap: Mishap,
 }
@@ -35,6 +37,7 @@ impl Faults {
             fault.times > 0
                 && (fault.method.is_empty() || fault.method == call.method)
                 && call.path.starts_with(&fault.path_prefix)
+                && fault.parameter.is_none_or(|name| call.query.contains_key(name))
         })?;
         fault.times -= 1;
         Some(fault.mishap.clone())

@@ -123,7 +123,8 @@ impl<C: Cloud> World<C> {
     }
 
     pub fn fail(&self, method: &'static str, path_prefix: &str, times: usize, mishap: Mishap) {
-        self.cloud.inject(Fault { method, path_prefix: path_prefix.into(), times, mishap });
+        let path_prefix = path_prefix.into();
+        self.cloud.inject(Fault { method, path_prefix, parameter: None, times, mishap });
     }
 
     /// Fails if a controller has panicked, or has been refused by RBAC.

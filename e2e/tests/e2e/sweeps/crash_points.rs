@@ -217,6 +217,7 @@ fn aim<C: Swept>(run: &Run<C>, writes: &[Call], write: usize, mishap: Mishap) ->
     run.tenant.cloud.inject(Fault {
         method: target.0,
         path_prefix: target.1.clone(),
+        parameter: None,
         times: 1,
         mishap,
     });

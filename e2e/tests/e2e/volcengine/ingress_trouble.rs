@@ -1,7 +1,7 @@
 //! Secrets that are swapped or forbidden, and things that the cloud says do not exist.
 
+use cloud_sim::Fault;
 use e2e::{assets::Assets, manifests};
-use tokio_util::sync::CancellationToken;
 
 use super::{
     ingress_scene::*,
@@ -128,16 +128,25 @@ async fn a_not_found_reply_about_a_certificate_or_a_subnet_costs_an_ingress_noth
     shop.ingress_says("site", "InvalidSettings", "no subnet subnet-none").await?;
     controller.stop().await?;
 
-    // A turn lists the Ingress's uploads, and then asks for the ID.
-    let (list, at_once) = ("/clb/DescribeCertificates", CancellationToken::new());
-    let refusal = Mishap::Refuse(404, "InvalidCertificate.NotFound");
-    at_once.cancel();
-    shop.fail("GET", list, 1, Mishap::HoldReply(at_once));
-    shop.fail("GET", list, usize::MAX, refusal);
+    // One action lists the Ingress's uploads and asks for an ID.
+    let refuse = |parameter| {
+        shop.cloud.inject(Fault {
+            method: "GET",
+            path_prefix: "/clb/DescribeCertificates".into(),
+            parameter,
+            times: usize::MAX,
+            mishap: Mishap::Refuse(404, "InvalidCertificate.NotFound"),
+        });
+    };
+    refuse(Some("CertificateIds.1"));
     shop.edit("site", &["subnet-id"], json!({"tls": [{"secretName": "unknown"}]})).await?;
     let controller = launch().start().await?;
     shop.ingress_says("site", "InvalidCertificate", "no certificate cert-none").await?;
+    assert!(
+        shop.cloud.calls().iter().any(|it| it.is_injected && it.path.ends_with("Certificates"))
+    );
     // About the list, the same reply is a failure and no absence.
+    refuse(None);
     shop.edit("site", &[], json!({"tls": [{"secretName": "own"}]})).await?;
     shop.ingress_says("site", "SyncFailed", "InvalidCertificate.NotFound").await?;
     assert_eq!((shop.writes(), shop.clb_behind("site").await?), (writes, clb));
