@@ -29,6 +29,8 @@ pub(super) struct Account {
     pub(super) lingjun_nodes: Table,
     /// The addresses of each secondary ENI.
     pub(super) pod_enis: Table,
+    /// The secondary ENIs that have had each address. The benchmark has too many to search.
+    pub(super) pod_enis_by_address: HashMap<String, Vec<String>>,
     pub(super) security_groups: Table,
     pub(super) certificates: Table,
     pub(super) clbs: Table,

@@ -1,6 +1,6 @@
 //! Machines: ECS instances with their ENIs, and Lingjun nodes.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
@@ -97,12 +97,14 @@ pub(super) fn describe_interfaces(account: &mut Account, request: &Request) -> A
         let own = json!({"NetworkInterfaceId": it["PrimaryEni"], "Type": "Primary"});
         (merged(own, &pick(it, "InstanceId SourceDestCheck VpcId ZoneId")), addresses(it))
     });
-    // Spares the benchmark's thousands of ENIs the slower comparison below.
-    let asked: HashSet<_> = v4.iter().chain(v6).map(text).collect();
-    let may_match = |(_, addresses): &(&String, &Value)| {
-        asked.is_empty() || items(addresses).iter().any(|it| asked.contains(text(it)))
+    let candidates: BTreeSet<_> = if v4.is_empty() && v6.is_empty() {
+        account.pod_enis.keys().collect()
+    } else {
+        let holders = |address| account.pod_enis_by_address.get(text(address));
+        v4.iter().chain(v6).filter_map(holders).flatten().collect()
     };
-    let secondaries = account.pod_enis.iter().filter(may_match).map(|(id, addresses)| {
+    let candidates = candidates.into_iter().filter_map(|id| account.pod_enis.get_key_value(id));
+    let secondaries = candidates.map(|(id, addresses)| {
         let eni = json!({"NetworkInterfaceId": id, "Type": "Secondary", "VpcId": account.vpc_id()});
         (eni, items(addresses).to_vec())
     });

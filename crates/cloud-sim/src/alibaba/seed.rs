@@ -56,7 +56,12 @@ pub(super) fn plant(account: &mut Account, given: &Value) {
         let instance = ecs::filled(account, instance);
         insert(&mut account.instances, "InstanceId", instance);
     }
-    account.pod_enis.extend(entries(&given["pod_enis"]).map(|(id, it)| (id.clone(), it.clone())));
+    for (id, addresses) in entries(&given["pod_enis"]) {
+        for address in items(addresses) {
+            account.pod_enis_by_address.entry(text(address).into()).or_default().push(id.clone());
+        }
+        account.pod_enis.insert(id.clone(), addresses.clone());
+    }
     for node in each("lingjun_nodes") {
         insert(&mut account.lingjun_nodes, "NodeId", node.clone());
     }
