@@ -6,8 +6,17 @@ use anyhow::Result;
 
 use crate::{cargo, images};
 
-const SUITES: [&str; 7] =
-    ["digitalocean", "alibaba", "idle", "memory", "scale", "webhook", "switch"];
+const SUITES: [&str; 9] = [
+    "digitalocean",
+    "alibaba",
+    "idle",
+    "memory",
+    "nodes",
+    "services",
+    "endpoints",
+    "webhook",
+    "switch",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

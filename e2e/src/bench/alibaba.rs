@@ -28,6 +28,10 @@ impl Venue for Alibaba {
         self.url()
     }
 
+    fn call_count(&self) -> usize {
+        self.call_count()
+    }
+
     fn calls_after(&self, known: usize) -> Vec<Call> {
         self.calls_after(known)
     }

@@ -32,6 +32,10 @@ impl Venue for DigitalOcean {
         self.url()
     }
 
+    fn call_count(&self) -> usize {
+        self.call_count()
+    }
+
     fn calls_after(&self, known: usize) -> Vec<Call> {
         self.calls_after(known)
     }

@@ -72,7 +72,7 @@ impl Meter {
         let cpu = processes.map(|id| Ok((id, cpu_seconds(id)?)));
         Ok(Self {
             sample: Sample::default(),
-            known_calls: arena.world.cloud.calls_after(0).len(),
+            known_calls: arena.world.cloud.call_count(),
             audit_log: (audit_log, length),
             cpu_before: cpu.collect::<Result<_>>()?,
             began: Instant::now(),

@@ -47,7 +47,9 @@ enum Suite {
     Alibaba,
     Idle,
     Memory,
-    Scale,
+    Nodes,
+    Services,
+    Endpoints,
     Webhook,
     Switch,
 }
@@ -99,11 +101,9 @@ impl Suite {
                 try_join_all(all.map(|it| scenarios::idle(it, report))).await?;
             }
             Self::Memory => scale::memory(&turns(&on_digitalocean), report).await?,
-            Self::Scale => {
-                for _ in 0..runs {
-                    scale::every_dimension(report).await?;
-                }
-            }
+            Self::Nodes => scale::by_nodes(runs, report).await?,
+            Self::Services => scale::by_services(runs, report).await?,
+            Self::Endpoints => scale::by_endpoints(runs, report).await?,
             Self::Webhook => webhook::latency(runs, report).await?,
             Self::Switch => {
                 switching::there_and_back::<DigitalOcean>(&on_digitalocean, report).await?;

@@ -21,6 +21,8 @@ const IMAGES: usize = 50;
 const WARM: Duration = Duration::from_secs(20);
 const FEW_NODES: u16 = 20;
 const FEW_SERVICES: u16 = 100;
+/// Of each Service.
+const FEW_PODS: u16 = 50;
 /// As the EndpointSlice controller fills them.
 const PER_SLICE: usize = 100;
 
@@ -65,16 +67,29 @@ fn seasoned((mut node, number): (Value, u16)) -> Value {
     node
 }
 
-pub(super) async fn every_dimension(report: &Report) -> Result<()> {
-    for count in [LARGEST / 10, LARGEST] {
+/// The small size and the large one, in turn.
+fn sizes(small: u16, runs: u16) -> impl Iterator<Item = u16> {
+    (0..runs).flat_map(move |_| [small, small * 10])
+}
+
+pub(super) async fn by_nodes(runs: u16, report: &Report) -> Result<()> {
+    for count in sizes(LARGEST / 10, runs) {
         nodes::<DigitalOcean>(count, report).await?;
         nodes::<Alibaba>(count, report).await?;
     }
-    for count in [FEW_SERVICES, FEW_SERVICES * 10] {
+    Ok(())
+}
+
+pub(super) async fn by_services(runs: u16, report: &Report) -> Result<()> {
+    for count in sizes(FEW_SERVICES, runs) {
         many_services::<DigitalOcean>(count, report).await?;
         many_services::<Alibaba>(count, report).await?;
     }
-    for each in [50, 500] {
+    Ok(())
+}
+
+pub(super) async fn by_endpoints(runs: u16, report: &Report) -> Result<()> {
+    for each in sizes(FEW_PODS, runs) {
         endpoints(each, report).await?;
     }
     Ok(())

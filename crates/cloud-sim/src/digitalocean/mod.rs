@@ -136,6 +136,10 @@ impl DigitalOcean {
         self.cloud.lock().calls.clone()
     }
 
+    pub fn call_count(&self) -> usize {
+        self.cloud.lock().calls.len()
+    }
+
     /// The calls after the first `known` ones.
     pub fn calls_after(&self, known: usize) -> Vec<Call> {
         self.cloud.lock().calls.iter().skip(known).cloned().collect()
