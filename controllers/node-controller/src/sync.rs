@@ -66,6 +66,16 @@ pub(crate) fn initialize(node: &mut NodeView, instance: &Instance) {
     node.taints.retain(|taint| taint.key != NodeView::UNINITIALIZED_TAINT);
 }
 
+/// A Node turns not Ready well after its kubelet has stopped, so the first looks tell the most.
+/// Each pace is a multiple of the one before, which lets Nodes of any age share a read.
+fn slowed(period: Duration, age: Duration) -> Duration {
+    match age {
+        _ if age < period => period,
+        _ if age < period * 6 => period * 3,
+        _ => period * 6,
+    }
+}
+
 impl NodeController {
     pub(crate) async fn reconcile(self: Arc<Self>, batch: Vec<Work>) -> Vec<Next> {
         let as_of = batch.iter().map(|work| work.as_of).max().unwrap_or_else(Instant::now);
@@ -195,7 +205,7 @@ impl NodeController {
         if !node.is_initialized() && age < JOINING {
             return Next::Pending(until_tick(if age < period { period / 5 } else { period }));
         }
-        let period = if age < period * 6 { period } else { period * 6 };
+        let period = slowed(period, age);
         let ticks_to_skip = self.context.provider.sweep_delay().div_duration_f64(period).ceil();
         let delay = until_tick(period) + period.mul_f64(ticks_to_skip);
         if node.is_initialized() { Next::Recheck(delay) } else { Next::Pending(delay) }
@@ -206,5 +216,23 @@ impl NodeController {
             self.context.events.standing(node, "NodeNotInitialized", &failure.summary());
         }
         failure.retry()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_that_stays_not_ready_is_looked_at_ten_times_at_most_in_three_minutes() {
+        for began in 0..30 {
+            let next_tick = |now: &u64| {
+                let pace = slowed(Duration::from_secs(5), Duration::from_secs(now - began));
+                Some((now + 1).next_multiple_of(pace.as_secs())).filter(|it| *it <= began + 180)
+            };
+            let looks = Vec::from_iter(std::iter::successors(Some(began), next_tick).skip(1));
+            assert!(looks.len() <= 10 && looks[0] <= began + 5, "{looks:?}");
+            assert!(looks.windows(2).all(|it| it[1] - it[0] <= 30), "{looks:?}");
+        }
     }
 }
