@@ -91,7 +91,8 @@ fn is_one_change(past: &Past, users: &[&Owner], first: usize, second: usize) -> 
         let is_edit = |it: &&Revision| !it.is_by_controller;
         let (before, after) = owner.until(to).split_at(owner.until(from).len());
         let last_edit = before.iter().rposition(is_edit).unwrap_or_default();
-        let is_overtaken = last_edit > 0 && is_edit(&before[last_edit - 1]);
+        let is_overtaken =
+            before[..last_edit].last().is_some_and(|it| is_edit(it) || is_at_work(it));
         let between = before.len()..before.len() + after.len();
         after.iter().any(is_edit)
             || is_overtaken
@@ -99,6 +100,11 @@ fn is_one_change(past: &Past, users: &[&Owner], first: usize, second: usize) -> 
     };
     let is_by_hand = past.steps[first..=second].iter().any(|it| matches!(it.cause, Cause::Hand));
     !is_by_hand && !users.iter().any(has_two_goals)
+}
+
+/// The controller has yet to finish, so a turn may be under way.
+fn is_at_work(revision: &Revision) -> bool {
+    ["", "Provisioning", "SyncFailed"].contains(&revision.verdict().as_str())
 }
 
 /// Whether the object let this client in at any time since it was last applied.

@@ -38,10 +38,18 @@ async fn a_load_balancer_and_a_firewall_let_in_only_the_source_ranges() -> Resul
 
 #[tokio::test]
 async fn a_listener_is_not_open_before_its_list_binds() -> Result<()> {
-    for (starts_bound, is_edited_between, broken) in
-        [(true, false, None), (false, false, Some(NeverWider)), (false, true, None)]
-    {
+    for (starts_bound, verdict_at_last_edit, is_edited_between, broken) in [
+        (true, "Ready", false, None),
+        (false, "Ready", false, Some(NeverWider)),
+        (false, "InvalidSettings", false, Some(NeverWider)),
+        (false, "Ready", true, None),
+        // The first write may belong to a turn that began before the edit.
+        (false, "SyncFailed", false, None),
+    ] {
         let mut play = Play::<Volcengine>::new(volcengine::Behaviour::quick(), json!({})).await?;
+        let condition = json!({"type": "LoadBalancerReady", "reason": verdict_at_last_edit});
+        play.controller(json!({"status": {"conditions": [condition]}}));
+        play.user(annotated(&["scheduler=sh"]));
         let acl = play.cloud.console("clb", "CreateAcl", json!({}))?["AclId"].take();
         let entries = json!({"AclId": acl, "AclEntries": [{"Entry": OFFICE}]});
         play.cloud.console("clb", "AddAclEntries", entries)?;
