@@ -67,7 +67,15 @@ pub(super) async fn outage<C: Exposed>() -> Result<()> {
     };
     let healthy = start(&[]).await?;
     let balancer = stage.serve(&C::PRODUCTS[0].service("web", &[])).await?;
-    until("both are routed", || stage.cloud.routes().is_none_or(|it| it.len() == 2)).await?;
+    // A Node's condition that came later would be news to lb-controller, and no mere sweep.
+    eventually(async || {
+        let nodes = stage.cluster.list(Node).await?;
+        let conditions = nodes.iter().flat_map(|it| items(&it["status"]["conditions"]));
+        let routed = conditions.filter(|it| it["reason"] == "RouteCreated").count();
+        ensure!(stage.cloud.routes().is_none() || routed == 2, "{routed} Nodes are routed");
+        Ok(())
+    })
+    .await?;
     drop(healthy);
     for machine in &machines {
         stage.set_ready(&machine.name, "Unknown").await?;
