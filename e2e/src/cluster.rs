@@ -230,6 +230,13 @@ impl Cluster {
         self.send("PATCH", &format!("{}/{name}", self.path(kind)), &patch).await
     }
 
+    /// Patches the condition of this type and keeps the others, which a JSON merge would drop.
+    pub async fn set_condition(&self, kind: Kind, name: &str, condition: Value) -> Result<Value> {
+        let path = format!("{}/{name}/status", self.path(kind));
+        let patch = json!({"status": {"conditions": [condition]}});
+        self.send_as("application/strategic-merge-patch+json", "PATCH", &path, &patch).await
+    }
+
     pub async fn delete(&self, kind: Kind, name: &str) -> Result<()> {
         // No kubelet runs that would see a Pod through its grace period.
         let options = matches!(kind, Kind::Pod).then(|| json!({"gracePeriodSeconds": 0}));
@@ -241,6 +248,16 @@ impl Cluster {
     pub async fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
         let content_type =
             if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        self.send_as(content_type, method, path, body).await
+    }
+
+    async fn send_as(
+        &self,
+        content_type: &str,
+        method: &str,
+        path: &str,
+        body: &Value,
+    ) -> Result<Value> {
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request =
             Request::builder().method(method).uri(path).header("content-type", content_type);

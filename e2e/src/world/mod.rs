@@ -89,8 +89,8 @@ impl<C: Cloud> World<C> {
     }
 
     pub async fn set_ready(&self, node: &str, status: &str) -> Result<Value> {
-        let patch = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
-        self.cluster.patch(Kind::Node, &format!("{node}/status"), patch).await
+        let ready = json!({"type": "Ready", "status": status});
+        self.cluster.set_condition(Kind::Node, node, ready).await
     }
 
     /// Waits until the part of an object at a JSON pointer has this value.

@@ -81,6 +81,7 @@ pub(super) async fn outage<C: Exposed>() -> Result<()> {
         stage.set_ready(&machine.name, "Unknown").await?;
     }
     let (writes, service) = (stage.writes(), stage.cluster.get(Service, "web").await?);
+    let nodes = stage.cluster.list(Node).await?;
 
     // A reply that is cut off ends a call as a time-out does, without the 30 s.
     let [denied, throttled, broken] = C::REFUSALS;
@@ -100,6 +101,7 @@ pub(super) async fn outage<C: Exposed>() -> Result<()> {
         }
         stage.cloud.heal();
         assert_eq!(stage.cluster.get(Service, "web").await?, service, "{series:?}");
+        assert_eq!(stage.cluster.list(Node).await?, nodes, "{series:?}");
     }
 
     let misled = start(&C::other_account()).await?;
