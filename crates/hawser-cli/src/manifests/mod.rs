@@ -75,9 +75,11 @@ impl Manifests {
     fn add(&mut self, mut place: Place, mut document: Value, is_named: bool) {
         let (kind, version) =
             (text(&document, "/kind").to_owned(), text(&document, "/apiVersion").to_owned());
-        let items = match kind.strip_suffix("List") {
-            Some(_) => document.get_mut("items").and_then(Value::as_array_mut),
-            None => document.as_array_mut(),
+        // A slip in a list's kind must not get its items past the check.
+        let is_list = kind.ends_with("List") || (version == "v1" && document.get("spec").is_none());
+        let items = match is_list {
+            true => document.get_mut("items").and_then(Value::as_array_mut),
+            false => document.as_array_mut(),
         };
         if let Some(items) = items {
             for mut item in std::mem::take(items) {

@@ -51,6 +51,7 @@ fn forms(value: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("JSON among YAML", format!("{object}\n---\n{other}")),
         ("array", json!([object]).to_string()),
         ("List", json!({"apiVersion": "v1", "kind": "List", "items": [object]}).to_string()),
+        ("LIST", json!({"apiVersion": "v1", "kind": "LIST", "items": [object]}).to_string()),
         (
             "ServiceList",
             json!({"apiVersion": "v1", "kind": "ServiceList", "items": [bare]}).to_string(),
