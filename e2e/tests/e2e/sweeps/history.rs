@@ -62,12 +62,14 @@ pub(super) enum Switch {
     Type,
 }
 
-/// Histories that show a fault that the product once had. Each is played on every cloud.
+/// Histories that once failed. Each is played on every cloud.
 pub(super) const KEPT: &[&[Step]] = {
     use Step::*;
     &[
         // The owner goes while an order that got no answer is hidden.
         &[Wait(99), Lag(8000), LoseReplies(3), Create(0), Ordered, Delete(0), Gone(0)],
+        // The settings are edited on a load balancer that exists.
+        &[Create(0), Ordered, Toggle(0, Switch::Settings)],
     ]
 };
 

@@ -18,9 +18,10 @@ const CLB: Product = Product {
     class: None,
     prefix: "service.beta.kubernetes.io/volcengine-loadbalancer-",
     always: &[],
+    // Only a new CLB gets the tags, so no edit changes them.
     settings: [
         &["name=$NAME-one", "scheduler=wrr", "additional-resource-tags=a=1"],
-        &["name=$NAME-two", "scheduler=wlc", "additional-resource-tags=a=2"],
+        &["name=$NAME-two", "scheduler=wlc", "additional-resource-tags=a=1"],
     ],
     fixed: [&["address-type=PUBLIC"], &["address-type=PRIVATE"]],
     backends: [&["pass-through=false"], &["pass-through=true"]],
