@@ -11,7 +11,7 @@ fn read(cloud: &str, file: &str) -> Result<String> {
 }
 
 /// What the cases of a cloud were recorded in.
-pub fn world(cloud: &str) -> Result<Value> {
+pub fn environment(cloud: &str) -> Result<Value> {
     Ok(serde_json::from_str(&read(cloud, "world.json")?)?)
 }
 

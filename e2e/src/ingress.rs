@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use cloud_sim::volcengine::Volcengine;
 use serde_json::{Value, json};
 
-use crate::{Kind, World, eventually, text, web};
+use crate::{Kind, Testbed, eventually, text, web};
 
 const PREFIX: &str = "ingress.vke.volcengine.com/loadbalancer-";
 
@@ -47,7 +47,7 @@ pub fn annotations(pairs: &[&str]) -> Value {
     pairs.iter().map(entry).collect()
 }
 
-impl World<Volcengine> {
+impl Testbed<Volcengine> {
     /// A ClusterIP Service, whose port 80 is named `http`, with one pod that answers with its name.
     pub async fn add_app(&self, name: &str, pod_ip: &str) -> Result<()> {
         let ports = json!([{"name": "http", "port": 80, "targetPort": 8080}]);

@@ -24,10 +24,10 @@ mod replica;
 mod sealed;
 pub mod spec;
 mod tenant;
+mod testbed;
 mod wait;
 pub mod web;
 pub mod webhook;
-mod world;
 
 use std::path::PathBuf;
 
@@ -37,8 +37,8 @@ pub use endpoints::pod_name;
 pub use replica::{Host, Replica, Turns};
 pub use sealed::sealed;
 pub use tenant::{Landlord, Tenant};
+pub use testbed::{CLUSTER_ID, Cloud, Testbed, has, items, node_of, text};
 pub use wait::{eventually, until};
-pub use world::{CLUSTER_ID, Cloud, World, has, items, node_of, text};
 
 /// The root of the checkout.
 pub fn root() -> PathBuf {

@@ -1,4 +1,4 @@
-//! Lets many worlds share one API server. Each has a namespace, a label for its Nodes, a simulator,
+//! Lets many testbeds share one API server. Each has a namespace, a label for its Nodes, a simulator,
 //! and a loopback proxy through which its controllers see nothing of the others.
 
 use std::{
@@ -8,7 +8,7 @@ use std::{
     net::Ipv4Addr,
     ops::Deref,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -25,10 +25,11 @@ use serde_json::{Value, json};
 use tokio::{
     net::TcpListener,
     sync::{Mutex, watch},
+    time::Instant,
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::{Cloud, Cluster, World, invariants, items};
+use crate::{Cloud, Cluster, Testbed, invariants, items};
 
 const LABEL: &str = "tenant";
 const AUDIT_LOG: &str = "audit.log";
@@ -42,7 +43,7 @@ const FEWEST: usize = 4;
 /// An API server with the shipped RBAC of one cloud. Its tenants share 2,768 NodePorts, and give
 /// back only those of the Services that they delete.
 pub struct Landlord<C> {
-    world: World<C>,
+    testbed: Testbed<C>,
     /// It has no credentials, so each controller's own reach the API server.
     upstream: Client,
     /// How many have been admitted. Those who wait hold it in turn.
@@ -60,7 +61,7 @@ struct Audit {
 }
 
 pub struct Tenant<C> {
-    world: World<C>,
+    testbed: Testbed<C>,
     frozen: watch::Sender<&'static str>,
     _close: DropGuard,
     _presence: Arc<()>,
@@ -75,14 +76,14 @@ struct Window {
 
 impl<C: Cloud> Landlord<C> {
     pub async fn start(behaviour: C::Behaviour) -> Result<Self> {
-        let world = World::<C>::watched(behaviour).await?;
-        let kubeconfig = Kubeconfig::read_from(world.cluster.kubeconfig())?;
+        let testbed = Testbed::<C>::watched(behaviour).await?;
+        let kubeconfig = Kubeconfig::read_from(testbed.cluster.kubeconfig())?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
         (config.auth_info, config.proxy_url, config.default_retry) = Default::default();
-        let log = BufReader::new(File::open(world.cluster.folder().join(AUDIT_LOG))?);
+        let log = BufReader::new(File::open(testbed.cluster.folder().join(AUDIT_LOG))?);
         let audit = Audit { log, unread: String::new(), tenants: HashMap::new() }.into();
         Ok(Self {
-            world,
+            testbed,
             audit,
             upstream: config.try_into()?,
             admitted: Mutex::new(0),
@@ -91,7 +92,7 @@ impl<C: Cloud> Landlord<C> {
     }
 
     fn cluster(&self) -> &Cluster {
-        &self.world.cluster
+        &self.testbed.cluster
     }
 
     /// Waits while the machine is busy, where one more tenant would only make calls time out.
@@ -133,9 +134,9 @@ impl<C: Cloud> Landlord<C> {
         };
         let proxy = axum::serve(listener, Router::new().fallback(forward).with_state(window));
         tokio::spawn(proxy.with_graceful_shutdown(close.clone().cancelled_owned()).into_future());
-        let world = World { cluster, cloud: C::simulate(behaviour).await? };
-        world.cloud.keep_journal();
-        Ok(Tenant { world, frozen, _close: close.drop_guard(), _presence: presence })
+        let testbed = Testbed { cluster, cloud: C::simulate(behaviour).await? };
+        testbed.cloud.keep_journal();
+        Ok(Tenant { testbed, frozen, _close: close.drop_guard(), _presence: presence })
     }
 
     /// The checks that follow every test. It ends the tenant's history.
@@ -189,10 +190,10 @@ impl<C> Tenant<C> {
 }
 
 impl<C> Deref for Tenant<C> {
-    type Target = World<C>;
+    type Target = Testbed<C>;
 
-    fn deref(&self) -> &World<C> {
-        &self.world
+    fn deref(&self) -> &Testbed<C> {
+        &self.testbed
     }
 }
 

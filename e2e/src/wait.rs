@@ -1,6 +1,7 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
+use tokio::time::Instant;
 
 /// Generous, since it only bounds how long a failure takes to show.
 const DEADLINE: Duration = Duration::from_secs(90);

@@ -21,7 +21,7 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 
 use crate::{
-    Cloud, Controller, Launch, World, assets::Assets, eventually, items, manifests,
+    Cloud, Controller, Launch, Testbed, assets::Assets, eventually, items, manifests,
     process::free_port, text,
 };
 
@@ -34,7 +34,7 @@ fn path(kind: &str) -> String {
     format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())
 }
 
-impl<C: Cloud> World<C> {
+impl<C: Cloud> Testbed<C> {
     /// Applies the Secret and the configurations, with `changes` merged into each webhook. Returns
     /// where the replicas are to listen.
     pub async fn register_webhook<const N: usize>(

@@ -1,11 +1,11 @@
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
-    time::Instant,
 };
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use tokio::time::Instant;
 
 use crate::{AnyAction, CloudError, Facts, Plan, Problem, ServiceView};
 

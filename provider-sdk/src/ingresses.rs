@@ -1,7 +1,8 @@
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use tokio::time::Instant;
 
 use crate::{
     AnyAction, Change, CloudError, Diff, Endpoint, Facts, IngressView, NodeView, Parting, Problem,

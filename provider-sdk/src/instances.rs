@@ -1,6 +1,7 @@
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 
 use crate::{CloudError, NodeAddress, NodeView};
 

@@ -19,6 +19,7 @@
 
 pub mod annotations;
 mod audit;
+mod clock;
 mod endpoint;
 mod error;
 mod facts;
@@ -46,6 +47,7 @@ mod wording;
 pub use audit::{
     Allowance, Audit, CloudBalancer, CloudPart, Container, Contents, FormerOwner, Quotas,
 };
+pub use clock::now;
 pub use endpoint::{Backends, Endpoint, Gate};
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
 pub use facts::Facts;
@@ -67,7 +69,7 @@ pub use parting::{Parting, RETAINED_TAG};
 pub use plan::{AnyAction, Change, Concern, Outcome, Plan, SUCCESSION, Step, StepId};
 pub use priority::Priority;
 pub use problem::{Problem, Severity};
-pub use provider::{CheckError, Provider, ProviderConfig, Role};
+pub use provider::{CheckError, HttpHandler, Provider, ProviderConfig, Role};
 pub use record::{Record, Stage};
 pub use routes::{Route, Routes};
 pub use rules::{Rules, ServiceRules};

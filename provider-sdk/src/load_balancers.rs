@@ -1,9 +1,7 @@
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 
 use crate::{
     AnyAction, Backends, CloudError, Facts, Gate, Ingress, NodeView, Parting, Plan, Problem,

@@ -1,6 +1,8 @@
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use futures::future::BoxFuture;
 
 use crate::{
     AnyFirewalls, AnyIngresses, AnyLoadBalancers, CloudError, ConfigError, Fence, Instances, Routes,
@@ -69,6 +71,15 @@ pub enum Role {
     Ingresses,
 }
 
+/// Answers HTTP requests in place of the network. The error
+/// [`ConnectionRefused`](io::ErrorKind::ConnectionRefused) says that a request never left; after
+/// any other, its outcome is unknown.
+pub type HttpHandler = Arc<
+    dyn Fn(http::Request<Bytes>) -> BoxFuture<'static, io::Result<http::Response<Bytes>>>
+        + Send
+        + Sync,
+>;
+
 /// What a provider is built from. It holds credentials, so it has no `Debug`.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -80,6 +91,9 @@ pub struct ProviderConfig {
     /// The flags that only some clouds read, as far as they were given, by name without dashes.
     /// A boolean is `true` or `false`.
     pub flags: BTreeMap<&'static str, String>,
+    /// Takes every request of the provider, those for the metadata service included. Only a program
+    /// that embeds a controller can set it.
+    pub transport: Option<HttpHandler>,
     variables: BTreeMap<String, String>,
 }
 
@@ -97,6 +111,7 @@ impl ProviderConfig {
             cloud_config: None,
             cluster_name: None,
             flags: BTreeMap::new(),
+            transport: None,
             variables,
         }
     }

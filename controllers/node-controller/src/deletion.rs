@@ -1,10 +1,11 @@
 //! Deleting a Node takes three things: its instance has been missing for the grace period, the
 //! account shows some other instance of the cluster, and the cloud confirms the absence by ID.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use controller_kit::{Failure, Next};
 use provider_sdk::NodeView;
+use tokio::time::Instant;
 
 use crate::NodeController;
 

@@ -7,11 +7,7 @@ mod node;
 mod preview;
 mod sync;
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use controller_kit::{
@@ -20,6 +16,7 @@ use controller_kit::{
 };
 use parking_lot::Mutex;
 use provider_sdk::{ConfigError, Instances, NodeView, Role};
+use tokio::time::Instant;
 
 /// Batches at work at once. Each shares its cloud reads.
 const WORKERS: usize = 4;

@@ -1,9 +1,10 @@
 //! What the next sweep would do to each Node. It stores nothing but in the cache.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, sync::Arc};
 
 use controller_kit::{Failure, Intent, Preview};
 use provider_sdk::{Change, CloudError, Concern, Lookup, NodeView, Problem};
+use tokio::time::Instant;
 
 use crate::{NodeController, deletion::HELD_BACK, sync};
 

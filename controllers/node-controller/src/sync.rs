@@ -1,15 +1,12 @@
 //! One turn for a batch of Nodes: one look at the cloud, then each Node by itself.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use controller_kit::{Cached, Failure, Next, Work, until_tick};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Taint;
 use provider_sdk::{CloudError, Instance, Lookup, NodeAddress, NodeView, Priority};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{NodeController, addresses, labels};

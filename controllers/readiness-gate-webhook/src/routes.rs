@@ -1,9 +1,6 @@
 //! `/mutate` and `/validate`.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -14,6 +11,7 @@ use axum::{
 use http::{StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::{
     admission::{Admission, Stage},

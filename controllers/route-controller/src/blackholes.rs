@@ -1,8 +1,9 @@
 //! Finds the Nodes that have outlived their instance, whose routes lead nowhere.
 
-use std::{collections::HashSet, time::Instant};
+use std::collections::HashSet;
 
 use controller_kit::{Failure, Next};
+use tokio::time::Instant;
 
 use crate::{Setup, term::Term};
 

@@ -88,7 +88,7 @@ impl Term {
         node: &Cached<NodeView>,
         wanted: &Condition,
     ) -> Result<Arc<NodeView>, Failure> {
-        let now = Time(jiff::Timestamp::now());
+        let now = Time(provider_sdk::now());
         let mut condition = json!({
             "type": "NetworkUnavailable",
             "status": if wanted.is_unavailable { "True" } else { "False" },

@@ -1,9 +1,8 @@
 //! What the next turns would do to each table, and to the Nodes' conditions.
 
-use std::time::Instant;
-
 use controller_kit::{Failure, Intent, Preview};
 use provider_sdk::{Change, Concern, Problem};
+use tokio::time::Instant;
 
 use crate::{blackholes::HELD_BACK, table::Unfinished, term::Term};
 

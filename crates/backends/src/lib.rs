@@ -107,7 +107,7 @@ impl Endpoints {
             let condition = json!({
                 "type": gate, "status": if wanted.is_open { "True" } else { "False" },
                 "reason": wanted.reason, "message": wanted.message,
-                "lastTransitionTime": since.unwrap_or_else(|| Time(jiff::Timestamp::now())),
+                "lastTransitionTime": since.unwrap_or_else(|| Time(provider_sdk::now())),
             });
             let patch =
                 json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use controller_kit::{Failure, Next, Work};
@@ -10,6 +10,7 @@ use provider_sdk::{
     AnyAction, Claim, Concern, Diff, Frontend, Gate, Outcome, Parting, Plan, Priority, Problem,
     READY_CONDITION, State, Step,
 };
+use tokio::time::Instant;
 
 use crate::{
     Kind, Look, Reconciler,

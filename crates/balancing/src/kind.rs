@@ -1,6 +1,6 @@
 //! What a controller tells the reconciler about its kind of object.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use backends::{Endpoints, WaitingPod};
@@ -9,6 +9,7 @@ use kube::{Resource, core::NamespaceResourceScope};
 use provider_sdk::{
     AnyAction, Claim, CloudError, Diff, Endpoint, Frontend, Gate, NodeView, Problem, ServiceView,
 };
+use tokio::time::Instant;
 
 /// The finalizer to use where the vendor has none that is safe to share.
 pub const FINALIZER: &str = "hawser/load-balancer-cleanup";

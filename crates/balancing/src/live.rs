@@ -142,7 +142,7 @@ impl<'a, K: Kind> Live<'a, K> {
         };
         let unchanged = shown.filter(|old| old.status == verdict.status());
         let since = unchanged
-            .map_or_else(|| Time(jiff::Timestamp::now()), |old| old.last_transition_time.clone());
+            .map_or_else(|| Time(provider_sdk::now()), |old| old.last_transition_time.clone());
         (!verdict.is_shown_on(&**self)).then(|| {
             json!({
                 "type": READY_CONDITION,

@@ -1,12 +1,10 @@
 //! What the leader remembers between turns. Losing it costs a few calls and nothing else.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Instant,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use parking_lot::Mutex;
 use provider_sdk::Frontend;
+use tokio::time::Instant;
 
 #[derive(Default)]
 pub(crate) struct Memories(Mutex<HashMap<String, Memory>>);

@@ -1,6 +1,6 @@
 //! What the next turn of each object would do. It stores nothing but in the cache.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use controller_kit::{Failure, Intent, Preview, Rehearsal};
 use futures::{StreamExt, stream};
@@ -8,6 +8,7 @@ use provider_sdk::{
     AnyAction, Claim, Concern, Diff, Facts, Frontend, Parting, Plan, Problem, SUCCESSION, Stage,
     State, annotations::APPLIED,
 };
+use tokio::time::Instant;
 
 use crate::{
     Duty, Kind, Look, Reconciler,

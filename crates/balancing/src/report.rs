@@ -1,9 +1,10 @@
 //! Tells the object's owner what happened: in its status, its condition and Events.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use controller_kit::{Failure, Next, Subject, until_tick};
 use provider_sdk::{Claim, Concern, Frontend, Ingress, Priority, Problem, State, Step};
+use tokio::time::Instant;
 
 use crate::{
     Kind, Reconciler,

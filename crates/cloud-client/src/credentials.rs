@@ -1,16 +1,14 @@
 //! The keys that sign requests, kept fresh. Signing must not wait, so each call refreshes them
 //! before it enters the stack.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind, error_chain};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::time::Instant;
 
 /// The least time between two reads of a source, so that a broken one is not hammered.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -47,7 +45,7 @@ impl Keys {
 
     /// `None` for keys that do not expire.
     fn life_left(&self) -> Option<Duration> {
-        Some(self.expires?.duration_since(Timestamp::now()).try_into().unwrap_or_default())
+        Some(self.expires?.duration_since(provider_sdk::now()).try_into().unwrap_or_default())
     }
 
     fn have_expired(&self) -> bool {

@@ -1,12 +1,13 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind, Priority};
+use tokio::time::Instant;
 
 const SHORTEST_GAP: Duration = Duration::from_millis(100);
 const LONGEST_GAP: Duration = Duration::from_secs(2);

@@ -23,7 +23,7 @@ impl MetadataService {
         let base = base.filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base
             .ok_or_else(|| ConfigError::new(format!("{variable} must be a URL such as {usual}")))?;
-        Ok(Self { base, transport: Transport::without_proxy() })
+        Ok(Self { base, transport: Transport::without_proxy(config) })
     }
 
     /// The text of a successful answer.

@@ -1,12 +1,10 @@
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind};
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::parameters::{encode, flatten};
 

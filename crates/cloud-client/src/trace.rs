@@ -1,10 +1,11 @@
-use std::{sync::LazyLock, time::Instant};
+use std::sync::LazyLock;
 
 use opentelemetry::{
     KeyValue, global,
     metrics::{Counter, Gauge, Histogram},
 };
 use provider_sdk::{CloudError, ErrorKind, error_chain};
+use tokio::time::Instant;
 use tower::ServiceExt;
 use tracing::Instrument;
 

@@ -1,4 +1,5 @@
 use std::{
+    io,
     net::IpAddr,
     pin::Pin,
     sync::{Arc, LazyLock},
@@ -20,7 +21,7 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };
-use provider_sdk::{CloudError, ErrorKind};
+use provider_sdk::{CloudError, ErrorKind, HttpHandler, ProviderConfig};
 use tokio::net::TcpStream;
 use tower::{BoxError, Service, ServiceExt};
 
@@ -43,7 +44,13 @@ static TLS: LazyLock<rustls::ClientConfig> = LazyLock::new(|| {
 /// Plain HTTP and TLS, with the system's CA roots and `HTTPS_PROXY`. It follows no redirect, so
 /// credentials never reach another host.
 #[derive(Clone)]
-pub struct Transport(Client<HttpsConnector<Dialer>, Full<Bytes>>);
+pub struct Transport(Carrier);
+
+#[derive(Clone)]
+enum Carrier {
+    Network(Arc<Client<HttpsConnector<Dialer>, Full<Bytes>>>),
+    InProcess(HttpHandler),
+}
 
 impl Default for Transport {
     fn default() -> Self {
@@ -52,8 +59,17 @@ impl Default for Transport {
 }
 
 impl Transport {
-    pub(crate) fn without_proxy() -> Self {
-        Self::through(Matcher::builder().build())
+    /// The network, unless the program that embeds the provider gives it another transport.
+    pub fn of(config: &ProviderConfig) -> Self {
+        Self::given(config).unwrap_or_default()
+    }
+
+    pub(crate) fn without_proxy(config: &ProviderConfig) -> Self {
+        Self::given(config).unwrap_or_else(|| Self::through(Matcher::builder().build()))
+    }
+
+    fn given(config: &ProviderConfig) -> Option<Self> {
+        config.transport.clone().map(|it| Self(Carrier::InProcess(it)))
     }
 
     fn through(proxies: Matcher) -> Self {
@@ -70,21 +86,27 @@ impl Transport {
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
             .build(connector);
-        Self(client)
+        Self(Carrier::Network(Arc::new(client)))
     }
 
     /// One bare request, with no deadline, retry or budget. Any status counts as a reply.
     pub async fn send(self, call: Call) -> Result<Reply, CloudError> {
         let unanswered = call.effect.when_unanswered();
-        let mut request = call.request.map(Full::new);
+        let mut request = call.request;
         request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
-        let response = self.0.request(request).await.map_err(|error| {
-            let (kind, message) = match error.is_connect() {
-                true => (ErrorKind::Transient, "the cloud cannot be reached"),
-                false => (unanswered, "the connection ended without a reply"),
-            };
-            CloudError::new(kind, message).with_source(error)
-        })?;
+        let failed = |never_left| match never_left {
+            true => CloudError::new(ErrorKind::Transient, "the cloud cannot be reached"),
+            false => CloudError::new(unanswered, "the connection ended without a reply"),
+        };
+        let response = match self.0 {
+            Carrier::Network(client) => client.request(request.map(Full::new)).await,
+            Carrier::InProcess(handler) => {
+                return handler(request).await.map_err(|error| {
+                    failed(error.kind() == io::ErrorKind::ConnectionRefused).with_source(error)
+                });
+            }
+        };
+        let response = response.map_err(|error| failed(error.is_connect()).with_source(error))?;
         let (head, body) = response.into_parts();
         let body = Limited::new(body, LARGEST_MIB << 20).collect().await.map_err(|error| {
             let message = match error.is::<LengthLimitError>() {

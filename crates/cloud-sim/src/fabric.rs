@@ -41,7 +41,7 @@ pub(crate) struct Rule {
 struct Fabric {
     traffic: Traffic,
     applied: Wiring,
-    doors: HashMap<(SocketAddr, Transport), DropGuard>,
+    frontends: HashMap<(SocketAddr, Transport), DropGuard>,
 }
 
 /// Keeps the namespace as `wanted` says, for as long as `traffic` runs.
@@ -58,7 +58,7 @@ pub(crate) fn start(
     }
     traffic.dial_backends_directly();
     let mut fabric =
-        Fabric { traffic: traffic.clone(), applied: Wiring::default(), doors: HashMap::new() };
+        Fabric { traffic: traffic.clone(), applied: Wiring::default(), frontends: HashMap::new() };
     traffic.spawn(async move {
         loop {
             let wiring = wanted();
@@ -87,14 +87,14 @@ impl Fabric {
             feed("ip", &["-batch", "-"], &script)?;
             self.applied.routes = routes;
         }
-        let doors = self.traffic.doors();
-        self.doors.retain(|door, _| doors.contains(door));
-        for (socket, transport) in doors {
-            if !self.doors.contains_key(&(socket, transport)) {
+        let frontends = self.traffic.frontends();
+        self.frontends.retain(|frontend, _| frontends.contains(frontend));
+        for (socket, transport) in frontends {
+            if !self.frontends.contains_key(&(socket, transport)) {
                 feed("ip", &["-batch", "-"], &format!("address replace {} dev lo\n", socket.ip()))?;
                 let open = CancellationToken::new();
                 self.traffic.open(socket, transport, socket, open.clone()).await?;
-                self.doors.insert((socket, transport), open.drop_guard());
+                self.frontends.insert((socket, transport), open.drop_guard());
             }
         }
         Ok(())

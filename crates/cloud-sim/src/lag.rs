@@ -1,10 +1,8 @@
 //! A data plane that follows the API late.
 
-use std::{
-    collections::BTreeMap,
-    net::IpAddr,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+use tokio::time::Instant;
 
 use crate::traffic::Pool;
 

@@ -9,7 +9,7 @@ use std::{
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures::future::join_all;
@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
     net::{TcpListener, TcpStream, UdpSocket},
-    time::timeout,
+    time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -131,16 +131,16 @@ impl Traffic {
             .await
     }
 
-    /// Serves a load balancer's `door` on the socket `at`, until `open` is cancelled.
+    /// Serves a load balancer's `frontend` on the socket `at`, until `open` is cancelled.
     pub(crate) async fn open(
         &self,
-        door: SocketAddr,
+        frontend: SocketAddr,
         transport: Transport,
         at: SocketAddr,
         open: CancellationToken,
     ) -> io::Result<SocketAddr> {
         let traffic = self.clone();
-        let pick = move || traffic.pick(door.ip(), transport, door.port(), "");
+        let pick = move || traffic.pick(frontend.ip(), transport, frontend.port(), "");
         match transport {
             Transport::Tcp => {
                 let listener = TcpListener::bind(at).await?;
@@ -160,14 +160,14 @@ impl Traffic {
     }
 
     /// Every address and port that a load balancer forwards.
-    pub(crate) fn doors(&self) -> HashSet<(SocketAddr, Transport)> {
+    pub(crate) fn frontends(&self) -> HashSet<(SocketAddr, Transport)> {
         let pools = (self.pools)();
-        let doors = pools.iter().flat_map(|pool| {
+        let frontends = pools.iter().flat_map(|pool| {
             pool.listeners
                 .iter()
                 .map(|(transport, port, _)| ((pool.address, *port).into(), *transport))
         });
-        doors.collect()
+        frontends.collect()
     }
 
     pub(crate) fn dial_backends_directly(&self) {

@@ -156,7 +156,7 @@ impl Publisher {
     async fn publish(&mut self, notice: Notice) {
         let namespace = notice.subject.namespace.as_deref().unwrap_or("default");
         let api: Api<Event> = Api::namespaced(self.client.clone(), namespace);
-        let now = jiff::Timestamp::now();
+        let now = provider_sdk::now();
         let time = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(now);
         if let Some(earlier) = self.published.get_mut(&notice) {
             let patch = Patch::Merge(json!({"count": earlier.count + 1, "lastTimestamp": time}));

@@ -222,7 +222,7 @@ impl Election {
             Some(_) => self.api.replace(&self.name, &PostParams::default(), &lease).await?,
             None => self.api.create(&PostParams::default(), &lease).await?,
         };
-        self.fence.open_until(deadline.into_std());
+        self.fence.open_until(deadline);
         Ok(Tenure { lease, deadline })
     }
 

@@ -1,8 +1,9 @@
 //! What a controller would do, said without doing it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use provider_sdk::{Change, Concern, ErrorKind, Problem, Step};
+use tokio::time::Instant;
 
 use crate::Failure;
 

@@ -39,7 +39,7 @@ pub struct Work {
     pub key: String,
     pub priority: Priority,
     /// Cloud reads that began at or after this moment are fresh enough for this turn.
-    pub as_of: std::time::Instant,
+    pub as_of: Instant,
 }
 
 /// How a turn ended.
@@ -254,7 +254,7 @@ impl State {
             self.waiting -= 1;
             metrics.waited(now - wanted.since, priority);
             let as_of = wanted.as_of.max(now.checked_sub(STALEST).unwrap_or(wanted.as_of));
-            batch.push(Work { key, priority, as_of: as_of.into_std() });
+            batch.push(Work { key, priority, as_of });
         }
         batch
     }

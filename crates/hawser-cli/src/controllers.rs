@@ -1,12 +1,11 @@
 //! The controllers, each built as its binary builds it, and asked only for a preview.
 
-use std::time::Instant;
-
 use anyhow::Result;
 use async_trait::async_trait;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use controller_kit::{Context, Controller, Identity, Preview, Rehearsal, Session};
 use provider_sdk::Provider;
+use tokio::time::Instant;
 
 use crate::output::Progress;
 

@@ -39,7 +39,7 @@ const LIMITS: Limits =
 /// Builds the provider from the vendor's cloud-config and variables. It makes no call.
 pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
     let config = Config::read(provider_config)?;
-    let (transport, budget) = (Transport::default(), Budget::new(LIMITS));
+    let (transport, budget) = (Transport::of(provider_config), Budget::new(LIMITS));
     let metadata = Arc::new(Metadata::new(provider_config, config.imdsv2)?);
     let source = credentials::Source::choose(provider_config, &config.file, metadata.clone());
     let credentials = Credentials::new(source.map_err(ConfigError::new)?);

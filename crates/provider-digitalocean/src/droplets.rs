@@ -7,12 +7,13 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use async_trait::async_trait;
 use cloud_client::{Inventory, Source};
 use provider_sdk::{AddressKind, CloudError, Instance, Instances, Lookup, NodeAddress, NodeView};
+use tokio::time::Instant;
 
 use crate::api::{Api, Droplet, PAGE_SIZE};
 

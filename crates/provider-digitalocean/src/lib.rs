@@ -32,7 +32,7 @@ use crate::{
 pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
     let Config { token, api_url, metadata_url, region, limits, cluster, firewall } =
         Config::read(provider_config)?;
-    let (transport, budget) = (Transport::default(), Budget::new(limits));
+    let (transport, budget) = (Transport::of(provider_config), Budget::new(limits));
     let fence = provider_config.fence.clone();
     let client = Client::new(transport.clone(), Arc::new(Wire::new(token)), budget.clone(), fence);
     let api = Api::new(client, api_url);

@@ -16,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
-use cloud_client::{Budget, Credentials, Limits};
+use cloud_client::{Budget, Credentials, Limits, Transport};
 pub use ingresses::INGRESS_ANNOTATIONS;
 use provider_sdk::{
     AnyFirewalls, AnyIngresses, AnyLoadBalancers, CheckError, ConfigError, Instances, Provider,
@@ -41,6 +41,7 @@ pub fn connect(config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError
     let (budget, credentials) =
         (Budget::new(LIMITS), Credentials::new(credentials::Source::choose(config)?));
     let api = Api::new(
+        Transport::of(config),
         budget.clone(),
         config.fence.clone(),
         credentials,

@@ -1,6 +1,6 @@
 //! Which ECS instance a Node is.
 
-use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use async_trait::async_trait;
 use provider_sdk::{
@@ -8,6 +8,7 @@ use provider_sdk::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::{Account, api::Product, config::is_id};
 

@@ -1,15 +1,13 @@
 //! Pod routes in the VPC's route tables.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use cloud_client::Effect;
 use provider_sdk::{CloudError, ErrorKind, NodeView, Route, Routes, some_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::{Account, api::Product, config::ROUTE_TABLES, nodes};
 

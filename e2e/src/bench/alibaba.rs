@@ -8,7 +8,7 @@ use cloud_sim::{
 use serde_json::{Value, json};
 
 use super::{Venue, arena::LATENCY};
-use crate::{Launch, World, departures, items, node_of, text};
+use crate::{Launch, Testbed, departures, items, node_of, text};
 
 const TUNED: &str = "--kube-api-qps=500 --kube-api-burst=1000";
 /// Has a /26 for each of 16,384 Nodes.
@@ -62,20 +62,20 @@ impl Venue for Alibaba {
         json!([{"name": "http", "port": 80, "targetPort": 8080}])
     }
 
-    fn hawser(world: &World<Self>, name: &str) -> Result<Launch> {
-        Ok(world.launch(name)?.flags(if name == "route-controller" { PODS } else { "" }))
+    fn hawser(testbed: &Testbed<Self>, name: &str) -> Result<Launch> {
+        Ok(testbed.launch(name)?.flags(if name == "route-controller" { PODS } else { "" }))
     }
 
-    fn vendor(world: &World<Self>, launch: Launch, is_tuned: bool) -> Result<Launch> {
-        let file = world.cluster.folder().join("vendors-cloud-config");
-        let global = departures::world("alibaba")?["cloud_config"].take();
+    fn vendor(testbed: &Testbed<Self>, launch: Launch, is_tuned: bool) -> Result<Launch> {
+        let file = testbed.cluster.folder().join("vendors-cloud-config");
+        let global = departures::environment("alibaba")?["cloud_config"].take();
         std::fs::write(&file, json!({"Global": global}).to_string())?;
         Ok(launch
             .flags("--metrics-bind-addr=0 --health-probe-bind-addr=0 --pprof-bind-addr=0")
             .flags(PODS)
             .flags(if is_tuned { TUNED } else { "" })
             .argument(format!("--cloud-config={}", file.display()))
-            .env("METADATA_ENDPOINT", world.cloud.url().trim_end_matches('/'))
+            .env("METADATA_ENDPOINT", testbed.cloud.url().trim_end_matches('/'))
             .env("ACCESS_KEY_ID", ACCESS_KEY_ID)
             .env("ACCESS_KEY_SECRET", ACCESS_KEY_SECRET))
     }

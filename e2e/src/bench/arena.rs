@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::Contender;
-use crate::{Cloud, Controller, Kind, Launch, World, access, eventually, text};
+use crate::{Cloud, Controller, Kind, Launch, Testbed, access, eventually, text};
 
 /// Added to every cloud call.
 pub(super) const LATENCY: Duration = Duration::from_millis(50);
@@ -32,24 +32,24 @@ pub trait Venue: Cloud {
     /// How many Nodes the cloud has done its part for. `None` if it has none to do.
     fn routed(&self) -> Option<usize>;
     fn ports() -> Value;
-    fn hawser(world: &World<Self>, name: &str) -> Result<Launch>;
-    fn vendor(world: &World<Self>, launch: Launch, is_tuned: bool) -> Result<Launch>;
-    /// Sets up the world of the recorded cases, and returns the cases that need no other.
+    fn hawser(testbed: &Testbed<Self>, name: &str) -> Result<Launch>;
+    fn vendor(testbed: &Testbed<Self>, launch: Launch, is_tuned: bool) -> Result<Launch>;
+    /// Sets up the environment of the recorded cases, and returns the cases that need no other.
     fn recorded(&self) -> Result<Vec<Value>>;
     /// Each load balancer and what belongs to it, by ID.
     fn resources(&self) -> BTreeMap<String, Value>;
 }
 
 pub struct Arena<'a, C: Venue> {
-    pub(super) world: &'a World<C>,
+    pub(super) testbed: &'a Testbed<C>,
     pub(super) contender: Contender,
     pub(super) crew: Vec<(&'static str, Controller)>,
 }
 
 impl<'a, C: Venue> Arena<'a, C> {
     /// Returns once the contender leads.
-    pub async fn enter(world: &'a World<C>, contender: Contender) -> Result<Self> {
-        let mut arena = Self { world, contender, crew: Vec::new() };
+    pub async fn enter(testbed: &'a Testbed<C>, contender: Contender) -> Result<Self> {
+        let mut arena = Self { testbed, contender, crew: Vec::new() };
         arena.start().await?;
         Ok(arena)
     }
@@ -64,7 +64,7 @@ impl<'a, C: Venue> Arena<'a, C> {
     pub(super) async fn launch(&self) -> Result<Vec<(&'static str, Controller)>> {
         let Contender::Vendor { binary, is_tuned } = &self.contender else {
             return try_join_all(C::CONTROLLERS.iter().map(async |name| {
-                Ok((*name, C::hawser(self.world, name)?.flags("--leader-elect").start().await?))
+                Ok((*name, C::hawser(self.testbed, name)?.flags("--leader-elect").start().await?))
             }))
             .await;
         };
@@ -79,7 +79,7 @@ impl<'a, C: Venue> Arena<'a, C> {
     }
 
     async fn vendor(&self, binary: &Path, is_tuned: bool) -> Result<Launch> {
-        let (cluster, user) = (&self.world.cluster, access::vendor());
+        let (cluster, user) = (&self.testbed.cluster, access::vendor());
         let path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
         if cluster.send("GET", &format!("{path}/vendor"), &Value::Null).await.is_err() {
             let binding = json!({
@@ -89,11 +89,11 @@ impl<'a, C: Venue> Arena<'a, C> {
             });
             cluster.send("POST", path, &binding).await?;
         }
-        let url = C::url(&self.world.cloud);
+        let url = C::url(&self.testbed.cloud);
         let launch = Launch::of(binary, "vendor-controller", url, cluster.folder())?;
         let kubeconfig = cluster.kubeconfig_of(&user.key)?;
         C::vendor(
-            self.world,
+            self.testbed,
             launch.argument(format!("--kubeconfig={}", kubeconfig.display())),
             is_tuned,
         )
@@ -122,7 +122,7 @@ impl<'a, C: Venue> Arena<'a, C> {
     pub async fn leave(mut self) -> Result<()> {
         self.stop().await?;
         for lease in self.leases() {
-            self.world.cluster.delete(Kind::Lease, &lease).await?;
+            self.testbed.cluster.delete(Kind::Lease, &lease).await?;
         }
         Ok(())
     }
@@ -136,7 +136,7 @@ impl<'a, C: Venue> Arena<'a, C> {
 
     /// Who holds each Lease.
     pub(super) async fn holders(&self) -> Result<Vec<(String, String)>> {
-        Ok(self.world.cluster.list(Kind::Lease).await?.iter().map(holding).collect())
+        Ok(self.testbed.cluster.list(Kind::Lease).await?.iter().map(holding).collect())
     }
 
     pub(super) async fn leads_instead_of(&self, before: &[(String, String)]) -> Result<()> {
@@ -145,7 +145,7 @@ impl<'a, C: Venue> Arena<'a, C> {
             let now = holding(lease);
             leases.contains(&now.0) && !now.1.is_empty() && !before.contains(&now)
         };
-        self.world.cluster.watch_until(Kind::Lease, leases.len(), is_taken).await
+        self.testbed.cluster.watch_until(Kind::Lease, leases.len(), is_taken).await
     }
 }
 

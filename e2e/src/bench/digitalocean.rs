@@ -8,7 +8,7 @@ use cloud_sim::{
 use serde_json::{Value, json};
 
 use super::{Venue, arena::LATENCY};
-use crate::{CLUSTER_ID, Launch, World, departures, items, node_of, text};
+use crate::{CLUSTER_ID, Launch, Testbed, departures, items, node_of, text};
 
 const TUNED: &str = "--concurrent-node-syncs=10 --concurrent-service-syncs=10 \
     --kube-api-qps=200 --kube-api-burst=300";
@@ -59,14 +59,14 @@ impl Venue for DigitalOcean {
 
     /// The vendor's CCM runs without its firewall, as in the baseline. Ours manages one, and its
     /// calls count.
-    fn hawser(world: &World<Self>, name: &str) -> Result<Launch> {
-        let launch = world.launch(name)?.env("DO_CLUSTER_VPC_ID", VPC);
+    fn hawser(testbed: &Testbed<Self>, name: &str) -> Result<Launch> {
+        let launch = testbed.launch(name)?.env("DO_CLUSTER_VPC_ID", VPC);
         let launch = launch.env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes");
         Ok(launch.env("PUBLIC_ACCESS_FIREWALL_TAGS", "k8s-worker"))
     }
 
     /// With `REGION` set it never asks the metadata service, whose address it cannot be told.
-    fn vendor(_: &World<Self>, launch: Launch, is_tuned: bool) -> Result<Launch> {
+    fn vendor(_: &Testbed<Self>, launch: Launch, is_tuned: bool) -> Result<Launch> {
         Ok(launch
             .flags("--secure-port=0 --webhook-secure-port=0 --bind-address=127.0.0.1")
             .flags(if is_tuned { TUNED } else { "" })
@@ -77,9 +77,9 @@ impl Venue for DigitalOcean {
     }
 
     fn recorded(&self) -> Result<Vec<Value>> {
-        let world = departures::world("digitalocean")?;
-        items(&world["droplets"]).iter().for_each(|it| self.put_droplet(it.clone()));
-        items(&world["certificates"]).iter().for_each(|it| self.add_certificate(it.clone()));
+        let recorded = departures::environment("digitalocean")?;
+        items(&recorded["droplets"]).iter().for_each(|it| self.put_droplet(it.clone()));
+        items(&recorded["certificates"]).iter().for_each(|it| self.add_certificate(it.clone()));
         departures::recorded("digitalocean", "services")
     }
 

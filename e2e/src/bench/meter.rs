@@ -65,14 +65,14 @@ pub(super) struct Meter {
 
 impl Meter {
     pub(super) fn start<C: Venue>(arena: &Arena<C>) -> Result<Self> {
-        let audit_log = arena.world.cluster.folder().join("audit.log");
+        let audit_log = arena.testbed.cluster.folder().join("audit.log");
         let length = fs::metadata(&audit_log).map_or(0, |it| it.len());
         let crew = arena.crew.iter().map(|(_, it)| it.id());
-        let processes = crew.chain(arena.world.cluster.server_ids()).chain([std::process::id()]);
+        let processes = crew.chain(arena.testbed.cluster.server_ids()).chain([std::process::id()]);
         let cpu = processes.map(|id| Ok((id, cpu_seconds(id)?)));
         Ok(Self {
             sample: Sample::default(),
-            known_calls: arena.world.cloud.call_count(),
+            known_calls: arena.testbed.cloud.call_count(),
             audit_log: (audit_log, length),
             cpu_before: cpu.collect::<Result<_>>()?,
             began: Instant::now(),
@@ -84,7 +84,7 @@ impl Meter {
     }
 
     fn new_calls<C: Venue>(&mut self, arena: &Arena<C>) -> Vec<Call> {
-        let calls = arena.world.cloud.calls_after(self.known_calls);
+        let calls = arena.testbed.cloud.calls_after(self.known_calls);
         self.known_calls += calls.len();
         calls.iter().for_each(|call| self.sample.count(call));
         calls
@@ -122,7 +122,7 @@ impl Meter {
         let spent =
             |id: u32| anyhow::Ok(cpu_seconds(id)? - self.cpu_before.get(&id).unwrap_or(&0.0));
         self.sample.kubernetes_cpu_seconds =
-            arena.world.cluster.server_ids().map(spent).sum::<Result<_>>()?;
+            arena.testbed.cluster.server_ids().map(spent).sum::<Result<_>>()?;
         self.sample.harness_cpu_seconds = spent(std::process::id())?;
         for (name, process) in &arena.crew {
             let id = process.id();

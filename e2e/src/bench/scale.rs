@@ -12,7 +12,7 @@ use super::{
     meter::Meter,
     report::Report,
 };
-use crate::{Kind, World, items};
+use crate::{Kind, Testbed, items};
 
 const LARGEST: u16 = 5000;
 /// As many as a kubelet reports.
@@ -28,11 +28,11 @@ const PER_SLICE: usize = 100;
 
 /// Each contender starts in turn on the same cluster of initialised Nodes.
 pub(super) async fn memory(contenders: &[Contender], report: &Report) -> Result<()> {
-    let world = World::<DigitalOcean>::start(DigitalOcean::behaviour(true)).await?;
-    let nodes: Vec<_> = world.cloud.buy(1..=LARGEST).into_iter().zip(1..).map(seasoned).collect();
-    world.cluster.create_all(Kind::Node, &nodes).await?;
+    let testbed = Testbed::<DigitalOcean>::start(DigitalOcean::behaviour(true)).await?;
+    let nodes: Vec<_> = testbed.cloud.buy(1..=LARGEST).into_iter().zip(1..).map(seasoned).collect();
+    testbed.cluster.create_all(Kind::Node, &nodes).await?;
     for contender in contenders {
-        let mut arena = Arena { world: &world, contender: contender.clone(), crew: Vec::new() };
+        let mut arena = Arena { testbed: &testbed, contender: contender.clone(), crew: Vec::new() };
         let meter = Meter::start(&arena)?;
         arena.start().await?;
         tokio::time::sleep(WARM).await;
@@ -96,26 +96,26 @@ pub(super) async fn by_endpoints(runs: u16, report: &Report) -> Result<()> {
 }
 
 async fn nodes<C: Venue>(count: u16, report: &Report) -> Result<()> {
-    let world = World::<C>::start(C::behaviour(true)).await?;
-    let nodes = world.cloud.buy(1..=count);
-    let sample = Arena::enter(&world, Contender::Hawser).await?.join(&nodes).await?;
+    let testbed = Testbed::<C>::start(C::behaviour(true)).await?;
+    let nodes = testbed.cloud.buy(1..=count);
+    let sample = Arena::enter(&testbed, Contender::Hawser).await?.join(&nodes).await?;
     report.add::<C>(&format!("Scale: {count} Nodes join"), &Contender::Hawser, sample);
     Ok(())
 }
 
 async fn many_services<C: Venue>(count: u16, report: &Report) -> Result<()> {
-    let world = World::<C>::start(C::behaviour(true)).await?;
-    let arena = Arena::enter(&world, Contender::Hawser).await?;
-    arena.join(&world.cloud.buy(1..=FEW_NODES)).await?;
+    let testbed = Testbed::<C>::start(C::behaviour(true)).await?;
+    let arena = Arena::enter(&testbed, Contender::Hawser).await?;
+    arena.join(&testbed.cloud.buy(1..=FEW_NODES)).await?;
     let sample = arena.serve(count).await?;
     report.add::<C>(&format!("Scale: {count} Services"), &Contender::Hawser, sample);
     Ok(())
 }
 
 async fn endpoints(each: u16, report: &Report) -> Result<()> {
-    let world = World::<Alibaba>::start(Alibaba::behaviour(true)).await?;
-    let arena = Arena::enter(&world, Contender::Hawser).await?;
-    arena.join(&world.cloud.buy(1..=FEW_NODES)).await?;
+    let testbed = Testbed::<Alibaba>::start(Alibaba::behaviour(true)).await?;
+    let arena = Arena::enter(&testbed, Contender::Hawser).await?;
+    arena.join(&testbed.cloud.buy(1..=FEW_NODES)).await?;
     let total = usize::from(each) * usize::from(FEW_SERVICES);
     let note =
         |scenario: String, sample| report.add::<Alibaba>(&scenario, &Contender::Hawser, sample);
@@ -157,7 +157,7 @@ fn slice(service: u16, pods: &[u16]) -> Value {
 impl Arena<'_, Alibaba> {
     /// Until that many new Services, whose backends are their pods, have an address.
     pub async fn serve_pods(&self, count: u16, each: u16) -> Result<Sample> {
-        let World { cluster, cloud, .. } = self.world;
+        let Testbed { cluster, cloud, .. } = self.testbed;
         let (pods, mut slices) = (Vec::from_iter(0..each), Vec::new());
         for service in 1..=count {
             // One more than is used now.
@@ -184,7 +184,7 @@ impl Arena<'_, Alibaba> {
                 && call.query.values().any(|it| it.contains(&address))
         };
         let mut meter = Meter::start(self)?;
-        self.world.cluster.create(Kind::EndpointSlice, &slice(service, &[each])).await?;
+        self.testbed.cluster.create(Kind::EndpointSlice, &slice(service, &[each])).await?;
         meter.follow(self, |calls| calls.iter().any(adds_it)).await?;
         meter.stop_the_clock();
         meter.read_when_quiet(self).await

@@ -12,7 +12,7 @@ use super::{
     meter::Meter,
     report::Report,
 };
-use crate::{Kind, World, items};
+use crate::{Kind, Testbed, items};
 
 const NODES: u16 = 200;
 const SERVICES: u16 = 50;
@@ -20,9 +20,9 @@ const NOT_READY: u16 = 20;
 const IDLE: Duration = Duration::from_secs(180);
 
 pub(super) async fn on_digitalocean(contender: Contender, report: &Report) -> Result<()> {
-    let world = World::<DigitalOcean>::start(DigitalOcean::behaviour(false)).await?;
-    let nodes = world.cloud.buy(1..=NODES + 4);
-    let mut arena = Arena::enter(&world, contender.clone()).await?;
+    let testbed = Testbed::<DigitalOcean>::start(DigitalOcean::behaviour(false)).await?;
+    let nodes = testbed.cloud.buy(1..=NODES + 4);
+    let mut arena = Arena::enter(&testbed, contender.clone()).await?;
     let note = |scenario, sample| report.add::<DigitalOcean>(scenario, &contender, sample);
     note("200 Nodes join", arena.join(&nodes[..NODES.into()]).await?);
     note("50 Services", arena.serve(SERVICES).await?);
@@ -33,28 +33,28 @@ pub(super) async fn on_digitalocean(contender: Contender, report: &Report) -> Re
 }
 
 pub(super) async fn on_alibaba(contender: Contender, report: &Report) -> Result<()> {
-    let world = World::<Alibaba>::start(Alibaba::behaviour(false)).await?;
-    let nodes = world.cloud.buy(1..=NODES);
-    let mut arena = Arena::enter(&world, contender.clone()).await?;
+    let testbed = Testbed::<Alibaba>::start(Alibaba::behaviour(false)).await?;
+    let nodes = testbed.cloud.buy(1..=NODES);
+    let mut arena = Arena::enter(&testbed, contender.clone()).await?;
     let note = |scenario, sample| report.add::<Alibaba>(scenario, &contender, sample);
     note("200 Nodes join", arena.join(&nodes).await?);
     note("50 Services", arena.serve(SERVICES).await?);
     let backends = |clb: &Value| items(&clb["VServerGroups"][0]["BackendServers"]).len();
-    let sizes = Vec::from_iter(items(&world.cloud.state()["clbs"]).iter().map(backends));
+    let sizes = Vec::from_iter(items(&testbed.cloud.state()["clbs"]).iter().map(backends));
     ensure!(sizes == [usize::from(NODES); SERVICES as usize], "the CLBs have {sizes:?} backends");
     note("Restart", arena.restart().await?);
     Ok(())
 }
 
 pub(super) async fn idle(contender: Contender, report: &Report) -> Result<()> {
-    let world = World::<DigitalOcean>::start(DigitalOcean::behaviour(false)).await?;
-    let nodes = world.cloud.buy(1..=NODES + 4);
-    let arena = Arena::enter(&world, contender.clone()).await?;
+    let testbed = Testbed::<DigitalOcean>::start(DigitalOcean::behaviour(false)).await?;
+    let nodes = testbed.cloud.buy(1..=NODES + 4);
+    let arena = Arena::enter(&testbed, contender.clone()).await?;
     arena.join(&nodes[..NODES.into()]).await?;
     arena.serve(SERVICES).await?;
     let meter = Meter::start(&arena)?;
     for number in 1..=NOT_READY {
-        world.set_ready(&format!("node-{number}"), "False").await?;
+        testbed.set_ready(&format!("node-{number}"), "False").await?;
     }
     tokio::time::sleep(IDLE).await;
     report.add::<DigitalOcean>("Three idle minutes", &contender, meter.read(&arena)?);
@@ -64,7 +64,8 @@ pub(super) async fn idle(contender: Contender, report: &Report) -> Result<()> {
 impl<C: Venue> Arena<'_, C> {
     /// Until each Node is untainted, has its addresses and, where the cloud has routes, is routed.
     pub async fn join(&self, nodes: &[Value]) -> Result<Sample> {
-        let (World { cluster, cloud, .. }, mut meter) = (self.world, self.start_at_rest().await?);
+        let (Testbed { cluster, cloud, .. }, mut meter) =
+            (self.testbed, self.start_at_rest().await?);
         // The vendor's CCM can leave a routed Node closed for minutes, so only ours must open it.
         let must_open = cloud.routed().is_some() && self.contender == Contender::Hawser;
         let is_open = |node: &Value| {
@@ -91,7 +92,7 @@ impl<C: Venue> Arena<'_, C> {
     }
 
     pub(super) async fn serve_these(&self, services: &[Value]) -> Result<Sample> {
-        let (cluster, mut meter) = (&self.world.cluster, Meter::start(self)?);
+        let (cluster, mut meter) = (&self.testbed.cluster, Meter::start(self)?);
         tokio::try_join!(
             cluster.watch_until(Kind::Service, services.len(), has_address),
             cluster.create_all(Kind::Service, services)
@@ -128,7 +129,7 @@ impl<C: Venue> Arena<'_, C> {
 impl Arena<'_, DigitalOcean> {
     /// Until a Node that comes without a provider ID is in every load balancer.
     pub async fn one_more_node(&self, number: u16) -> Result<Sample> {
-        let World { cluster, cloud, .. } = self.world;
+        let Testbed { cluster, cloud, .. } = self.testbed;
         let (node, wanted) = (cloud.buy(number..=number), cloud.balancers().len());
         let mut meter = Meter::start(self)?;
         cluster.create_all(Kind::Node, &node).await?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Arena, Contender, Venue, load::has_address, meter::Meter, report::Report};
-use crate::{Kind, World, departures, items, text};
+use crate::{Kind, Testbed, departures, items, text};
 
 /// Only Alibaba Cloud's cases have pods with a gate.
 const GATE: &str = "service.readiness.alibabacloud.com";
@@ -28,16 +28,16 @@ pub(super) async fn there_and_back<C: Venue>(
         return Ok(());
     };
     for (builder, heir) in [(&Contender::Hawser, vendor), (vendor, &Contender::Hawser)] {
-        let world = World::<C>::start(C::behaviour(true)).await?;
-        let services = recorded_services(&world).await?;
-        let arena = Arena::enter(&world, builder.clone()).await?;
+        let testbed = Testbed::<C>::start(C::behaviour(true)).await?;
+        let services = recorded_services(&testbed).await?;
+        let arena = Arena::enter(&testbed, builder.clone()).await?;
         arena.serve_these(&services).await?;
         arena.leave().await?;
-        let before = Standing::of(&world).await?;
+        let before = Standing::of(&testbed).await?;
         for (whose, next) in [("What the other built", heir), ("Its own again", builder)] {
-            let sample = take_turn(&world, next).await?;
+            let sample = take_turn(&testbed, next).await?;
             report.add::<C>(&format!("Switch: {}", whose.to_lowercase()), next, sample);
-            let after = Standing::of(&world).await?;
+            let after = Standing::of(&testbed).await?;
             report.remark(format!("{}: {whose}, {next}: {}", C::TITLE, after.since(&before)));
             ensure!(after == before, "{next} changed what {builder} built");
         }
@@ -47,13 +47,16 @@ pub(super) async fn there_and_back<C: Venue>(
 
 /// Makes their Nodes and endpoints, and returns the Services that both sides are known to make the
 /// same of, without their NodePorts, which would clash.
-async fn recorded_services<C: Venue>(world: &World<C>) -> Result<Vec<Value>> {
-    world.cluster.create_all(Kind::Node, items(&departures::world(C::NAME)?["nodes"])).await?;
+async fn recorded_services<C: Venue>(testbed: &Testbed<C>) -> Result<Vec<Value>> {
+    testbed
+        .cluster
+        .create_all(Kind::Node, items(&departures::environment(C::NAME)?["nodes"]))
+        .await?;
     let table = departures::table(C::NAME)?;
     let keys = table.iter().filter_map(|it| it["cases"].as_object()).flat_map(|it| it.keys());
     let departing: Vec<_> = keys.filter_map(|key| key.split('/').nth(1)).collect();
     let mut services = Vec::new();
-    for (number, mut case) in world.cloud.recorded()?.into_iter().enumerate() {
+    for (number, mut case) in testbed.cloud.recorded()?.into_iter().enumerate() {
         if departing.contains(&text(&case["name"]))
             || items(&case["expect"]["status"]["ingress"]).is_empty()
         {
@@ -67,14 +70,14 @@ async fn recorded_services<C: Venue>(world: &World<C>) -> Result<Vec<Value>> {
         service["metadata"]["name"] =
             json!(format!("{}-{number}", text(&service["metadata"]["name"])));
         let gate = format!("{GATE}/{}", text(&service["metadata"]["name"]));
-        world.cluster.set_endpoints(&service, &case["endpoints"], &gate).await?;
+        testbed.cluster.set_endpoints(&service, &case["endpoints"], &gate).await?;
         services.push(service);
     }
     Ok(services)
 }
 
-async fn take_turn<C: Venue>(world: &World<C>, contender: &Contender) -> Result<super::Sample> {
-    let mut arena = Arena { world, contender: contender.clone(), crew: Vec::new() };
+async fn take_turn<C: Venue>(testbed: &Testbed<C>, contender: &Contender) -> Result<super::Sample> {
+    let mut arena = Arena { testbed, contender: contender.clone(), crew: Vec::new() };
     let meter = Meter::start(&arena)?;
     arena.start().await?;
     let sample = meter.read_when_quiet(&arena).await?;
@@ -83,14 +86,14 @@ async fn take_turn<C: Venue>(world: &World<C>, contender: &Contender) -> Result<
 }
 
 impl Standing {
-    async fn of<C: Venue>(world: &World<C>) -> Result<Self> {
-        let services = world.cluster.list(Kind::Service).await?;
+    async fn of<C: Venue>(testbed: &Testbed<C>) -> Result<Self> {
+        let services = testbed.cluster.list(Kind::Service).await?;
         let addresses = services.iter().filter(|it| has_address(it)).map(|service| {
             let entries = items(&service["status"]["loadBalancer"]["ingress"]).iter();
             let entries = entries.map(|it| json!([it["ip"], it["hostname"]]));
             (text(&service["metadata"]["name"]).to_owned(), entries.collect())
         });
-        Ok(Self { resources: world.cloud.resources(), addresses: addresses.collect() })
+        Ok(Self { resources: testbed.cloud.resources(), addresses: addresses.collect() })
     }
 
     fn since(&self, before: &Self) -> String {

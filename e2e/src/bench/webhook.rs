@@ -14,23 +14,23 @@ use super::{
     load::{leading_to_pods, services},
     report::Report,
 };
-use crate::{Cloud, Kind, World, webhook::BINARY};
+use crate::{Cloud, Kind, Testbed, webhook::BINARY};
 
 const SERVICES: u16 = 1000;
 const REVIEWS: usize = 2000;
 
 pub(super) async fn latency(runs: u16, report: &Report) -> Result<()> {
-    let world = World::<Alibaba>::start(Alibaba::behaviour(true)).await?;
+    let testbed = Testbed::<Alibaba>::start(Alibaba::behaviour(true)).await?;
     let services = leading_to_pods(services::<Alibaba>(1..=SERVICES));
-    world.cluster.create_all(Kind::Service, &services).await?;
+    testbed.cluster.create_all(Kind::Service, &services).await?;
     let namespace = format!("/api/v1/namespaces/{}", Alibaba::NAMESPACE);
     let opt_in = json!({"metadata": {"labels": {"hawser/readiness-gate-inject": "enabled"}}});
-    world.cluster.send("PATCH", &namespace, &opt_in).await?;
-    let [address] = world.register_webhook(json!({})).await?;
-    let _webhook = world.start_webhook(world.launch(BINARY)?, address).await?;
+    testbed.cluster.send("PATCH", &namespace, &opt_in).await?;
+    let [address] = testbed.register_webhook(json!({})).await?;
+    let _webhook = testbed.start_webhook(testbed.launch(BINARY)?, address).await?;
 
     let mut config = Config::new(format!("https://{address}").parse()?);
-    let bundle = world.ca_bundle().await?;
+    let bundle = testbed.ca_bundle().await?;
     let roots = CertificateDer::pem_slice_iter(&bundle).map(|it| Ok(it?.to_vec()));
     (config.root_cert, config.proxy_url) = (Some(roots.collect::<Result<_>>()?), None);
     let client = Client::try_from(config)?;

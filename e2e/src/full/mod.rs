@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 use self::programs::Programs;
 use crate::{
-    Cloud, Cluster, Kind, World,
+    Cloud, Cluster, Kind, Testbed,
     access::User,
     assets::Assets,
     cluster::Site,
@@ -45,7 +45,7 @@ const API_SERVER_FLAGS: &[&str] = &[
 
 /// A cluster whose Nodes have registered. They are uninitialised, and have no pod network.
 pub struct Full<C: Cloud> {
-    world: World<C>,
+    testbed: Testbed<C>,
     programs: Programs,
     folder: PathBuf,
     machines: Vec<Machine>,
@@ -80,7 +80,7 @@ impl<C: Cloud> Full<C> {
             processes.push(node::start(machine, &programs, &isolation, &cluster)?);
         }
         let full = Self {
-            world: World { cluster, cloud: C::simulate(behaviour).await? },
+            testbed: Testbed { cluster, cloud: C::simulate(behaviour).await? },
             programs,
             folder: isolation.folder,
             machines: machines.to_vec(),
@@ -199,10 +199,10 @@ impl<C: Cloud> Full<C> {
 }
 
 impl<C: Cloud> Deref for Full<C> {
-    type Target = World<C>;
+    type Target = Testbed<C>;
 
-    fn deref(&self) -> &World<C> {
-        &self.world
+    fn deref(&self) -> &Testbed<C> {
+        &self.testbed
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     Invariant::NeverWider,
     Revision, Violation,
-    doors::{Clients, Doors, range},
+    acls::{Acls, Clients, range},
     owners::Owner,
     parts::{Kind, Part, Past},
 };
@@ -28,15 +28,15 @@ pub(super) fn excesses(past: &Past) -> Vec<Violation> {
 fn of_balancer(past: &Past, balancer: &Part) -> Vec<Violation> {
     let (states, users) = (states(past, balancer), past.users(balancer));
     let (clients, mut found) = (clients(&states), BTreeMap::new());
-    for port in BTreeSet::from_iter(states.iter().flat_map(|(_, doors)| doors.keys())) {
+    for port in BTreeSet::from_iter(states.iter().flat_map(|(_, acls)| acls.keys())) {
         for client in &clients {
             let mut opened = None;
-            for (step, doors) in &states {
+            for (step, acls) in &states {
                 let mut report = |since: usize, fault: String| {
                     let opening = format!("{} opened {port} to {client:?}", past.describe(since));
                     found.entry((since, port)).or_insert(format!("{opening}, {fault}"));
                 };
-                match (opened, doors.get(port).is_some_and(|it| it.admits(client))) {
+                match (opened, acls.get(port).is_some_and(|it| it.admits(client))) {
                     (None, true) => {
                         opened = Some(*step);
                         if past.is_write(*step) && !is_asked_for(past, &users, client, *step) {
@@ -59,20 +59,20 @@ fn of_balancer(past: &Past, balancer: &Part) -> Vec<Violation> {
     found.into_values().map(|account| NeverWider.broken(&balancer.id, account)).collect()
 }
 
-/// The doors after each step that changed them.
-fn states(past: &Past, balancer: &Part) -> Vec<(usize, Doors)> {
+/// The ACLs after each step that changed them.
+fn states(past: &Past, balancer: &Part) -> Vec<(usize, Acls)> {
     let shared = past.of_kind(Kind::Accessory).chain(past.of_kind(Kind::Rule));
     let listeners = past.children(balancer).filter(|it| it.kind == Kind::Listener);
     let steps =
         BTreeSet::from_iter(shared.chain(listeners).chain([balancer]).flat_map(Part::steps));
-    let mut states = Vec::from_iter(steps.into_iter().map(|it| (it, past.doors(balancer, it))));
+    let mut states = Vec::from_iter(steps.into_iter().map(|it| (it, past.acls(balancer, it))));
     states.dedup_by(|later, earlier| later.1 == earlier.1);
     states
 }
 
 /// Both ends of every range that a rule names stand for all clients, together with strangers.
-fn clients(states: &[(usize, Doors)]) -> BTreeSet<Clients> {
-    let rules = states.iter().flat_map(|(_, doors)| doors.values()).flat_map(|it| &it.rules);
+fn clients(states: &[(usize, Acls)]) -> BTreeSet<Clients> {
+    let rules = states.iter().flat_map(|(_, acls)| acls.values()).flat_map(|it| &it.rules);
     let ends = rules.flat_map(|(clients, _)| match clients {
         Clients::Range(it) if it.prefix_len() == 0 => Vec::new(),
         Clients::Range(it) => {

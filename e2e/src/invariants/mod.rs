@@ -2,9 +2,9 @@
 //! API server's audit log. Nothing here calls a provider or a controller.
 
 mod access;
+mod acls;
 mod addresses;
 mod claims;
-mod doors;
 mod history;
 mod owners;
 mod ownership;

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 use axum::{Router, routing::get};
 use e2e::assets::{Archive, Sources};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 fn install(folder: &Path, name: &str, script: &str) -> Result<()> {
     fs::create_dir_all(folder)?;

@@ -1,18 +1,18 @@
-//! A world on any cloud, which is judged by the invariants when the test ends.
+//! A testbed on any cloud, which is judged by the invariants when the test ends.
 
 use std::ops::Deref;
 
 use anyhow::Result;
-use e2e::{Cloud, World, invariants};
+use e2e::{Cloud, Testbed, invariants};
 
 pub(crate) struct Checked<C: Cloud> {
-    world: World<C>,
+    testbed: Testbed<C>,
     expects_refusals: bool,
 }
 
 impl<C: Cloud> Checked<C> {
     pub(crate) async fn new(behaviour: C::Behaviour) -> Result<Self> {
-        Ok(Self { world: World::watched(behaviour).await?, expects_refusals: false })
+        Ok(Self { testbed: Testbed::watched(behaviour).await?, expects_refusals: false })
     }
 
     /// For a test that makes RBAC refuse a controller.
@@ -23,7 +23,7 @@ impl<C: Cloud> Checked<C> {
     /// Judges the run so far, and starts another in the same cluster.
     pub(crate) fn replace_cloud(&mut self, cloud: C) -> Result<()> {
         cloud.keep_journal();
-        let old = std::mem::replace(&mut self.world.cloud, cloud);
+        let old = std::mem::replace(&mut self.testbed.cloud, cloud);
         invariants::check(&self.cluster, &old)?;
         if !self.expects_refusals {
             self.check_logs()?;
@@ -33,10 +33,10 @@ impl<C: Cloud> Checked<C> {
 }
 
 impl<C: Cloud> Deref for Checked<C> {
-    type Target = World<C>;
+    type Target = Testbed<C>;
 
-    fn deref(&self) -> &World<C> {
-        &self.world
+    fn deref(&self) -> &Testbed<C> {
+        &self.testbed
     }
 }
 

@@ -1,15 +1,14 @@
 //! The call counts of the benchmark's scenarios. Times and memory stay in the benchmark.
 
-use std::time::Instant;
-
 use anyhow::{Result, ensure};
 use cloud_sim::{alibaba::Alibaba, digitalocean::DigitalOcean};
 use e2e::{
-    Kind, World,
+    Kind, Testbed,
     bench::{Arena, Contender, Sample, Venue},
     eventually,
 };
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::checked::Checked;
 
@@ -23,9 +22,9 @@ fn costs_at_most(sample: &Sample, calls: usize, usual_seconds: f64, each_second:
 
 #[tokio::test(flavor = "multi_thread")]
 async fn digitalocean_is_called_no_more_than_the_benchmark_allows() -> Result<()> {
-    let world = Checked::<DigitalOcean>::new(DigitalOcean::behaviour(false)).await?;
-    let nodes = world.cloud.buy(1..=204);
-    let mut arena = Arena::enter(&world, Contender::Hawser).await?;
+    let testbed = Checked::<DigitalOcean>::new(DigitalOcean::behaviour(false)).await?;
+    let nodes = testbed.cloud.buy(1..=204);
+    let mut arena = Arena::enter(&testbed, Contender::Hawser).await?;
     costs_at_most(&arena.join(&nodes[..200]).await?, 10, 10.0, 0.2);
     // The firewall is read, checked against the load balancers and written after each pause.
     costs_at_most(&arena.serve(50).await?, 65, 3.5, 6.0);
@@ -41,20 +40,20 @@ async fn an_idle_digitalocean_is_called_no_more_than_the_benchmark_allows() -> R
     const HASTY: &str =
         "--node-monitor-period=500ms --node-status-update-frequency=30s --drift-period=6s";
     const THREE_MINUTES: f64 = 18.0;
-    let world = Checked::<DigitalOcean>::new(DigitalOcean::behaviour(true)).await?;
-    let nodes = world.cloud.buy(1..=204);
-    let arena = Arena::enter(&world, Contender::Hawser).await?;
+    let testbed = Checked::<DigitalOcean>::new(DigitalOcean::behaviour(true)).await?;
+    let nodes = testbed.cloud.buy(1..=204);
+    let arena = Arena::enter(&testbed, Contender::Hawser).await?;
     arena.join(&nodes[..200]).await?;
     arena.serve(50).await?;
     arena.leave().await?;
 
     let mut crew = Vec::new();
     for name in DigitalOcean::CONTROLLERS {
-        crew.push(DigitalOcean::hawser(&world, name)?.flags(HASTY).start().await?);
+        crew.push(DigitalOcean::hawser(&testbed, name)?.flags(HASTY).start().await?);
     }
-    let (began, known) = (Instant::now(), world.cloud.calls().len());
+    let (began, known) = (Instant::now(), testbed.cloud.calls().len());
     for number in 1..=20 {
-        world.set_ready(&format!("node-{number}"), "False").await?;
+        testbed.set_ready(&format!("node-{number}"), "False").await?;
     }
     eventually(async || {
         let turns = crew[1].metric(&["hawser_reconciles_total"]).await?;
@@ -62,7 +61,7 @@ async fn an_idle_digitalocean_is_called_no_more_than_the_benchmark_allows() -> R
         Ok(())
     })
     .await?;
-    let calls = world.cloud.calls_after(known);
+    let calls = testbed.cloud.calls_after(known);
     let allowed = 40.0 * (began.elapsed().as_secs_f64() / THREE_MINUTES).max(1.0);
     assert!(calls.len() as f64 <= allowed && !calls.iter().any(|it| it.is_write()), "{calls:?}");
     Ok(())
@@ -70,10 +69,10 @@ async fn an_idle_digitalocean_is_called_no_more_than_the_benchmark_allows() -> R
 
 #[tokio::test(flavor = "multi_thread")]
 async fn alibaba_is_called_no_more_than_the_benchmark_allows() -> Result<()> {
-    let world = Checked::<Alibaba>::new(Alibaba::behaviour(false)).await?;
-    world.cloud.behave(|it| it.takes_vendors_sizes = false);
-    let nodes = world.cloud.buy(1..=200);
-    let mut arena = Arena::enter(&world, Contender::Hawser).await?;
+    let testbed = Checked::<Alibaba>::new(Alibaba::behaviour(false)).await?;
+    testbed.cloud.behave(|it| it.takes_vendors_sizes = false);
+    let nodes = testbed.cloud.buy(1..=200);
+    let mut arena = Arena::enter(&testbed, Contender::Hawser).await?;
     costs_at_most(&arena.join(&nodes).await?, 230, 1.5, 10.0);
     // An instance, a group, five batches of backends, a listener and its start.
     assert_eq!(arena.serve_pods(10, 100).await?.writes, 10 * 9);
@@ -87,18 +86,18 @@ async fn alibaba_is_called_no_more_than_the_benchmark_allows() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn heartbeats_cause_no_reconcile() -> Result<()> {
-    let world = Checked::<Alibaba>::new(Alibaba::behaviour(false)).await?;
-    let arena = Arena::enter(&world, Contender::Hawser).await?;
-    arena.join(&world.cloud.buy(1..=5)).await?;
+    let testbed = Checked::<Alibaba>::new(Alibaba::behaviour(false)).await?;
+    let arena = Arena::enter(&testbed, Contender::Hawser).await?;
+    arena.join(&testbed.cloud.buy(1..=5)).await?;
     arena.serve(2).await?;
     let before = arena.metric("hawser_reconciles_total").await?;
     for second in 0..40 {
-        beat(&world, second % 5 + 1, second).await?;
+        beat(&testbed, second % 5 + 1, second).await?;
     }
     // Watches keep their order, so once this has had its turns, the heartbeats have been seen.
     // It concerns lb-controller alone, which looks at both Services.
     let label = json!({"metadata": {"labels": {"example.com/pool": "blue"}}});
-    world.cluster.patch(Kind::Node, "node-1", label).await?;
+    testbed.cluster.patch(Kind::Node, "node-1", label).await?;
     let after = eventually(async || {
         let now = arena.metric("hawser_reconciles_total").await?;
         ensure!(now >= before + 2.0, "the label has not been seen");
@@ -108,36 +107,37 @@ async fn heartbeats_cause_no_reconcile() -> Result<()> {
     Ok(())
 }
 
-async fn beat(world: &World<Alibaba>, node: u8, second: u8) -> Result<()> {
-    let mut node = world.cluster.get(Kind::Node, &format!("node-{node}")).await?;
+async fn beat(testbed: &Testbed<Alibaba>, node: u8, second: u8) -> Result<()> {
+    let mut node = testbed.cluster.get(Kind::Node, &format!("node-{node}")).await?;
     for condition in node["status"]["conditions"].as_array_mut().unwrap() {
         condition["lastHeartbeatTime"] = json!(format!("2030-01-01T00:00:{second:02}Z"));
     }
     node["status"]["images"] = json!([{"names": [format!("image-{second}")]}]);
     let status = format!("{}/status", node["metadata"]["name"].as_str().unwrap());
-    world.cluster.replace(Kind::Node, &status, &node).await.map(drop)
+    testbed.cluster.replace(Kind::Node, &status, &node).await.map(drop)
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_burst_of_services_leaves_the_other_controllers_their_share_of_the_real_limit()
 -> Result<()> {
-    let world = Checked::<DigitalOcean>::new(Default::default()).await?;
-    let arena = Arena::enter(&world, Contender::Hawser).await?;
-    arena.join(&world.cloud.buy(1..=3)).await?;
+    let testbed = Checked::<DigitalOcean>::new(Default::default()).await?;
+    let arena = Arena::enter(&testbed, Contender::Hawser).await?;
+    arena.join(&testbed.cloud.buy(1..=3)).await?;
     // More than the account may call in a minute.
     let ports = json!([{"port": 80}]);
     let service = |number| json!({"metadata": {"name": format!("web-{number}")}, "spec": {"type": "LoadBalancer", "ports": ports}});
-    world.cluster.create_all(Kind::Service, &Vec::from_iter((1..=260).map(service))).await?;
+    testbed.cluster.create_all(Kind::Service, &Vec::from_iter((1..=260).map(service))).await?;
     eventually(async || {
         ensure!(arena.metric("by=\"budget\"").await? > 0.0, "no share is used up yet");
         Ok(())
     })
     .await?;
 
-    world.cluster.create_all(Kind::Node, &world.cloud.buy(4..=4)).await?;
-    world.sees(Kind::Node, "node-4", "/spec/providerID", json!("digitalocean://4")).await?;
-    assert!(world.cloud.balancers().len() < 260, "the Node waited for the whole burst");
-    let refused = Vec::from_iter(world.cloud.calls().into_iter().filter(|call| call.status == 429));
+    testbed.cluster.create_all(Kind::Node, &testbed.cloud.buy(4..=4)).await?;
+    testbed.sees(Kind::Node, "node-4", "/spec/providerID", json!("digitalocean://4")).await?;
+    assert!(testbed.cloud.balancers().len() < 260, "the Node waited for the whole burst");
+    let refused =
+        Vec::from_iter(testbed.cloud.calls().into_iter().filter(|call| call.status == 429));
     assert!(refused.is_empty(), "{refused:?}");
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[test]
 fn the_generated_pages_are_current() -> Result<()> {

@@ -2,35 +2,35 @@
 
 use tokio_util::sync::CancellationToken;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let lb = scene.lb().start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().start().await?;
     let mut expected =
-        scene.serve(&service("web", &["type=REGIONAL", "allow-rules=ip:192.0.2.1"])).await?;
+        fixture.serve(&service("web", &["type=REGIONAL", "allow-rules=ip:192.0.2.1"])).await?;
     let id = text(&expected["id"]).to_owned();
     let unmanaged = json!({
         "name": "renamed", "project_id": "11111111-2222-4333-8444-555555555555",
         "tls_cipher_policy": "STRONG", "size_unit": 4, "tags": [mark(), "billing"],
     });
-    scene.cloud.edit_balancer(&id, |it| json_patch::merge(it, &unmanaged))?;
+    fixture.cloud.edit_balancer(&id, |it| json_patch::merge(it, &unmanaged))?;
     json_patch::merge(&mut expected, &unmanaged);
     lb.reconciles(3).await?;
-    assert_eq!(scene.writes().len(), 1);
+    assert_eq!(fixture.writes().len(), 1);
 
-    scene.cloud.edit_balancer(&id, |it| {
+    fixture.cloud.edit_balancer(&id, |it| {
         it["forwarding_rules"][0]["entry_port"] = json!(8080);
         it["firewall"]["allow"] = json!([]);
     })?;
-    let told = scene.event("web", "DriftRepaired").await?;
+    let told = fixture.event("web", "DriftRepaired").await?;
     assert!(
         told.contains("forwarding_rules: [tcp:8080 to")
             && told.contains("firewall.allow: [] -> [ip:192.0.2.1]"),
         "{told}"
     );
-    assert_eq!(scene.balancer_of("web").await?, expected);
+    assert_eq!(fixture.balancer_of("web").await?, expected);
 
     let edits = [
         json!({"droplet_ids": [2]}),
@@ -39,11 +39,11 @@ async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> 
     ];
     expected["tags"] = json!(["billing", mark()]);
     for edit in edits {
-        scene.cloud.edit_balancer(&id, |it| {
+        fixture.cloud.edit_balancer(&id, |it| {
             it["tags"] = expected["tags"].clone();
             json_patch::merge(it, &edit);
         })?;
-        scene.cloud_sees("web", "", expected.clone()).await?;
+        fixture.cloud_sees("web", "", expected.clone()).await?;
     }
     lb.reconciles(2).await?;
     assert_eq!(lb.metric(&["hawser_drift_repairs_total"]).await?, 4.0);
@@ -52,62 +52,64 @@ async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> 
 
 #[tokio::test]
 async fn a_repair_that_is_undone_before_the_next_look_is_made_again() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
-    let balancer = scene.serve(&service("web", &[])).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
+    let balancer = fixture.serve(&service("web", &[])).await?;
     let (id, release) = (text(&balancer["id"]), CancellationToken::new());
-    let untag = || scene.cloud.edit_balancer(id, |it| it["tags"] = json!([]));
-    scene.fail("POST", "/v2/tags/", 1, Mishap::HoldReply(release.clone()));
+    let untag = || fixture.cloud.edit_balancer(id, |it| it["tags"] = json!([]));
+    fixture.fail("POST", "/v2/tags/", 1, Mishap::HoldReply(release.clone()));
     untag()?;
-    scene.cloud_sees("web", "/tags", json!([mark()])).await?;
+    fixture.cloud_sees("web", "/tags", json!([mark()])).await?;
     untag()?;
     release.cancel();
-    scene.cloud_sees("web", "/tags", json!([mark()])).await
+    fixture.cloud_sees("web", "/tags", json!([mark()])).await
 }
 
 #[tokio::test]
 async fn a_console_rename_is_undone_when_the_service_gives_the_name() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
-    let balancer = scene.serve(&service("web", &["name=shop"])).await?;
-    scene.cloud.edit_balancer(text(&balancer["id"]), |it| it["name"] = json!("other"))?;
-    assert!(scene.event("web", "DriftRepaired").await?.contains("name: other -> shop"));
-    scene.cloud_sees("web", "/name", json!("shop")).await
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
+    let balancer = fixture.serve(&service("web", &["name=shop"])).await?;
+    fixture.cloud.edit_balancer(text(&balancer["id"]), |it| it["name"] = json!("other"))?;
+    assert!(fixture.event("web", "DriftRepaired").await?.contains("name: other -> shop"));
+    fixture.cloud_sees("web", "/name", json!("shop")).await
 }
 
 #[tokio::test]
 async fn report_mode_tells_and_waits_while_the_cluster_is_still_followed() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let lb = scene.lb().flags("--drift=report").start().await?;
-    let balancer = scene.serve(&service("web", &[])).await?;
-    scene.cloud.edit_balancer(text(&balancer["id"]), |it| {
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().flags("--drift=report").start().await?;
+    let balancer = fixture.serve(&service("web", &[])).await?;
+    fixture.cloud.edit_balancer(text(&balancer["id"]), |it| {
         (it["health_check"]["port"], it["droplet_ids"]) = (json!(1234), json!([1]));
     })?;
-    let told = scene.event("web", "DriftDetected").await?;
+    let told = fixture.event("web", "DriftDetected").await?;
     assert!(told.contains("add droplet 2") && told.contains("http:1234"), "{told}");
     lb.reconciles(3).await?;
-    assert_eq!(scene.writes().len(), 1);
+    assert_eq!(fixture.writes().len(), 1);
 
-    scene.join([3]).await?;
-    scene.has_backends("web", &[1, 2, 3]).await?;
+    fixture.join([3]).await?;
+    fixture.has_backends("web", &[1, 2, 3]).await?;
     lb.reconciles(2).await?;
-    scene.cloud_sees("web", "/health_check/port", json!(1234)).await?;
+    fixture.cloud_sees("web", "/health_check/port", json!(1234)).await?;
 
-    scene.cloud.console("DELETE", &path_of(&balancer), Value::Null)?;
+    fixture.cloud.console("DELETE", &path_of(&balancer), Value::Null)?;
     assert_eq!(
-        scene.condition("web", "LoadBalancerLost").await?["status"]["loadBalancer"],
+        fixture.condition("web", "LoadBalancerLost").await?["status"]["loadBalancer"],
         json!({})
     );
-    assert!(scene.cloud.balancers().is_empty());
-    scene.annotate("web", &["example.com/touched=1"]).await?;
-    scene.condition("web", "Ready").await.map(drop)
+    assert!(fixture.cloud.balancers().is_empty());
+    fixture.annotate("web", &["example.com/touched=1"]).await?;
+    fixture.condition("web", "Ready").await.map(drop)
 }
 
 #[tokio::test]
 async fn sweeps_stretch_when_the_accounts_quota_is_nearly_spent() -> Result<()> {
-    let scene = Scene::new(Behaviour { calls_per_minute: 10_000, ..Behaviour::default() }).await?;
-    scene.join([1]).await?;
-    let address = scene.cloud.url().trim_start_matches("http://").trim_end_matches('/').parse()?;
+    let fixture =
+        Fixture::new(Behaviour { calls_per_minute: 10_000, ..Behaviour::default() }).await?;
+    fixture.join([1]).await?;
+    let address =
+        fixture.cloud.url().trim_start_matches("http://").trim_end_matches('/').parse()?;
     for _ in 0..4950 {
         e2e::web::exchange(
             address,
@@ -115,24 +117,24 @@ async fn sweeps_stretch_when_the_accounts_quota_is_nearly_spent() -> Result<()> 
         )
         .await?;
     }
-    let lb = scene.lb().flags("--v=4").start().await?;
-    scene.serve(&service("web", &[])).await?;
+    let lb = fixture.lb().flags("--v=4").start().await?;
+    fixture.serve(&service("web", &[])).await?;
     lb.says("stretching the sweep to fit the budget").await?;
     // What a user waits for still goes through.
-    scene.serve(&service("next", &[])).await?;
-    assert!(scene.cloud.calls().iter().all(|call| call.status != 429));
+    fixture.serve(&service("next", &[])).await?;
+    assert!(fixture.cloud.calls().iter().all(|call| call.status != 429));
     Ok(())
 }
 
 #[tokio::test]
 async fn taking_back_a_half_applied_edit_is_an_edit_and_not_drift() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.behave(|it| it.resize_lock = std::time::Duration::from_secs(3600));
-    let _lb = scene.lb().flags("--drift=report").start().await?;
-    scene.serve(&service("web", &["allow-rules=ip:192.0.2.1"])).await?;
-    scene.annotate("web", &["allow-rules", "size-unit=2"]).await?;
-    scene.condition("web", "SyncFailed").await?;
-    scene.annotate("web", &["allow-rules=ip:192.0.2.1", "size-unit"]).await?;
-    scene.condition("web", "Ready").await?;
-    scene.cloud_sees("web", "/firewall/allow", json!(["ip:192.0.2.1"])).await
+    let fixture = Fixture::with_nodes().await?;
+    fixture.cloud.behave(|it| it.resize_lock = std::time::Duration::from_secs(3600));
+    let _lb = fixture.lb().flags("--drift=report").start().await?;
+    fixture.serve(&service("web", &["allow-rules=ip:192.0.2.1"])).await?;
+    fixture.annotate("web", &["allow-rules", "size-unit=2"]).await?;
+    fixture.condition("web", "SyncFailed").await?;
+    fixture.annotate("web", &["allow-rules=ip:192.0.2.1", "size-unit"]).await?;
+    fixture.condition("web", "Ready").await?;
+    fixture.cloud_sees("web", "/firewall/allow", json!(["ip:192.0.2.1"])).await
 }

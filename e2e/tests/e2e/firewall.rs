@@ -1,11 +1,11 @@
 use std::collections::BTreeSet;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 const SUBJECT: &str = "hawser-firewall-controller";
 
-fn firewall_controller(scene: &Scene, flags: &str) -> Launch {
-    let launch = scene.launch("firewall-controller").unwrap().flags(flags);
+fn firewall_controller(fixture: &Fixture, flags: &str) -> Launch {
+    let launch = fixture.launch("firewall-controller").unwrap().flags(flags);
     launch
         .env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes")
         .env("PUBLIC_ACCESS_FIREWALL_TAGS", "k8s-worker")
@@ -23,10 +23,10 @@ fn probes_of(balancer: &Value) -> Vec<String> {
     vec![format!("tcp/10256 {}", text(&balancer["id"]))]
 }
 
-async fn opens(scene: &Scene, expected: &[Vec<String>]) -> Result<()> {
+async fn opens(fixture: &Fixture, expected: &[Vec<String>]) -> Result<()> {
     let expected = BTreeSet::from_iter(expected.concat());
     eventually(async || {
-        let found: Vec<_> = scene.cloud.firewalls().iter().map(permissions).collect();
+        let found: Vec<_> = fixture.cloud.firewalls().iter().map(permissions).collect();
         ensure!(found == std::slice::from_ref(&expected), "it opens {found:?}, not {expected:?}");
         Ok(())
     })
@@ -35,86 +35,89 @@ async fn opens(scene: &Scene, expected: &[Vec<String>]) -> Result<()> {
 
 #[tokio::test]
 async fn node_ports_open_and_close_with_their_services() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let controller = firewall_controller(&scene, "--drift-period=1h").start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    let controller = firewall_controller(&fixture, "--drift-period=1h").start().await?;
     assert!(
-        scene.event(SUBJECT, "CreatingFirewall").await?.contains("closes SSH and every other port")
+        fixture
+            .event(SUBJECT, "CreatingFirewall")
+            .await?
+            .contains("closes SSH and every other port")
     );
     controller.says("closes SSH").await?;
     for (name, port) in [("a", 30001), ("b", 30002)] {
-        scene.cluster.create(Service, &node_port(name, port)).await?;
+        fixture.cluster.create(Service, &node_port(name, port)).await?;
     }
-    opens(&scene, &[to_everyone(30001), to_everyone(30002)]).await?;
+    opens(&fixture, &[to_everyone(30001), to_everyone(30002)]).await?;
 
-    let calls = scene.cloud.calls().len();
-    scene.annotate("a", &["example.com/unrelated=1"]).await?;
-    scene.annotate("a", &["kubernetes.digitalocean.com/firewall-managed=no"]).await?;
-    assert!(scene.event("a", "IgnoredSetting").await?.contains("\"no\" is read as true"));
-    assert_eq!(scene.cloud.calls().len(), calls);
+    let calls = fixture.cloud.calls().len();
+    fixture.annotate("a", &["example.com/unrelated=1"]).await?;
+    fixture.annotate("a", &["kubernetes.digitalocean.com/firewall-managed=no"]).await?;
+    assert!(fixture.event("a", "IgnoredSetting").await?.contains("\"no\" is read as true"));
+    assert_eq!(fixture.cloud.calls().len(), calls);
 
-    scene.annotate("a", &["kubernetes.digitalocean.com/firewall-managed=false"]).await?;
-    opens(&scene, &[to_everyone(30002)]).await?;
-    scene.annotate("a", &["kubernetes.digitalocean.com/firewall-managed"]).await?;
-    scene.annotate("b", &["hawser/firewall-managed=false"]).await?;
-    opens(&scene, &[to_everyone(30001)]).await?;
-    scene.remove(Service, "a").await?;
-    opens(&scene, &[]).await
+    fixture.annotate("a", &["kubernetes.digitalocean.com/firewall-managed=false"]).await?;
+    opens(&fixture, &[to_everyone(30002)]).await?;
+    fixture.annotate("a", &["kubernetes.digitalocean.com/firewall-managed"]).await?;
+    fixture.annotate("b", &["hawser/firewall-managed=false"]).await?;
+    opens(&fixture, &[to_everyone(30001)]).await?;
+    fixture.remove(Service, "a").await?;
+    opens(&fixture, &[]).await
 }
 
 #[tokio::test]
 async fn hazard_25_a_shared_rule_goes_with_its_last_user_and_hazard_26_bad_input_never_widens_access()
 -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
-    let controller = firewall_controller(&scene, "--drift-period=300ms").start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
+    let controller = firewall_controller(&fixture, "--drift-period=300ms").start().await?;
     let mut narrow = service("narrow", &[]);
     narrow["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
     let (first, second) = (
-        scene.serve(&narrow).await?,
-        scene.serve(&service("second", &["allow-rules=cidr:192.0.2.0/24"])).await?,
+        fixture.serve(&narrow).await?,
+        fixture.serve(&service("second", &["allow-rules=cidr:192.0.2.0/24"])).await?,
     );
     let range = vec!["tcp/80 192.0.2.0/24".to_owned()];
-    opens(&scene, &[range.clone(), probes_of(&first), probes_of(&second)]).await?;
-    scene.remove(Service, "narrow").await?;
+    opens(&fixture, &[range.clone(), probes_of(&first), probes_of(&second)]).await?;
+    fixture.remove(Service, "narrow").await?;
     let alone = [range, probes_of(&second)];
-    opens(&scene, &alone).await?;
+    opens(&fixture, &alone).await?;
 
-    let writes = scene.writes();
-    scene.annotate("second", &["allow-rules=everyone"]).await?;
-    scene.condition("second", "InvalidSettings").await?;
+    let writes = fixture.writes();
+    fixture.annotate("second", &["allow-rules=everyone"]).await?;
+    fixture.condition("second", "InvalidSettings").await?;
     let mut intruder = service("intruder", &[&pointing_at(&second)]);
     intruder["spec"]["ports"][0]["port"] = json!(22);
-    scene.cluster.create(Service, &intruder).await?;
-    scene.condition("intruder", "HeldByAnotherService").await?;
+    fixture.cluster.create(Service, &intruder).await?;
+    fixture.condition("intruder", "HeldByAnotherService").await?;
     controller.reconciles(3).await?;
-    assert_eq!(scene.writes(), writes);
+    assert_eq!(fixture.writes(), writes);
 
-    scene.remove(Service, "intruder").await?;
-    scene.remove(Service, "second").await?;
-    opens(&scene, &[]).await
+    fixture.remove(Service, "intruder").await?;
+    fixture.remove(Service, "second").await?;
+    opens(&fixture, &[]).await
 }
 
 #[tokio::test]
 async fn undoes_or_reports_console_edits_and_touches_no_other_firewall() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let ssh = json!([{"protocol": "tcp", "ports": "22", "sources": {"addresses": ["0.0.0.0/0"]}}]);
     let body = |name| json!({"name": name, "inbound_rules": ssh, "droplet_ids": [2]});
     let reporter =
-        firewall_controller(&scene, "--drift-period=100ms --drift=report").start().await?;
-    opens(&scene, &[]).await?;
-    let path = format!("/v2/firewalls/{}", text(&scene.cloud.firewalls()[0]["id"]));
-    let admin = scene.cloud.console("POST", "/v2/firewalls", body("admin"))?["firewall"].take();
+        firewall_controller(&fixture, "--drift-period=100ms --drift=report").start().await?;
+    opens(&fixture, &[]).await?;
+    let path = format!("/v2/firewalls/{}", text(&fixture.cloud.firewalls()[0]["id"]));
+    let admin = fixture.cloud.console("POST", "/v2/firewalls", body("admin"))?["firewall"].take();
     reporter.reconciles(1).await?;
-    scene.cloud.console("PUT", &path, body("nodes"))?;
-    assert!(scene.event(SUBJECT, "DriftDetected").await?.contains("tcp/22"));
-    assert_eq!(scene.writes().len(), 1);
+    fixture.cloud.console("PUT", &path, body("nodes"))?;
+    assert!(fixture.event(SUBJECT, "DriftDetected").await?.contains("tcp/22"));
+    assert_eq!(fixture.writes().len(), 1);
     reporter.stop().await?;
 
-    let controller = firewall_controller(&scene, "--drift-period=100ms").start().await?;
+    let controller = firewall_controller(&fixture, "--drift-period=100ms").start().await?;
     controller.reconciles(2).await?;
-    scene.cloud.console("PUT", &path, body("renamed"))?;
-    assert!(scene.event(SUBJECT, "DriftRepaired").await?.contains("name: renamed -> nodes"));
-    let [ours, other] = &scene.cloud.firewalls()[..] else { panic!("{:?}", scene.writes()) };
+    fixture.cloud.console("PUT", &path, body("renamed"))?;
+    assert!(fixture.event(SUBJECT, "DriftRepaired").await?.contains("name: renamed -> nodes"));
+    let [ours, other] = &fixture.cloud.firewalls()[..] else { panic!("{:?}", fixture.writes()) };
     assert_eq!((permissions(ours).len(), items(&ours["outbound_rules"]).len()), (0, 3));
     assert_eq!(
         (&ours["droplet_ids"], &ours["tags"], other),
@@ -125,39 +128,39 @@ async fn undoes_or_reports_console_edits_and_touches_no_other_firewall() -> Resu
 
 #[tokio::test]
 async fn a_create_whose_reply_is_lost_makes_one_firewall() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.behave(|it| it.new_stays_hidden = std::time::Duration::from_secs(2));
-    scene.fail("POST", "/v2/firewalls", 1, Mishap::LoseReply);
-    let _controller = firewall_controller(&scene, "").start().await?;
-    scene.event(SUBJECT, "SyncFirewallFailed").await?;
-    scene.cluster.create(Service, &node_port("a", 30001)).await?;
-    opens(&scene, &[to_everyone(30001)]).await
+    let fixture = Fixture::with_nodes().await?;
+    fixture.cloud.behave(|it| it.new_stays_hidden = std::time::Duration::from_secs(2));
+    fixture.fail("POST", "/v2/firewalls", 1, Mishap::LoseReply);
+    let _controller = firewall_controller(&fixture, "").start().await?;
+    fixture.event(SUBJECT, "SyncFirewallFailed").await?;
+    fixture.cluster.create(Service, &node_port("a", 30001)).await?;
+    opens(&fixture, &[to_everyone(30001)]).await
 }
 
 #[tokio::test]
 async fn with_neither_variable_it_manages_nothing_and_says_so() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cluster.create(Service, &node_port("a", 30001)).await?;
-    let controller = scene.launch("firewall-controller")?.start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    fixture.cluster.create(Service, &node_port("a", 30001)).await?;
+    let controller = fixture.launch("firewall-controller")?.start().await?;
     controller.says("managing no firewall: PUBLIC_ACCESS_FIREWALL_NAME and PUBLIC_ACCESS_FIREWALL_TAGS are not set").await?;
     controller.stop().await?;
-    assert!(scene.cloud.calls().iter().all(|call| call.path == "/v2/regions"));
+    assert!(fixture.cloud.calls().iter().all(|call| call.path == "/v2/regions"));
     Ok(())
 }
 
 #[tokio::test]
 async fn services_that_come_one_by_one_are_not_kept_waiting_under_the_real_rate_limit() -> Result<()>
 {
-    let scene =
-        Scene::new(Behaviour { provisioning: quick().provisioning, ..Behaviour::default() })
+    let fixture =
+        Fixture::new(Behaviour { provisioning: quick().provisioning, ..Behaviour::default() })
             .await?;
-    scene.join([1]).await?;
-    let _lb = scene.launch("lb-controller")?.start().await?;
-    let controller = firewall_controller(&scene, "").start().await?;
+    fixture.join([1]).await?;
+    let _lb = fixture.launch("lb-controller")?.start().await?;
+    let controller = firewall_controller(&fixture, "").start().await?;
     let mut open = vec![to_everyone(80)];
     for index in 0..10 {
-        open.push(probes_of(&scene.serve(&service(&format!("web-{index}"), &[])).await?));
-        opens(&scene, &open).await?;
+        open.push(probes_of(&fixture.serve(&service(&format!("web-{index}"), &[])).await?));
+        opens(&fixture, &open).await?;
     }
     assert_eq!(controller.metric(&["hawser_cloud_throttled_total"]).await?, 0.0);
     Ok(())
@@ -165,12 +168,12 @@ async fn services_that_come_one_by_one_are_not_kept_waiting_under_the_real_rate_
 
 #[tokio::test]
 async fn makes_no_firewall_in_an_account_that_lacks_the_clusters_load_balancers() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
-    scene.serve(&service("web", &[])).await?;
-    let launch = firewall_controller(&scene, "").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN);
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
+    fixture.serve(&service("web", &[])).await?;
+    let launch = firewall_controller(&fixture, "").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN);
     let _controller = launch.start().await?;
-    assert!(scene.event(SUBJECT, "SyncFirewallFailed").await?.contains("right account"));
-    assert_eq!(scene.writes().len(), 1);
+    assert!(fixture.event(SUBJECT, "SyncFirewallFailed").await?.contains("right account"));
+    assert_eq!(fixture.writes().len(), 1);
     Ok(())
 }

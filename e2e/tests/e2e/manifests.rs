@@ -5,7 +5,7 @@ use e2e::{
     manifests::{every_controller_on, folders_in, of_kind, render},
 };
 
-use crate::alibaba::scene::*;
+use crate::alibaba::fixture::*;
 
 #[tokio::test]
 async fn every_controller_has_a_component_that_probes_its_own_port() -> Result<()> {
@@ -55,12 +55,12 @@ fn every_cloud_has_an_overlay_that_configures_all_its_controllers() -> Result<()
 
 #[tokio::test]
 async fn a_refusal_that_a_controller_shrugs_off_still_fails_the_test() -> Result<()> {
-    let mut world = crate::checked::Checked::<Alibaba>::new(Behaviour::quick()).await?;
-    world.expect_refusals();
-    let theirs = world.cluster.kubeconfig_of("firewall-controller")?;
-    let _node = world.launch("node-controller")?.env("KUBECONFIG", theirs).spawn()?;
+    let mut testbed = crate::checked::Checked::<Alibaba>::new(Behaviour::quick()).await?;
+    testbed.expect_refusals();
+    let theirs = testbed.cluster.kubeconfig_of("firewall-controller")?;
+    let _node = testbed.launch("node-controller")?.env("KUBECONFIG", theirs).spawn()?;
     let refusal =
-        eventually(async || world.check_logs().err().context("nothing is refused")).await?;
+        eventually(async || testbed.check_logs().err().context("nothing is refused")).await?;
     assert!(refusal.to_string().contains("hawser-firewall-controller list nodes"), "{refusal}");
     Ok(())
 }
@@ -69,26 +69,26 @@ async fn a_refusal_that_a_controller_shrugs_off_still_fails_the_test() -> Result
 async fn every_verb_that_is_granted_is_used() -> Result<()> {
     const CONTROLLERS: [&str; 4] =
         ["node-controller", "route-controller", "lb-controller", "firewall-controller"];
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.seed(&json!({"security_groups": [{"SecurityGroupId": "sg-workers"}]}));
+    let fixture = Fixture::with_nodes().await?;
+    fixture.cloud.seed(&json!({"security_groups": [{"SecurityGroupId": "sg-workers"}]}));
     let flags = "--leader-elect --cluster-cidr=172.20.0.0/16 --firewall=sg-workers --drift-period=200ms \
                  --route-reconciliation-period=200ms --node-deletion-grace=100ms --node-monitor-period=100ms";
     let mut running = Vec::new();
     // Only a standby watches the Lease.
     for name in [CONTROLLERS, CONTROLLERS].concat() {
-        running.push(scene.launch(name)?.flags(flags).start().await?);
+        running.push(fixture.launch(name)?.flags(flags).start().await?);
     }
-    scene.cluster.patch(Node, "node-a", json!({"spec": {"podCIDR": "172.20.1.0/24"}})).await?;
-    scene.cluster.patch(Node, "node-a/status", json!({"status": {"addresses": null}})).await?;
-    scene.cloud.destroy_instance("i-node-b");
-    scene.set_ready("node-b", "Unknown").await?;
-    scene.serve(&service("web", &["service.beta.kubernetes.io/backend-type=eni"])).await?;
+    fixture.cluster.patch(Node, "node-a", json!({"spec": {"podCIDR": "172.20.1.0/24"}})).await?;
+    fixture.cluster.patch(Node, "node-a/status", json!({"status": {"addresses": null}})).await?;
+    fixture.cloud.destroy_instance("i-node-b");
+    fixture.set_ready("node-b", "Unknown").await?;
+    fixture.serve(&service("web", &["service.beta.kubernetes.io/backend-type=eni"])).await?;
     let gated =
         json!([{"ip": "10.0.1.11", "node": "node-a", "ready": false, "pod": {"gate": true}}]);
-    scene.set_endpoints("web", &gated).await?;
+    fixture.set_endpoints("web", &gated).await?;
     let mut node_port = service("node-port", &[]);
     node_port["spec"]["type"] = json!("NodePort");
-    scene.cluster.create(Service, &node_port).await?;
+    fixture.cluster.create(Service, &node_port).await?;
 
     let shipped = every_controller_on(Assets::shared()?, CLOUD)?;
     let mut round = 0;
@@ -96,14 +96,14 @@ async fn every_verb_that_is_granted_is_used() -> Result<()> {
         // An Event is patched when it comes a second time, so each controller's work is undone.
         round += 1;
         let taint = json!({"key": "node.cloudprovider.kubernetes.io/uninitialized", "effect": "NoSchedule"});
-        scene.cluster.patch(Node, "node-a", json!({"spec": {"taints": [taint]}})).await?;
-        scene.annotate("web", &[&format!("name=web-{round}")]).await?;
-        scene.cloud.seed(&json!({
+        fixture.cluster.patch(Node, "node-a", json!({"spec": {"taints": [taint]}})).await?;
+        fixture.annotate("web", &[&format!("name=web-{round}")]).await?;
+        fixture.cloud.seed(&json!({
             "routes": [{"table": "vtb-main", "cidr": "172.20.9.0/24", "next_hop": "i-node-a"}],
             "security_groups": [{"SecurityGroupId": "sg-workers"}],
         }));
         running[2].reconciles(2).await?;
-let mut unused = scene.cluster.unused_permissions(&shipped);
+let mut unused = fixture.cluster.unused_permissions(&shipped);
         unused.retain(|it| CONTROLLERS.iter().any(|name| it.starts_with(&format!("hawser-{name} "))));
         ensure!(unused.is_empty(), "granted and not used: {unused:#?}");
         Ok(())

@@ -9,7 +9,7 @@ use e2e::{
     prometheus::{Prometheus, program},
 };
 
-use crate::alibaba::scene::*;
+use crate::alibaba::fixture::*;
 
 const CASES: &str = include_str!("../../cases/alerts.yaml");
 
@@ -64,21 +64,21 @@ fn the_alerts_fire_when_they_should_under_prometheus() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs HAWSER_PROMETHEUS"]
 async fn the_dashboard_and_the_alerts_cases_find_real_series_under_prometheus() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     // Only DigitalOcean tells what is left of its rate limit.
     let digitalocean = DigitalOcean::simulate(Default::default()).await?;
     let launches = [
-        ("node-controller", scene.launch("node-controller")?),
+        ("node-controller", fixture.launch("node-controller")?),
         (
             "route-controller",
-            scene.launch("route-controller")?.flags("--cluster-cidr=172.20.0.0/16"),
+            fixture.launch("route-controller")?.flags("--cluster-cidr=172.20.0.0/16"),
         ),
-        ("lb-controller", scene.lb()),
+        ("lb-controller", fixture.lb()),
         (
             "firewall-controller",
-            Launch::new("firewall-controller", digitalocean.url(), scene.cluster.folder())?
+            Launch::new("firewall-controller", digitalocean.url(), fixture.cluster.folder())?
                 .flags("--cloud-provider=digitalocean --yield-to-lease=none")
-                .env("KUBECONFIG", scene.cluster.kubeconfig_of("firewall-controller")?)
+                .env("KUBECONFIG", fixture.cluster.kubeconfig_of("firewall-controller")?)
                 .env("DO_ACCESS_TOKEN", TOKEN)
                 .env("REGION", REGION),
         ),
@@ -89,9 +89,9 @@ async fn the_dashboard_and_the_alerts_cases_find_real_series_under_prometheus() 
         pods.push((name, controller.admin_address()?));
         running.push(controller);
     }
-    let prometheus = Prometheus::start(scene.cluster.folder(), &shipped("PodMonitor")?, &pods)?;
-    scene.fail("POST", "/slb/CreateLoadBalancer", 1, Mishap::Refuse(403, "Forbidden.RAM"));
-    scene.serve(&service("web", &[])).await?;
+    let prometheus = Prometheus::start(fixture.cluster.folder(), &shipped("PodMonitor")?, &pods)?;
+    fixture.fail("POST", "/slb/CreateLoadBalancer", 1, Mishap::Refuse(403, "Forbidden.RAM"));
+    fixture.serve(&service("web", &[])).await?;
 
     let dashboard: Value =
         serde_json::from_str(text(&shipped("ConfigMap")?["data"]["hawser.json"]))?;

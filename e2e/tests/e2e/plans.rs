@@ -1,6 +1,6 @@
 //! Seeded properties of the provider against the simulator, with no cluster.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use cloud_sim::digitalocean::DigitalOcean;
 use k8s_openapi::api::core::v1 as core;
@@ -14,8 +14,9 @@ use provider_sdk::{
     AnyAction, Facts, Fence, NodeView, Outcome, Owner, Plan, Provider, ProviderConfig, Role,
     ServiceView,
 };
+use tokio::time::Instant;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 const CERTIFICATE: &str = "aaaaaaaa-0000-4000-8000-000000000001";
 /// Any subset of these is valid.

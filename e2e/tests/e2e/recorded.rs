@@ -4,13 +4,13 @@
 use cloud_sim::digitalocean::DigitalOcean;
 use e2e::departures::{self, cases};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 const CLOUD: &str = "digitalocean";
 
-/// Empties the cluster, and puts a fresh cloud with the world's resources in place of the old.
-async fn enter(scene: &mut Scene, world: &Value) -> Result<()> {
-    for service in scene
+/// Empties the cluster, and puts a fresh cloud with the environment's resources in place of the old.
+async fn enter(fixture: &mut Fixture, environment: &Value) -> Result<()> {
+    for service in fixture
         .cluster
         .list(Service)
         .await?
@@ -18,40 +18,40 @@ async fn enter(scene: &mut Scene, world: &Value) -> Result<()> {
         .filter(|it| it["metadata"]["name"] != "kubernetes")
     {
         let name = text(&service["metadata"]["name"]);
-        scene.cluster.patch(Service, name, json!({"metadata": {"finalizers": null}})).await?;
-        scene.remove(Service, name).await?;
+        fixture.cluster.patch(Service, name, json!({"metadata": {"finalizers": null}})).await?;
+        fixture.remove(Service, name).await?;
     }
-    for node in scene.cluster.list(Node).await? {
-        scene.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
+    for node in fixture.cluster.list(Node).await? {
+        fixture.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
     }
-    check_against_spec(&scene.cloud);
-    scene.0.replace_cloud(cloud_of(world).await?)?;
-    for node in items(&world["nodes"]) {
-        scene.cluster.create(Node, node).await?;
+    check_against_spec(&fixture.cloud);
+    fixture.0.replace_cloud(cloud_of(environment).await?)?;
+    for node in items(&environment["nodes"]) {
+        fixture.cluster.create(Node, node).await?;
     }
     Ok(())
 }
 
-async fn cloud_of(world: &Value) -> Result<DigitalOcean> {
+async fn cloud_of(environment: &Value) -> Result<DigitalOcean> {
     let cloud = DigitalOcean::start(quick()).await?;
-    items(&world["droplets"]).iter().for_each(|droplet| cloud.put_droplet(droplet.clone()));
-    items(&world["certificates"]).iter().for_each(|it| cloud.add_certificate(it.clone()));
+    items(&environment["droplets"]).iter().for_each(|droplet| cloud.put_droplet(droplet.clone()));
+    items(&environment["certificates"]).iter().for_each(|it| cloud.add_certificate(it.clone()));
     Ok(cloud)
 }
 
-/// The world's token is the one variable that is not taken over: the simulator has its own.
-fn launch(scene: &Scene, name: &str, variables: &[&Value]) -> Result<Launch> {
+/// The environment's token is the one variable that is not taken over: the simulator has its own.
+fn launch(fixture: &Fixture, name: &str, variables: &[&Value]) -> Result<Launch> {
     let variables = variables.iter().flat_map(|set| set.as_object().unwrap());
-    let launch = scene.launch(name)?.env("DO_CLUSTER_ID", "");
+    let launch = fixture.launch(name)?.env("DO_CLUSTER_ID", "");
     Ok(variables
         .filter(|(name, _)| *name != "DO_ACCESS_TOKEN")
         .fold(launch, |it, (name, value)| it.env(name, text(value))))
 }
 
 /// Waits until the controller has said its last word on the Service, if it is the controller's.
-async fn settled(scene: &Scene, name: &str) -> Result<Value> {
+async fn settled(fixture: &Fixture, name: &str) -> Result<Value> {
     eventually(async || {
-        let service = scene.cluster.get(Service, name).await?;
+        let service = fixture.cluster.get(Service, name).await?;
         let is_served = service["spec"]["type"] == "LoadBalancer"
             && service["spec"]["loadBalancerClass"].is_null();
         let reason = text(&service["status"]["conditions"][0]["reason"]);
@@ -72,21 +72,26 @@ fn expectation(case: &Value) -> Result<Value> {
 
 /// Puts the Services of `cases` and a fresh cloud as the vendor's CCM left them, and sees that
 /// Hawser then changes nothing. Returns how many had a load balancer.
-async fn take_over(scene: &mut Scene, world: &Value, file: &str, cases: &[Value]) -> Result<usize> {
-    check_against_spec(&scene.cloud);
-    scene.0.replace_cloud(cloud_of(world).await?)?;
+async fn take_over(
+    fixture: &mut Fixture,
+    environment: &Value,
+    file: &str,
+    cases: &[Value],
+) -> Result<usize> {
+    check_against_spec(&fixture.cloud);
+    fixture.0.replace_cloud(cloud_of(environment).await?)?;
     let (recordings, mut inherited) = (departures::recorded(CLOUD, file)?, Vec::new());
     for case in cases {
         let recorded = recordings.iter().find(|it| it["name"] == case["name"]).unwrap();
         let (name, expect) = (text(&case["service"]["metadata"]["name"]), expectation(recorded)?);
-        let service = scene.cluster.get(Service, name).await?;
+        let service = fixture.cluster.get(Service, name).await?;
         let body = expect["create"].to_string().replace("$DEFAULT_NAME", &default_name(&service));
         // The vendor published none, or sent what the API refuses.
         let (body, is_published) =
             (serde_json::from_str(&body)?, expect["status"]["ingress"].is_array());
-        let Some(Ok(balancer)) = is_published.then(|| build(&scene.cloud, body)) else {
-            scene.cluster.patch(Service, name, json!({"metadata": {"finalizers": null}})).await?;
-            scene.cluster.delete(Service, name).await?;
+        let Some(Ok(balancer)) = is_published.then(|| build(&fixture.cloud, body)) else {
+            fixture.cluster.patch(Service, name, json!({"metadata": {"finalizers": null}})).await?;
+            fixture.cluster.delete(Service, name).await?;
             continue;
         };
         let added =
@@ -101,36 +106,37 @@ async fn take_over(scene: &mut Scene, world: &Value, file: &str, cases: &[Value]
         let mut left = service;
         left["metadata"]["annotations"] = annotations;
         left["metadata"]["finalizers"] = json!([FINALIZER]);
-        scene.cluster.replace(Service, name, &left).await?;
+        fixture.cluster.replace(Service, name, &left).await?;
         let mut ingress = expect["status"]["ingress"].clone();
         for entry in ingress.as_array_mut().unwrap().iter_mut().filter(|it| it["ip"].is_string()) {
             entry["ip"] =
                 balancer[if text(&entry["ip"]).contains(':') { "ipv6" } else { "ip" }].clone();
         }
         let status = json!({"status": {"conditions": null, "loadBalancer": {"ingress": ingress}}});
-        let left = scene.cluster.patch(Service, &format!("{name}/status"), status).await?;
+        let left = fixture.cluster.patch(Service, &format!("{name}/status"), status).await?;
         inherited.push((name, left, recorded != case));
     }
     if inherited.is_empty() {
         return Ok(0);
     }
-    let steps = crate::cli::planned_steps(launch(scene, "hawser", &[&world["env"]])?).await?;
+    let steps =
+        crate::cli::planned_steps(launch(fixture, "hawser", &[&environment["env"]])?).await?;
     ensure!(steps.is_empty(), "the plan for the takeover is {steps:#?}");
-    let _lb = launch(scene, "lb-controller", &[&world["env"]])?.start().await?;
+    let _lb = launch(fixture, "lb-controller", &[&environment["env"]])?.start().await?;
     let mut faults = Vec::new();
     for (name, before, departs) in &inherited {
-        let status = settled(scene, name).await?["status"].take();
+        let status = settled(fixture, name).await?["status"].take();
         let is_kept = status["loadBalancer"] == before["status"]["loadBalancer"];
         let is_ready = status["conditions"][0]["reason"] == "Ready";
         faults.extend((!is_kept || !(is_ready || *departs)).then(|| format!("{name}: {status}")));
     }
-    faults.extend(scene.writes());
+    faults.extend(fixture.writes());
     ensure!(faults.is_empty(), "after the takeover: {faults:#?}");
     Ok(inherited.len())
 }
 
-async fn check_service(scene: &Scene, world: &Value, case: &Value) -> Result<()> {
-    let service = settled(scene, text(&case["service"]["metadata"]["name"])).await?;
+async fn check_service(fixture: &Fixture, environment: &Value, case: &Value) -> Result<()> {
+    let service = settled(fixture, text(&case["service"]["metadata"]["name"])).await?;
     let expect = expectation(case)?;
     let mut added = service["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
     added.retain(|key, value| {
@@ -141,7 +147,7 @@ async fn check_service(scene: &Scene, world: &Value, case: &Value) -> Result<()>
     if expect["create"].is_null() {
         let own_name = default_name(&service);
         ensure!(
-            scene.cloud.calls().iter().all(|call| call.body["name"] != own_name),
+            fixture.cloud.calls().iter().all(|call| call.body["name"] != own_name),
             "a create was sent"
         );
         ensure!(ingress.is_null() && added.is_empty(), "it was changed: {service}");
@@ -161,7 +167,7 @@ async fn check_service(scene: &Scene, world: &Value, case: &Value) -> Result<()>
         return Ok(());
     }
 
-    let actual = scene
+    let actual = fixture
         .balancer_of(text(&service["metadata"]["name"]))
         .await
         .with_context(|| message(&service).to_owned())?;
@@ -170,16 +176,16 @@ async fn check_service(scene: &Scene, world: &Value, case: &Value) -> Result<()>
         let pairs = [
             ("$DEFAULT_NAME", &*default_name(&service)),
             ("$LB_ID", text(&actual["id"])),
-            (text(&world["new_load_balancer"]["ip"]), own_ip),
-            (text(&world["new_load_balancer"]["ip_if_internal"]), own_ip),
-            (text(&world["new_load_balancer"]["ipv6_if_dualstack"]), text(&actual["ipv6"])),
+            (text(&environment["new_load_balancer"]["ip"]), own_ip),
+            (text(&environment["new_load_balancer"]["ip_if_internal"]), own_ip),
+            (text(&environment["new_load_balancer"]["ipv6_if_dualstack"]), text(&actual["ipv6"])),
         ];
         let replace = |json: String, (from, to): &(&str, &str)| {
             json.replace(&format!("\"{from}\""), &format!("\"{to}\""))
         };
         Ok(serde_json::from_str(&pairs.iter().fold(template.to_string(), replace))?)
     };
-    let recorded = build(&cloud_of(world).await?, fill_in(&expect["create"])?)?;
+    let recorded = build(&cloud_of(environment).await?, fill_in(&expect["create"])?)?;
     let keys = actual.as_object().unwrap().keys().chain(recorded.as_object().unwrap().keys());
     for key in keys.filter(|key| !["id", "ip", "ipv6", "created_at"].contains(&key.as_str())) {
         ensure!(actual[key] == recorded[key], "{key} is {}, not {}", actual[key], recorded[key]);
@@ -211,38 +217,39 @@ fn conclude(results: Vec<(&Value, Result<()>)>, count: usize) {
 
 #[tokio::test]
 async fn services() -> Result<()> {
-    let (mut scene, world, cases) =
-        (Scene::new(quick()).await?, departures::world(CLOUD)?, cases(CLOUD, "services")?);
-    enter(&mut scene, &world).await?;
+    let (mut fixture, environment, cases) =
+        (Fixture::new(quick()).await?, departures::environment(CLOUD)?, cases(CLOUD, "services")?);
+    enter(&mut fixture, &environment).await?;
     for case in &cases {
-        scene.cluster.create(Service, &case["service"]).await?;
+        fixture.cluster.create(Service, &case["service"]).await?;
     }
-    let lb = launch(&scene, "lb-controller", &[&world["env"]])?.start().await?;
+    let lb = launch(&fixture, "lb-controller", &[&environment["env"]])?.start().await?;
     let mut results = Vec::new();
     for case in &cases {
-        results.push((case, check_service(&scene, &world, case).await));
+        results.push((case, check_service(&fixture, &environment, case).await));
     }
     conclude(results, 155);
     lb.stop().await?;
-    let taken_over = take_over(&mut scene, &world, "services", &cases).await?;
+    let taken_over = take_over(&mut fixture, &environment, "services", &cases).await?;
     assert_eq!(taken_over, 94);
     Ok(())
 }
 
 #[tokio::test]
-async fn services_in_other_worlds() -> Result<()> {
-    let (mut scene, cases) = (Scene::new(quick()).await?, cases(CLOUD, "services-other-worlds")?);
+async fn services_in_other_environments() -> Result<()> {
+    let (mut fixture, cases) =
+        (Fixture::new(quick()).await?, cases(CLOUD, "services-other-worlds")?);
     let (mut results, mut taken_over) = (Vec::new(), 0);
     for case in &cases {
-        let mut world = departures::world(CLOUD)?;
-        json_patch::merge(&mut world, &case["world"]);
-        enter(&mut scene, &world).await?;
-        let lb = launch(&scene, "lb-controller", &[&world["env"]])?.start().await?;
-        scene.cluster.create(Service, &case["service"]).await?;
-        let result = check_service(&scene, &world, case).await;
+        let mut environment = departures::environment(CLOUD)?;
+        json_patch::merge(&mut environment, &case["world"]);
+        enter(&mut fixture, &environment).await?;
+        let lb = launch(&fixture, "lb-controller", &[&environment["env"]])?.start().await?;
+        fixture.cluster.create(Service, &case["service"]).await?;
+        let result = check_service(&fixture, &environment, case).await;
         lb.stop().await?;
         let one = std::slice::from_ref(case);
-        let count = take_over(&mut scene, &world, "services-other-worlds", one).await;
+        let count = take_over(&mut fixture, &environment, "services-other-worlds", one).await;
         results.push((case, result.and(count.map(|count| taken_over += count))));
     }
     conclude(results, 14);
@@ -252,22 +259,23 @@ async fn services_in_other_worlds() -> Result<()> {
 
 #[tokio::test]
 async fn nodes() -> Result<()> {
-    let (scene, cases) = (Scene::new(quick()).await?, cases(CLOUD, "nodes")?);
+    let (fixture, cases) = (Fixture::new(quick()).await?, cases(CLOUD, "nodes")?);
     for case in &cases {
         if !case["droplet"].is_null() {
-            scene.cloud.put_droplet(case["droplet"].clone());
+            fixture.cloud.put_droplet(case["droplet"].clone());
         }
-        scene.cluster.create(Node, &case["node"]).await?;
+        fixture.cluster.create(Node, &case["node"]).await?;
     }
     let flags = "--node-deletion-grace=200ms --node-monitor-period=100ms --node-status-update-frequency=300ms";
-    let controller = launch(&scene, "node-controller", &[&departures::world(CLOUD)?["env"]])?
-        .flags(flags)
-        .start()
-        .await?;
-    scene.gone(Node, "gone").await?;
+    let controller =
+        launch(&fixture, "node-controller", &[&departures::environment(CLOUD)?["env"]])?
+            .flags(flags)
+            .start()
+            .await?;
+    fixture.gone(Node, "gone").await?;
     controller.reconciles(100).await?;
 
-    let nodes = scene.cluster.list(Node).await?;
+    let nodes = fixture.cluster.list(Node).await?;
     let check = |case: &Value| {
         let node =
             nodes.iter().find(|it| it["metadata"]["name"] == case["node"]["metadata"]["name"]);
@@ -288,38 +296,39 @@ async fn nodes() -> Result<()> {
         ("public-only", "NodeNotInitialized"),
         ("node-ip-foreign", "NodeNotInitialized"),
     ] {
-        scene.event(node, reason).await?;
+        fixture.event(node, reason).await?;
     }
     Ok(())
 }
 
 #[tokio::test]
 async fn firewalls() -> Result<()> {
-    let (mut scene, world, cases) =
-        (Scene::new(quick()).await?, departures::world(CLOUD)?, cases(CLOUD, "firewall")?);
+    let (mut fixture, environment, cases) =
+        (Fixture::new(quick()).await?, departures::environment(CLOUD)?, cases(CLOUD, "firewall")?);
     let mut results = Vec::new();
     for case in &cases {
-        enter(&mut scene, &world).await?;
-        results.push((case, check_firewall(&scene, &world, case).await));
+        enter(&mut fixture, &environment).await?;
+        results.push((case, check_firewall(&fixture, &environment, case).await));
     }
     conclude(results, 17);
     Ok(())
 }
 
-async fn check_firewall(scene: &Scene, world: &Value, case: &Value) -> Result<()> {
-    let (variables, reference) = ([&world["env"], &world["firewall_env"]], cloud_of(world).await?);
-    for cloud in [&scene.cloud, &reference] {
+async fn check_firewall(fixture: &Fixture, environment: &Value, case: &Value) -> Result<()> {
+    let (variables, reference) =
+        ([&environment["env"], &environment["firewall_env"]], cloud_of(environment).await?);
+    for cloud in [&fixture.cloud, &reference] {
         cloud.console("POST", "/v2/tags", json!({"name": "k8s-edge"}))?;
     }
-    let _lb = launch(scene, "lb-controller", &variables)?.start().await?;
+    let _lb = launch(fixture, "lb-controller", &variables)?.start().await?;
     let mut expected = case["expect"]["firewall"].to_string();
     for service in items(&case["services"]) {
         let name = text(&service["metadata"]["name"]);
-        scene.cluster.create(Service, service).await?;
-        let id = settled(scene, name).await?["metadata"]["annotations"][ID].take();
+        fixture.cluster.create(Service, service).await?;
+        let id = settled(fixture, name).await?["metadata"]["annotations"][ID].take();
         expected = expected.replace(&format!("\"$LB_ID:{name}\""), &id.to_string());
     }
-    let firewall = launch(scene, "firewall-controller", &variables)?
+    let firewall = launch(fixture, "firewall-controller", &variables)?
         .flags("--drift-period=50ms")
         .start()
         .await?;
@@ -334,12 +343,12 @@ async fn check_firewall(scene: &Scene, world: &Value, case: &Value) -> Result<()
         outbound.sort();
         json!([it["name"], it["tags"], it["droplet_ids"], permissions(it), outbound])
     };
-    let actual: Vec<_> = scene.cloud.firewalls().iter().map(essence).collect();
+    let actual: Vec<_> = fixture.cloud.firewalls().iter().map(essence).collect();
     ensure!(actual == [essence(&recorded)], "it is {}, not {}", json!(actual), essence(&recorded));
     ensure!(
-        scene.writes().iter().filter(|it| it.contains("firewalls")).count() == 1,
+        fixture.writes().iter().filter(|it| it.contains("firewalls")).count() == 1,
         "{:?}",
-        scene.writes()
+        fixture.writes()
     );
     Ok(())
 }

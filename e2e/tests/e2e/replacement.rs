@@ -2,68 +2,69 @@
 
 use std::time::Duration;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn the_old_one_serves_on_while_the_new_one_cannot_be_made_or_is_taken_back() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
-    let firewall = scene.launch("firewall-controller")?.env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes");
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
+    let firewall =
+        fixture.launch("firewall-controller")?.env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes");
     let firewall = firewall.env("PUBLIC_ACCESS_FIREWALL_TAGS", "k8s-worker");
     let firewall = firewall.flags("--drift-period=100ms").start().await?;
-    let old = scene.serve(&service("web", &["name=shop", "hawser/allow-replace=true"])).await?;
+    let old = fixture.serve(&service("web", &["name=shop", "hawser/allow-replace=true"])).await?;
     let address = "/status/loadBalancer/ingress/0/ip";
 
-    scene.cloud.behave(|it| it.provisioning = Duration::from_secs(3600));
-    scene.fail("POST", BALANCERS, 2, Mishap::Refuse(422, "no more load balancers"));
-    scene.annotate("web", &["network=INTERNAL"]).await?;
-    assert!(scene.event("web", "SyncLoadBalancerFailed").await?.contains("no more"));
-    until("there are two", || scene.cloud.balancers().len() == 2).await?;
-    scene.condition("web", "Provisioning").await?;
+    fixture.cloud.behave(|it| it.provisioning = Duration::from_secs(3600));
+    fixture.fail("POST", BALANCERS, 2, Mishap::Refuse(422, "no more load balancers"));
+    fixture.annotate("web", &["network=INTERNAL"]).await?;
+    assert!(fixture.event("web", "SyncLoadBalancerFailed").await?.contains("no more"));
+    until("there are two", || fixture.cloud.balancers().len() == 2).await?;
+    fixture.condition("web", "Provisioning").await?;
     firewall.reconciles(3).await?;
-    assert!(permissions(&scene.cloud.firewalls()[0]).contains("tcp/80 0.0.0.0/0"));
-    assert_eq!(scene.cluster.get(Service, "web").await?.pointer(address), Some(&old["ip"]));
+    assert!(permissions(&fixture.cloud.firewalls()[0]).contains("tcp/80 0.0.0.0/0"));
+    assert_eq!(fixture.cluster.get(Service, "web").await?.pointer(address), Some(&old["ip"]));
 
-    scene.annotate("web", &["network"]).await?;
-    scene.condition("web", "Ready").await?;
-    assert_eq!(scene.cloud.balancers(), std::slice::from_ref(&old));
-    assert_eq!(scene.balancer_of("web").await?, old);
+    fixture.annotate("web", &["network"]).await?;
+    fixture.condition("web", "Ready").await?;
+    assert_eq!(fixture.cloud.balancers(), std::slice::from_ref(&old));
+    assert_eq!(fixture.balancer_of("web").await?, old);
 
     // A Service that goes in the middle takes both along, though the old one has lost its UID name.
-    scene.annotate("web", &["network=INTERNAL"]).await?;
-    until("there are two", || scene.cloud.balancers().len() == 2).await?;
-    scene.remove(Service, "web").await?;
-    assert!(scene.cloud.balancers().is_empty());
+    fixture.annotate("web", &["network=INTERNAL"]).await?;
+    until("there are two", || fixture.cloud.balancers().len() == 2).await?;
+    fixture.remove(Service, "web").await?;
+    assert!(fixture.cloud.balancers().is_empty());
     Ok(())
 }
 
 #[tokio::test]
 async fn consent_that_is_withdrawn_in_time_keeps_the_address() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
-    let old = scene.serve(&service("web", &["hawser/allow-replace=true"])).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
+    let old = fixture.serve(&service("web", &["hawser/allow-replace=true"])).await?;
     let address = "/status/loadBalancer/ingress/0/ip";
-    scene.cloud.behave(|it| it.provisioning = Duration::from_secs(5));
-    scene.annotate("web", &["network=INTERNAL"]).await?;
-    until("there are two", || scene.cloud.balancers().len() == 2).await?;
+    fixture.cloud.behave(|it| it.provisioning = Duration::from_secs(5));
+    fixture.annotate("web", &["network=INTERNAL"]).await?;
+    until("there are two", || fixture.cloud.balancers().len() == 2).await?;
     // The controller cannot see the new one turn active until the consent has gone.
-    scene.fail("GET", BALANCERS, usize::MAX, Mishap::Refuse(500, "down"));
+    fixture.fail("GET", BALANCERS, usize::MAX, Mishap::Refuse(500, "down"));
     eventually(async || {
-        let service = scene.cluster.get(Service, "web").await?;
+        let service = fixture.cluster.get(Service, "web").await?;
         text(&service["metadata"]["annotations"]["hawser/applied"])
             .contains("replaces")
             .then_some(())
             .context("it is not recorded")
     })
     .await?;
-    scene.annotate("web", &["hawser/allow-replace"]).await?;
-    scene.cloud.heal();
-    let held = scene.condition("web", "ReplacementNeeded").await?;
+    fixture.annotate("web", &["hawser/allow-replace"]).await?;
+    fixture.cloud.heal();
+    let held = fixture.condition("web", "ReplacementNeeded").await?;
     assert!(message(&held).contains("withdrawn"), "{}", message(&held));
-    assert_eq!((held.pointer(address), scene.cloud.balancers().len()), (Some(&old["ip"]), 2));
+    assert_eq!((held.pointer(address), fixture.cloud.balancers().len()), (Some(&old["ip"]), 2));
 
-    scene.annotate("web", &["network"]).await?;
-    scene.condition("web", "Ready").await?;
-    assert_eq!(scene.cloud.balancers(), [old]);
+    fixture.annotate("web", &["network"]).await?;
+    fixture.condition("web", "Ready").await?;
+    assert_eq!(fixture.cloud.balancers(), [old]);
     Ok(())
 }

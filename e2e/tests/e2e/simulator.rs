@@ -14,7 +14,7 @@ use cloud_sim::{Call, digitalocean::DigitalOcean};
 use e2e::web;
 use tokio::net::UdpSocket;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 async fn request(cloud: &DigitalOcean, method: &str, path: &str, body: &Value) -> Result<String> {
     let address = cloud.url().trim_start_matches("http://").trim_end_matches('/').parse()?;

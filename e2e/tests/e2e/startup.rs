@@ -1,38 +1,39 @@
 //! Flags, variables, and a cloud that is not there yet.
 
-use crate::scene::*;
+use crate::fixture::*;
 
-fn bare(scene: &Scene, name: &str) -> Result<Launch> {
-    Launch::new(name, scene.cloud.url(), scene.cluster.folder())
+fn bare(fixture: &Fixture, name: &str) -> Result<Launch> {
+    Launch::new(name, fixture.cloud.url(), fixture.cluster.folder())
 }
 
 #[tokio::test]
 async fn the_vendors_command_line_works_as_typed() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let kubeconfig = scene.cluster.kubeconfig();
+    let fixture = Fixture::with_nodes().await?;
+    let kubeconfig = fixture.cluster.kubeconfig();
     let flags = format!(
         "--kubeconfig {} --leader-elect=false --v=5 --cloud-provider=digitalocean",
         kubeconfig.display()
     );
-    let launch = bare(&scene, "lb-controller")?.env("REGION", "fra1").env("DO_ACCESS_TOKEN", TOKEN);
+    let launch =
+        bare(&fixture, "lb-controller")?.env("REGION", "fra1").env("DO_ACCESS_TOKEN", TOKEN);
     let lb = launch.env("KUBECONFIG", "/the/flag/wins").flags(&flags).start().await?;
-    let balancer = scene.serve(&service("web", &[])).await?;
+    let balancer = fixture.serve(&service("web", &[])).await?;
     assert_eq!(balancer["tags"], Value::Null);
-    assert!(!scene.cluster.has(Lease, "hawser-lb-controller").await?);
+    assert!(!fixture.cluster.has(Lease, "hawser-lb-controller").await?);
     lb.says("the cloud answered").await?;
     lb.stop().await
 }
 
 #[tokio::test]
 async fn takes_the_other_flags_of_a_vendors_deployment() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let mut kubeconfig: Value =
-        serde_json::from_slice(&std::fs::read(scene.cluster.kubeconfig())?)?;
+        serde_json::from_slice(&std::fs::read(fixture.cluster.kubeconfig())?)?;
     let master = std::mem::replace(
         &mut kubeconfig["clusters"][0]["cluster"]["server"],
         json!("https://127.0.0.1:1"),
     );
-    let misdirected = scene.cluster.folder().join("misdirected");
+    let misdirected = fixture.cluster.folder().join("misdirected");
     std::fs::write(&misdirected, kubeconfig.to_string())?;
     let flags = format!(
         "--master={} --cloud-config= --cluster-name=shop -v=2 --secure-port 10258 --use-service-account-credentials \
@@ -40,22 +41,22 @@ async fn takes_the_other_flags_of_a_vendors_deployment() -> Result<()> {
         text(&master)
     );
     let lb =
-        scene.lb().env("KUBECONFIG", misdirected).env("REGION", "").flags(&flags).start().await?;
+        fixture.lb().env("KUBECONFIG", misdirected).env("REGION", "").flags(&flags).start().await?;
     lb.says("--concurrent-node-syncs has no effect on lb-controller").await?;
     // With REGION unset, this can only have come from the metadata service.
-    assert_eq!(scene.serve(&service("web", &[])).await?["region"]["slug"], "fra1");
-    assert!(scene.cluster.has(Lease, "mine").await?);
+    assert_eq!(fixture.serve(&service("web", &[])).await?["region"]["slug"], "fra1");
+    assert!(fixture.cluster.has(Lease, "mine").await?);
     Ok(())
 }
 
 #[tokio::test]
 async fn bad_configuration_ends_it_with_one_sentence() -> Result<()> {
-    let scene = Scene::new(quick()).await?;
-    let broken = scene.cluster.folder().join("broken");
+    let fixture = Fixture::new(quick()).await?;
+    let broken = fixture.cluster.folder().join("broken");
     std::fs::write(&broken, "users: sim-token-in-the-wrong-place")?;
     let taken = format!(
         "--admin-address={}",
-        scene.cloud.url().trim_start_matches("http://").trim_end_matches('/')
+        fixture.cloud.url().trim_start_matches("http://").trim_end_matches('/')
     );
     for (flags, (name, value), words) in [
         ("--cloud-provider=", ("", ""), "--cloud-provider is required; use digitalocean"),
@@ -82,7 +83,7 @@ async fn bad_configuration_ends_it_with_one_sentence() -> Result<()> {
         ("", ("DO_CLUSTER_ID", "a/b"), "cannot be a tag"),
         ("", ("PUBLIC_ACCESS_FIREWALL_NAME", "alone"), "or neither"),
     ] {
-        let mut lb = scene.lb().flags(flags).env(name, value).spawn()?;
+        let mut lb = fixture.lb().flags(flags).env(name, value).spawn()?;
         assert_eq!(lb.exit().await?.code(), Some(2), "{words}");
         let log = lb.log();
         assert!(
@@ -90,7 +91,7 @@ async fn bad_configuration_ends_it_with_one_sentence() -> Result<()> {
             "{log}"
         );
     }
-    let mut lb = scene.lb().env("REGION", "fra9").spawn()?;
+    let mut lb = fixture.lb().env("REGION", "fra9").spawn()?;
     assert_eq!(lb.exit().await?.code(), Some(2));
     assert!(
         lb.log().ends_with("REGION: \"fra9\" is not a region; use one of ams3, fra1, nyc3, sgp1\n")
@@ -100,33 +101,33 @@ async fn bad_configuration_ends_it_with_one_sentence() -> Result<()> {
 
 #[tokio::test]
 async fn a_variable_stands_for_a_flag_and_an_address_in_use_can_be_waited_for() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let holder = std::net::TcpListener::bind("127.0.0.1:0")?;
-    let launch = scene.lb().env("METRICS_ADDR", holder.local_addr()?.to_string());
+    let launch = fixture.lb().env("METRICS_ADDR", holder.local_addr()?.to_string());
     // The flag that `lb` passes must win over this period, which would be refused.
     let lb =
         launch.env("HAWSER_DRIFT_PERIOD", "soon").env("HAWSER_WAIT_FOR_ADDRESS", "true").spawn()?;
     lb.says("is in use; waiting for it").await?;
-    scene.serve(&service("web", &[])).await?;
+    fixture.serve(&service("web", &[])).await?;
     drop(holder);
     lb.ready().await
 }
 
 #[tokio::test]
 async fn outlives_an_outage_and_a_refused_token() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let token = scene.cluster.folder().join("token");
+    let fixture = Fixture::with_nodes().await?;
+    let token = fixture.cluster.folder().join("token");
     std::fs::write(&token, "sim-token-that-was-revoked\n")?;
-    scene.fail("", "/", usize::MAX, Mishap::Refuse(500, "down"));
-    let lb = scene.lb().env("DO_ACCESS_TOKEN_FILE", &token).spawn()?;
-    scene.cluster.create(Service, &service("web", &[])).await?;
+    fixture.fail("", "/", usize::MAX, Mishap::Refuse(500, "down"));
+    let lb = fixture.lb().env("DO_ACCESS_TOKEN_FILE", &token).spawn()?;
+    fixture.cluster.create(Service, &service("web", &[])).await?;
     lb.says("the cloud is not answering; will keep trying").await?;
     assert_eq!((lb.admin("/healthz").await?.0, lb.admin("/readyz").await?.0), (200, 503));
-    assert!(message(&scene.condition("web", "SyncFailed").await?).contains("down"));
+    assert!(message(&fixture.condition("web", "SyncFailed").await?).contains("down"));
 
-    scene.cloud.heal();
+    fixture.cloud.heal();
     lb.says("the cloud refuses the credentials; will keep trying").await?;
     std::fs::write(&token, TOKEN)?;
     lb.ready().await?;
-    scene.condition("web", "Ready").await.map(drop)
+    fixture.condition("web", "Ready").await.map(drop)
 }

@@ -1,13 +1,13 @@
 //! Services and load balancers that the vendor's CCM left behind.
 
-use crate::scene::*;
+use crate::fixture::*;
 
 /// Leaves `web` as the vendor's CCM would, with `console` merged into its load balancer.
-async fn inherit(scene: &Scene, pairs: &[&str], console: Value) -> Result<Value> {
+async fn inherit(fixture: &Fixture, pairs: &[&str], console: Value) -> Result<Value> {
     let mut web = service("web", &[&["type=REGIONAL"], pairs].concat());
     (web["metadata"]["finalizers"], web["spec"]["ports"][0]["nodePort"]) =
         (json!([FINALIZER]), json!(30080));
-    let created = scene.cluster.create(Service, &web).await?;
+    let created = fixture.cluster.create(Service, &web).await?;
     let mut recorded = e2e::departures::recorded("digitalocean", "services")?
         .into_iter()
         .find(|it| it["name"] == "regional")
@@ -16,10 +16,10 @@ async fn inherit(scene: &Scene, pairs: &[&str], console: Value) -> Result<Value>
     (body["name"], body["droplet_ids"]) = (json!(default_name(&created)), json!([1, 2]));
     body["forwarding_rules"][0]["target_port"] = json!(30080);
     json_patch::merge(body, &console);
-    let balancer = build(&scene.cloud, body.take())?;
-    scene.annotate("web", &[&pointing_at(&balancer)]).await?;
+    let balancer = build(&fixture.cloud, body.take())?;
+    fixture.annotate("web", &[&pointing_at(&balancer)]).await?;
     let ingress = json!([{"ip": balancer["ip"]}, {"ip": balancer["ipv6"]}]);
-    scene
+    fixture
         .cluster
         .patch(Service, "web/status", json!({"status": {"loadBalancer": {"ingress": ingress}}}))
         .await?;
@@ -28,36 +28,36 @@ async fn inherit(scene: &Scene, pairs: &[&str], console: Value) -> Result<Value>
 
 #[tokio::test]
 async fn one_that_matches_is_taken_over_without_a_write_and_then_guarded() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let balancer =
-        inherit(&scene, &["enable-proxy-protocol=true"], json!({"enable_proxy_protocol": true}))
+        inherit(&fixture, &["enable-proxy-protocol=true"], json!({"enable_proxy_protocol": true}))
             .await?;
-    let addresses = scene.cluster.get(Service, "web").await?["status"]["loadBalancer"].take();
-    scene.lb().start().await?.reconciles(3).await?;
-    assert_eq!(scene.condition("web", "Ready").await?["status"]["loadBalancer"], addresses);
-    assert_eq!((scene.writes().len(), scene.warnings().await?.len()), (0, 0));
+    let addresses = fixture.cluster.get(Service, "web").await?["status"]["loadBalancer"].take();
+    fixture.lb().start().await?.reconciles(3).await?;
+    assert_eq!(fixture.condition("web", "Ready").await?["status"]["loadBalancer"], addresses);
+    assert_eq!((fixture.writes().len(), fixture.warnings().await?.len()), (0, 0));
 
     // An edit made while no controller runs is drift all the same.
-    scene
+    fixture
         .cloud
         .edit_balancer(text(&balancer["id"]), |it| it["enable_proxy_protocol"] = json!(false))?;
-    let _lb = scene.lb().start().await?;
-    scene.event("web", "DriftRepaired").await?;
-    scene.cloud_sees("web", "", balancer).await
+    let _lb = fixture.lb().start().await?;
+    fixture.event("web", "DriftRepaired").await?;
+    fixture.cloud_sees("web", "", balancer).await
 }
 
 #[tokio::test]
 async fn one_that_differs_gets_its_backends_at_once_and_the_rest_with_the_next_edit() -> Result<()>
 {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let ranges = "service.beta.kubernetes.io/load-balancer-source-ranges=192.0.2.0/24";
     let mut expected =
-        inherit(&scene, &[ranges], json!({"droplet_ids": [1], "http_idle_timeout_seconds": 300}))
+        inherit(&fixture, &[ranges], json!({"droplet_ids": [1], "http_idle_timeout_seconds": 300}))
             .await?;
     expected["droplet_ids"] = json!([2, 1]);
     for _restart in 0..2 {
-        let lb = scene.lb().start().await?;
-        let told = scene.event("web", "ChangesHeld").await?;
+        let lb = fixture.lb().start().await?;
+        let told = fixture.event("web", "ChangesHeld").await?;
         assert!(
             told.contains("http_idle_timeout_seconds: 300 -> 60")
                 && told.contains("cidr:192.0.2.0/24"),
@@ -65,26 +65,26 @@ async fn one_that_differs_gets_its_backends_at_once_and_the_rest_with_the_next_e
         );
         lb.reconciles(3).await?;
         assert_eq!(
-            scene.condition("web", "ChangesHeld").await?["status"]["conditions"][0]["status"],
+            fixture.condition("web", "ChangesHeld").await?["status"]["conditions"][0]["status"],
             "True"
         );
-        assert_eq!(scene.balancer_of("web").await?, expected);
+        assert_eq!(fixture.balancer_of("web").await?, expected);
     }
-    scene.annotate("web", &["example.com/touched=1"]).await?;
-    let _lb = scene.lb().start().await?;
-    scene.condition("web", "Ready").await?;
-    scene.cloud_sees("web", "/firewall/allow", json!(["cidr:192.0.2.0/24"])).await
+    fixture.annotate("web", &["example.com/touched=1"]).await?;
+    let _lb = fixture.lb().start().await?;
+    fixture.condition("web", "Ready").await?;
+    fixture.cloud_sees("web", "/firewall/allow", json!(["cidr:192.0.2.0/24"])).await
 }
 
 #[tokio::test]
 async fn removing_the_record_releases_held_changes() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    inherit(&scene, &[], json!({"tags": null})).await?;
-    let _lb = scene.lb().flags("--drift-period=1h").start().await?;
-    scene.condition("web", "ChangesHeld").await?;
-    scene.annotate("web", &["hawser/applied"]).await?;
-    scene.cloud_sees("web", "/tags", json!([mark()])).await?;
-    let writes = scene.writes();
+    let fixture = Fixture::with_nodes().await?;
+    inherit(&fixture, &[], json!({"tags": null})).await?;
+    let _lb = fixture.lb().flags("--drift-period=1h").start().await?;
+    fixture.condition("web", "ChangesHeld").await?;
+    fixture.annotate("web", &["hawser/applied"]).await?;
+    fixture.cloud_sees("web", "/tags", json!([mark()])).await?;
+    let writes = fixture.writes();
     assert!(
         writes[0].ends_with("resources -> 404") && writes[1] == "POST /v2/tags -> 201",
         "{writes:?}"
@@ -94,48 +94,51 @@ async fn removing_the_record_releases_held_changes() -> Result<()> {
 
 #[tokio::test]
 async fn a_missing_type_annotation_is_read_from_the_load_balancer() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    inherit(&scene, &["protocol=http"], json!({"forwarding_rules": [
+    let fixture = Fixture::with_nodes().await?;
+    inherit(&fixture, &["protocol=http"], json!({"forwarding_rules": [
         {"entry_protocol": "http", "entry_port": 80, "target_protocol": "http", "target_port": 30080},
     ]}))
     .await?;
-    scene.annotate("web", &["type"]).await?;
-    let _lb = scene.lb().start().await?;
+    fixture.annotate("web", &["type"]).await?;
+    let _lb = fixture.lb().start().await?;
     assert_eq!(
-        scene.condition("web", "Ready").await?["metadata"]["annotations"][long_key("type")],
+        fixture.condition("web", "Ready").await?["metadata"]["annotations"][long_key("type")],
         "REGIONAL"
     );
-    assert_eq!((scene.writes().len(), scene.warnings().await?.len()), (0, 0));
+    assert_eq!((fixture.writes().len(), fixture.warnings().await?.len()), (0, 0));
     Ok(())
 }
 
 #[tokio::test]
 async fn an_address_proves_ownership_only_together_with_the_clusters_mark() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let balancer =
-        inherit(&scene, &["name=shop"], json!({"name": "shop", "tags": null, "droplet_ids": [1]}))
-            .await?;
-    scene.annotate("web", &[ID]).await?;
-    let _lb = scene.lb().start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    let balancer = inherit(
+        &fixture,
+        &["name=shop"],
+        json!({"name": "shop", "tags": null, "droplet_ids": [1]}),
+    )
+    .await?;
+    fixture.annotate("web", &[ID]).await?;
+    let _lb = fixture.lb().start().await?;
     assert!(
-        message(&scene.condition("web", "OwnershipUnproven").await?)
+        message(&fixture.condition("web", "OwnershipUnproven").await?)
             .contains(text(&balancer["id"]))
     );
-    assert!(scene.writes().is_empty());
+    assert!(fixture.writes().is_empty());
 
-    scene.cloud.edit_balancer(text(&balancer["id"]), |it| it["tags"] = json!([mark()]))?;
-    scene.has_backends("web", &[1, 2]).await?;
-    assert_eq!(scene.cloud.balancers().len(), 1);
+    fixture.cloud.edit_balancer(text(&balancer["id"]), |it| it["tags"] = json!([mark()]))?;
+    fixture.has_backends("web", &[1, 2]).await?;
+    assert_eq!(fixture.cloud.balancers().len(), 1);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_service_that_changed_type_during_the_switch_is_cleaned_up() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    inherit(&scene, &["name=shop"], json!({"name": "shop"})).await?;
-    scene.cluster.patch(Service, "web", json!({"spec": {"type": "ClusterIP"}})).await?;
-    let _lb = scene.lb().start().await?;
-    scene.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
-    assert!(scene.cloud.balancers().is_empty());
+    let fixture = Fixture::with_nodes().await?;
+    inherit(&fixture, &["name=shop"], json!({"name": "shop"})).await?;
+    fixture.cluster.patch(Service, "web", json!({"spec": {"type": "ClusterIP"}})).await?;
+    let _lb = fixture.lb().start().await?;
+    fixture.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
+    assert!(fixture.cloud.balancers().is_empty());
     Ok(())
 }

@@ -2,15 +2,15 @@ use std::sync::{Arc, Mutex};
 
 use axum::{Router, body::Bytes, http::HeaderMap, routing::post};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn metrics_and_json_logs_tell_what_happened() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let lb = scene.lb().flags("--logging-format=json").start().await?;
-    scene.fail("POST", BALANCERS, 1, Mishap::Refuse(429, "slow down"));
-    scene.fail("POST", BALANCERS, 1, Mishap::Refuse(422, "not today"));
-    scene.serve(&service("web", &[])).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().flags("--logging-format=json").start().await?;
+    fixture.fail("POST", BALANCERS, 1, Mishap::Refuse(429, "slow down"));
+    fixture.fail("POST", BALANCERS, 1, Mishap::Refuse(422, "not today"));
+    fixture.serve(&service("web", &[])).await?;
     lb.reconciles(1).await?;
 
     let create = "action=\"CreateLoadBalancer\"";
@@ -52,9 +52,9 @@ async fn metrics_and_json_logs_tell_what_happened() -> Result<()> {
 
 #[tokio::test]
 async fn a_text_log_has_the_reconcile_id_and_the_root_cause() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let lb = scene.lb().env("DO_OVERRIDE_URL", "http://127.0.0.1:1").spawn()?;
-    scene.cluster.create(Service, &service("web", &[])).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().env("DO_OVERRIDE_URL", "http://127.0.0.1:1").spawn()?;
+    fixture.cluster.create(Service, &service("web", &[])).await?;
     lb.says("the reconcile failed").await?;
     let log = lb.log();
     let line = log.lines().find(|line| line.contains("the reconcile failed")).unwrap();
@@ -64,16 +64,17 @@ async fn a_text_log_has_the_reconcile_id_and_the_root_cause() -> Result<()> {
 
 #[tokio::test]
 async fn traces_go_to_the_otlp_endpoint() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let received = Arc::new(Mutex::new(String::new()));
     let sink = received.clone();
     let collect = async move |headers: HeaderMap, body: Bytes| {
         sink.lock().unwrap().push_str(&format!("{headers:?}{}", String::from_utf8_lossy(&body)));
     };
     let port = e2e::web::serve(Router::new().route("/v1/traces", post(collect))).await?;
-    let launch = scene.lb().env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}"));
+    let launch =
+        fixture.lb().env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}"));
     let lb = launch.env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=shop").start().await?;
-    scene.serve(&service("web", &[])).await?;
+    fixture.serve(&service("web", &[])).await?;
     lb.stop().await?;
     let received = received.lock().unwrap();
     for words in [

@@ -1,6 +1,6 @@
 //! The webhook behind a real API server, on DigitalOcean, which has no pod backends.
 
-use std::{collections::BTreeSet, fs, net::SocketAddr, time::Instant};
+use std::{collections::BTreeSet, fs, net::SocketAddr};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use e2e::{
@@ -10,13 +10,14 @@ use e2e::{
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustix::process::Signal;
+use tokio::time::Instant;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 const NAMESPACE: &str = "/api/v1/namespaces/default";
 
-fn without_token(scene: &Scene) -> Result<Launch> {
-    Ok(scene.launch(BINARY)?.env("DO_ACCESS_TOKEN", "").env("REGION", ""))
+fn without_token(fixture: &Fixture) -> Result<Launch> {
+    Ok(fixture.launch(BINARY)?.env("DO_ACCESS_TOKEN", "").env("REGION", ""))
 }
 
 fn manifest(name: &str, port: u16, pairs: &[&str]) -> Value {
@@ -35,8 +36,8 @@ fn pod(app: &str) -> Value {
 }
 
 /// Applies it, and returns what kubectl had to say.
-async fn apply(scene: &Scene, manifest: &Value, is_admitted: bool) -> Result<String> {
-    let (succeeded, said) = scene.kubectl_apply(manifest).await?;
+async fn apply(fixture: &Fixture, manifest: &Value, is_admitted: bool) -> Result<String> {
+    let (succeeded, said) = fixture.kubectl_apply(manifest).await?;
     ensure!(succeeded == is_admitted, "{manifest}: {said}");
     ensure!(succeeded || said.contains("denied the request"), "{said}");
     Ok(said)
@@ -54,48 +55,48 @@ async fn served_certificate(address: SocketAddr, bundle: &[u8]) -> Result<Vec<u8
 #[tokio::test]
 async fn kubectl_apply_of_a_reserved_port_is_denied_and_a_slip_comes_back_as_a_warning()
 -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     // From before the webhook.
-    apply(&scene, &manifest("old", 50053, &["protocol=htps"]), true).await?;
-    let [address] = scene.register_webhook(json!({"timeoutSeconds": 30})).await?;
-    let webhook = scene.start_webhook(without_token(&scene)?, address).await?;
+    apply(&fixture, &manifest("old", 50053, &["protocol=htps"]), true).await?;
+    let [address] = fixture.register_webhook(json!({"timeoutSeconds": 30})).await?;
+    let webhook = fixture.start_webhook(without_token(&fixture)?, address).await?;
 
-    let said = apply(&scene, &manifest("web", 50053, &["size-unit=many"]), false).await?;
+    let said = apply(&fixture, &manifest("web", 50053, &["size-unit=many"]), false).await?;
     for part in
         ["reserves ports 50053 to 50055", "do-loadbalancer-size-unit: \"many\" is not valid"]
     {
         assert!(said.contains(part), "{said}");
     }
-    assert!(!scene.cluster.has(Service, "web").await?);
-    let said = apply(&scene, &manifest("web", 80, &["protocl=http"]), true).await?;
+    assert!(!fixture.cluster.has(Service, "web").await?);
+    let said = apply(&fixture, &manifest("web", 80, &["protocl=http"]), true).await?;
     assert!(
         said.starts_with("Warning: ") && said.contains(&format!("mean {}?", long_key("protocol"))),
         "{said}"
     );
-    assert_eq!(apply(&scene, &manifest("web", 80, &[]), true).await?, "");
+    assert_eq!(apply(&fixture, &manifest("web", 80, &[]), true).await?, "");
 
     for spec in [json!({"loadBalancerClass": "example.com/other"}), json!({"type": "NodePort"})] {
         let mut other = manifest("other", 50053, &[]);
         json_patch::merge(&mut other, &json!({"spec": spec}));
-        scene.dry_run("services", &other).await?;
+        fixture.dry_run("services", &other).await?;
     }
 
     // A Service that was wrong can be mended in part, and not made worse.
-    let said = apply(&scene, &manifest("old", 50053, &[]), true).await?;
+    let said = apply(&fixture, &manifest("old", 50053, &[]), true).await?;
     assert!(said.contains("Warning: ") && said.contains("50053"), "{said}");
-    apply(&scene, &manifest("old", 50053, &["size-unit=many"]), false).await?;
-    assert_eq!(scene.cloud.calls().len(), 0);
+    apply(&fixture, &manifest("old", 50053, &["size-unit=many"]), false).await?;
+    assert_eq!(fixture.cloud.calls().len(), 0);
 
     // The administrator's writes are not exempt, as those of the controller's own account are.
-    let _lb = scene.lb().env("KUBECONFIG", scene.cluster.kubeconfig()).start().await?;
-    scene.condition("old", "InvalidSettings").await?;
-    scene.remove(Service, "old").await?;
-    scene.event("web", "EnsuredLoadBalancer").await?;
-    let said = apply(&scene, &manifest("web", 80, &["network=INTERNAL"]), false).await?;
+    let _lb = fixture.lb().env("KUBECONFIG", fixture.cluster.kubeconfig()).start().await?;
+    fixture.condition("old", "InvalidSettings").await?;
+    fixture.remove(Service, "old").await?;
+    fixture.event("web", "EnsuredLoadBalancer").await?;
+    let said = apply(&fixture, &manifest("web", 80, &["network=INTERNAL"]), false).await?;
     assert!(said.contains("made with EXTERNAL") && said.contains("hawser/allow-replace"), "{said}");
     let consenting = manifest("web", 80, &["network=INTERNAL", "hawser/allow-replace=true"]);
-    assert!(apply(&scene, &consenting, true).await?.contains("loses its address"));
-    scene.event("web", "ReplacingLoadBalancer").await?;
+    assert!(apply(&fixture, &consenting, true).await?.contains("loses its address"));
+    fixture.event("web", "ReplacingLoadBalancer").await?;
     assert_eq!(webhook.metric(&["hawser_admission_reviews_total", "denied"]).await?, 3.0);
     webhook.stop().await
 }
@@ -103,19 +104,19 @@ async fn kubectl_apply_of_a_reserved_port_is_denied_and_a_slip_comes_back_as_a_w
 #[tokio::test]
 async fn a_pod_behind_nodes_gets_a_drain_and_no_gate_and_hazard_16_a_silent_webhook_blocks_nothing()
 -> Result<()> {
-    let scene = Scene::new(quick()).await?;
-    let [address] = scene.register_webhook(json!({})).await?;
-    let mut webhook = scene.start_webhook(without_token(&scene)?, address).await?;
+    let fixture = Fixture::new(quick()).await?;
+    let [address] = fixture.register_webhook(json!({})).await?;
+    let mut webhook = fixture.start_webhook(without_token(&fixture)?, address).await?;
     let asked = json!({
         "labels": {"hawser/readiness-gate-inject": "enabled"},
         "annotations": {"hawser/drain-seconds": "20"},
     });
-    scene.cluster.send("PATCH", NAMESPACE, &json!({"metadata": asked})).await?;
-    scene.cluster.create(Service, &manifest("usual", 80, &[])).await?;
-    scene.cluster.create(Service, &manifest("own", 80, &["hawser/drain-seconds=45"])).await?;
+    fixture.cluster.send("PATCH", NAMESPACE, &json!({"metadata": asked})).await?;
+    fixture.cluster.create(Service, &manifest("usual", 80, &[])).await?;
+    fixture.cluster.create(Service, &manifest("own", 80, &["hawser/drain-seconds=45"])).await?;
     let drains = async |app, seconds: Option<u32>| {
         eventually(async || {
-            let spec = scene.dry_run("pods", &pod(app)).await?["spec"].take();
+            let spec = fixture.dry_run("pods", &pod(app)).await?["spec"].take();
             let sleep = &spec["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"];
             ensure!(*sleep == json!(seconds) && spec["readinessGates"].is_null(), "{spec}");
             ensure!(spec["terminationGracePeriodSeconds"] == 30 + seconds.unwrap_or(0), "{spec}");
@@ -130,23 +131,23 @@ async fn a_pod_behind_nodes_gets_a_drain_and_no_gate_and_hazard_16_a_silent_webh
     hooked["spec"]["containers"][0]["lifecycle"] = hook.clone();
     // On a loaded machine, a call can outlast the shipped timeout.
     eventually(async || {
-        let _ = scene.cluster.delete(Pod, "own").await;
-        let said = apply(&scene, &hooked, true).await?;
+        let _ = fixture.cluster.delete(Pod, "own").await;
+        let said = apply(&fixture, &hooked, true).await?;
         ensure!(said.contains("container app keeps its own preStop"), "{said}");
         Ok(())
     })
     .await?;
-    scene.sees(Pod, "own", "/spec/containers/0/lifecycle", hook).await?;
+    fixture.sees(Pod, "own", "/spec/containers/0/lifecycle", hook).await?;
 
     let mut own_namespace = manifest("system", 50053, &[]);
     own_namespace["metadata"]["namespace"] = json!("kube-system");
-    apply(&scene, &own_namespace, true).await?;
+    apply(&fixture, &own_namespace, true).await?;
 
     // A stopped process still takes connections, so the API server has to wait out its timeout.
     for signal in [Signal::STOP, Signal::KILL] {
         webhook.signal(signal)?;
         drains("usual", None).await?;
-        scene.dry_run("services", &manifest("wrong", 50053, &[])).await?;
+        fixture.dry_run("services", &manifest("wrong", 50053, &[])).await?;
     }
     Ok(())
 }
@@ -154,17 +155,17 @@ async fn a_pod_behind_nodes_gets_a_drain_and_no_gate_and_hazard_16_a_silent_webh
 #[tokio::test]
 async fn hazard_17_no_admission_call_fails_while_two_replicas_rotate_their_certificate()
 -> Result<()> {
-    let scene = Scene::new(quick()).await?;
+    let fixture = Fixture::new(quick()).await?;
     // Failing closed turns each failed call into a failed request.
     let addresses: [_; 2] =
-        scene.register_webhook(json!({"failurePolicy": "Fail", "timeoutSeconds": 30})).await?;
+        fixture.register_webhook(json!({"failurePolicy": "Fail", "timeoutSeconds": 30})).await?;
     let mut replicas = Vec::new();
     for address in addresses {
-        let launch = without_token(&scene)?.flags("--cert-validity=60s");
+        let launch = without_token(&fixture)?.flags("--cert-validity=60s");
         replicas.push(launch.argument(format!("--webhook-address={address}")).spawn()?);
     }
     for replica in &replicas {
-        scene.reaches(replica).await?;
+        fixture.reaches(replica).await?;
     }
 
     // The API server keeps its connections, so the test also makes new ones as it would.
@@ -173,15 +174,15 @@ async fn hazard_17_no_admission_call_fails_while_two_replicas_rotate_their_certi
     while seen.len() < 3 || served[0] != served[1] {
         ensure!(began.elapsed().as_secs() < 180, "only {} certificates were served", seen.len());
         let (pod, service) = (pod("web"), manifest("web", 80, &[]));
-        tokio::try_join!(scene.dry_run("pods", &pod), scene.dry_run("services", &service))?;
-        let bundle = scene.ca_bundle().await?;
+        tokio::try_join!(fixture.dry_run("pods", &pod), fixture.dry_run("services", &service))?;
+        let bundle = fixture.ca_bundle().await?;
         for (address, served) in addresses.into_iter().zip(&mut served) {
             *served = served_certificate(address, &bundle).await?;
             seen.extend((!seen.contains(served)).then(|| served.clone()));
         }
         // The first rotation comes by age, and the second because an operator asks for it.
         if seen.len() == 2 && served[0] == served[1] && !was_emptied {
-            scene.cluster.send("PATCH", SECRET, &json!({"data": null})).await?;
+            fixture.cluster.send("PATCH", SECRET, &json!({"data": null})).await?;
             was_emptied = true;
         }
         calls += 4;
@@ -192,7 +193,7 @@ async fn hazard_17_no_admission_call_fails_while_two_replicas_rotate_their_certi
     assert!(replicas.iter().all(|it| !it.log().contains("PRIVATE KEY")));
 
     let shipped = manifests::every_controller_on(Assets::shared()?, "digitalocean")?;
-    let mut unused = scene.cluster.unused_permissions(&shipped);
+    let mut unused = fixture.cluster.unused_permissions(&shipped);
     unused.retain(|it| it.contains(BINARY));
     assert_eq!(unused, BTreeSet::new());
     Ok(())
@@ -200,7 +201,7 @@ async fn hazard_17_no_admission_call_fails_while_two_replicas_rotate_their_certi
 
 #[tokio::test]
 async fn a_certificate_in_a_folder_is_reloaded_and_bad_calls_get_a_clear_answer() -> Result<()> {
-    let (scene, folder) = (Scene::new(quick()).await?, tempfile::tempdir()?);
+    let (fixture, folder) = (Fixture::new(quick()).await?, tempfile::tempdir()?);
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(rcgen::DnType::CommonName, "test CA");
@@ -214,18 +215,18 @@ async fn a_certificate_in_a_folder_is_reloaded_and_bad_calls_get_a_clear_answer(
     };
     let launch = || {
         anyhow::Ok(
-            without_token(&scene)?.argument(format!("--cert-dir={}", folder.path().display())),
+            without_token(&fixture)?.argument(format!("--cert-dir={}", folder.path().display())),
         )
     };
     let trusted = json!({"clientConfig": {"caBundle": BASE64_STANDARD.encode(&bundle)}});
-    let [address] = scene.register_webhook(trusted).await?;
+    let [address] = fixture.register_webhook(trusted).await?;
 
     let (first, key) = issue()?;
     let mut keyless = launch()?.argument(format!("--webhook-address={address}")).spawn()?;
     assert_eq!(keyless.exit().await?.code(), Some(2));
     keyless.says("tls.key cannot be read").await?;
     fs::write(folder.path().join("tls.key"), key)?;
-    let webhook = scene.start_webhook(launch()?, address).await?;
+    let webhook = fixture.start_webhook(launch()?, address).await?;
     let (second, key) = issue()?;
     webhook.says("keeping the last good certificate").await?;
     assert_eq!(served_certificate(address, &bundle).await?, first);
@@ -236,7 +237,7 @@ async fn a_certificate_in_a_folder_is_reloaded_and_bad_calls_get_a_clear_answer(
             .context("the first is served")
     })
     .await?;
-    assert_eq!(scene.ca_bundle().await?, bundle);
+    assert_eq!(fixture.ca_bundle().await?, bundle);
 
     let review = |version: &str, operation: &str, object: Value| {
         let request = json!({"uid": "u", "kind": {"kind": "Service"}, "operation": operation, "object": object});

@@ -3,7 +3,7 @@
 use cloud_sim::digitalocean::DigitalOcean;
 use tokio_util::sync::CancellationToken;
 
-use crate::{checked::Checked, scene::*};
+use crate::{checked::Checked, fixture::*};
 
 const VENDORS: &str = "cloud-controller-manager";
 const MIGRATION: &str = "cloud-provider-extraction-migration";
@@ -30,13 +30,13 @@ async fn yields(controller: &Controller, wanted: bool) -> Result<()> {
 
 #[tokio::test]
 async fn a_controller_works_only_while_the_other_lease_is_known_not_to_be_live() -> Result<()> {
-    let mut world = Checked::<DigitalOcean>::new(quick()).await?;
+    let mut testbed = Checked::<DigitalOcean>::new(quick()).await?;
     // The last part is meant to be refused.
-    world.expect_refusals();
-    let (cluster, droplet) = (&world.cluster, droplet(1, "node-1"));
-    world.cloud.put_droplet(droplet.clone());
+    testbed.expect_refusals();
+    let (cluster, droplet) = (&testbed.cluster, droplet(1, "node-1"));
+    testbed.cloud.put_droplet(droplet.clone());
     cluster.create(Node, &initialised(&droplet)).await?;
-    let lb = |flags| anyhow::Ok(world.launch("lb-controller")?.flags(flags));
+    let lb = |flags| anyhow::Ok(testbed.launch("lb-controller")?.flags(flags));
     let vendors = cluster.create(Lease, &held(VENDORS, 3600, 0)).await?;
     cluster.create(Service, &service("web", &[])).await?;
 
@@ -44,34 +44,34 @@ async fn a_controller_works_only_while_the_other_lease_is_known_not_to_be_live()
     controller.says("yielding to the Lease kube-system/cloud-controller-manager").await?;
     yields(&controller, true).await?;
     let firewall =
-        world.launch("firewall-controller")?.flags("--yield-to-lease=none").start().await?;
+        testbed.launch("firewall-controller")?.flags("--yield-to-lease=none").start().await?;
     yields(&firewall, false).await?;
-    assert!(world.writes().is_empty() && !cluster.has(Lease, "hawser-lb-controller").await?);
+    assert!(testbed.writes().is_empty() && !cluster.has(Lease, "hawser-lb-controller").await?);
     assert_eq!(cluster.get(Lease, VENDORS).await?, vendors);
 
     // The vendor's CCM does not release its Lease.
     cluster.patch(Lease, VENDORS, held(VENDORS, 1, 1)).await?;
-    world.condition("web", "Ready").await?;
+    testbed.condition("web", "Ready").await?;
     yields(&controller, false).await?;
     controller.stop().await?;
 
     // It returns between a read and the write that would follow it.
     let controller = lb("--leader-elect=false --drift-period=1h")?.start().await?;
     yields(&controller, false).await?;
-    let (reply, writes) = (CancellationToken::new(), world.writes());
-    world.fail("GET", "/v2/droplets", usize::MAX, Mishap::HoldReply(reply.clone()));
-    let calls = world.cloud.calls().len();
+    let (reply, writes) = (CancellationToken::new(), testbed.writes());
+    testbed.fail("GET", "/v2/droplets", usize::MAX, Mishap::HoldReply(reply.clone()));
+    let calls = testbed.cloud.calls().len();
     cluster.create(Service, &service("late", &[])).await?;
     until("the read has arrived", || {
-        world.cloud.calls().iter().skip(calls).any(|it| it.path.starts_with("/v2/droplets"))
+        testbed.cloud.calls().iter().skip(calls).any(|it| it.path.starts_with("/v2/droplets"))
     })
     .await?;
     cluster.patch(Lease, VENDORS, held(VENDORS, 3600, 2)).await?;
     yields(&controller, true).await?;
     reply.cancel();
     controller.stop().await?;
-    assert_eq!(world.writes(), writes);
-    world.check_logs()?;
+    assert_eq!(testbed.writes(), writes);
+    testbed.check_logs()?;
 
     let controller = lb("--yield-to-lease=cloud-provider-extraction-migration")?.spawn()?;
     controller.says(&format!("RBAC forbids reading the Lease kube-system/{MIGRATION}")).await?;
@@ -86,9 +86,9 @@ async fn a_controller_works_only_while_the_other_lease_is_known_not_to_be_live()
     cluster.send("PATCH", role, &json!({"rules": [rule]})).await?;
     controller.ready().await?;
     yields(&controller, true).await?;
-    assert_eq!(world.writes(), writes);
+    assert_eq!(testbed.writes(), writes);
     cluster.patch(Lease, MIGRATION, json!({"spec": {"holderIdentity": null}})).await?;
-    world.condition("late", "Ready").await?;
+    testbed.condition("late", "Ready").await?;
 
     // Once the Lease may not be read, it could be live.
     cluster.send("PATCH", role, &json!({"rules": []})).await?;

@@ -7,7 +7,7 @@ use e2e::{
     manifests::folders_in,
 };
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[test]
 fn skopeo_copies_each_image_which_holds_only_a_binary_and_roots() -> Result<()> {

@@ -2,8 +2,8 @@
 
 #![expect(clippy::indexing_slicing, clippy::unwrap_used, reason = "test code")]
 
+mod fixture;
 mod images;
 mod rollouts;
-mod scene;
 mod single_node;
 mod two_nodes;

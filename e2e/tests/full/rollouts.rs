@@ -6,7 +6,7 @@ use cloud_sim::alibaba::{Alibaba, Behaviour};
 use tokio::{net::TcpStream, task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 const ROLLOUTS: usize = 3;
 const REPLICAS: usize = 2;
@@ -85,7 +85,7 @@ async fn measure(full: &Full<Alibaba>, metadata: Value) -> Result<(usize, Vec<an
     send("POST", "/api/v1/namespaces".into(), json!({"metadata": metadata})).await?;
     let to_pods = json!({"service.beta.kubernetes.io/backend-type": "eni"});
     send("POST", format!("{core}/services"), service("web", "LoadBalancer", to_pods)).await?;
-    let door = eventually(async || {
+    let frontend = eventually(async || {
         let service = send("GET", format!("{core}/services/web"), Value::Null).await?;
         Ok(SocketAddr::new(
             text(&service["status"]["loadBalancer"]["ingress"][0]["ip"]).parse()?,
@@ -113,7 +113,7 @@ async fn measure(full: &Full<Alibaba>, metadata: Value) -> Result<(usize, Vec<an
         .await?;
         // The Deployment without gates is done before the load balancer is.
         eventually(async || {
-            let page = request(door).await?;
+            let page = request(frontend).await?;
             ensure!(page.trim().parse() == Ok(revision), "{name}: revision {page} answers");
             Ok(())
         })
@@ -124,7 +124,7 @@ async fn measure(full: &Full<Alibaba>, metadata: Value) -> Result<(usize, Vec<an
 
     let done = CancellationToken::new();
     let (load, _stops_on_error) =
-        (tokio::spawn(keep_asking(door, done.clone())), done.drop_guard_ref());
+        (tokio::spawn(keep_asking(frontend, done.clone())), done.drop_guard_ref());
     for revision in 1..=ROLLOUTS {
         send("PATCH", format!("{apps}/deployments/web"), deployment(revision)).await?;
         rolled(revision).await?;
@@ -157,16 +157,16 @@ fn deployment(revision: usize) -> Value {
 }
 
 /// At a steady rate, however long each takes. None is tried twice.
-async fn keep_asking(door: SocketAddr, done: CancellationToken) -> (usize, Vec<anyhow::Error>) {
+async fn keep_asking(frontend: SocketAddr, done: CancellationToken) -> (usize, Vec<anyhow::Error>) {
     let (mut requests, mut clock) = (JoinSet::new(), tokio::time::interval(BETWEEN_REQUESTS));
     while done.run_until_cancelled(clock.tick()).await.is_some() {
-        requests.spawn(request(door));
+        requests.spawn(request(frontend));
     }
     (requests.len(), requests.join_all().await.into_iter().filter_map(Result::err).collect())
 }
 
-async fn request(door: SocketAddr) -> Result<String> {
-    let get = async { e2e::web::get_over(TcpStream::connect(door).await?, "/").await };
+async fn request(frontend: SocketAddr) -> Result<String> {
+    let get = async { e2e::web::get_over(TcpStream::connect(frontend).await?, "/").await };
     let (status, body) = timeout(PATIENCE, get).await??;
     ensure!(status == 200, "status {status}");
     Ok(body)

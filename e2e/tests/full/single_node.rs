@@ -4,7 +4,7 @@ use std::{net::Ipv4Addr, time::Duration};
 
 use cloud_sim::digitalocean::{Behaviour, DigitalOcean, TOKEN, droplet};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 const ONLY: Machine =
     Machine { name: "only", address: Ipv4Addr::new(10, 0, 1, 1), provider_id: None };
@@ -57,8 +57,8 @@ async fn it_serves(full: &Full<DigitalOcean>) -> Result<()> {
     let regional = json!({"service.beta.kubernetes.io/do-loadbalancer-type": "REGIONAL"});
     full.cluster.create(Service, &service("web", "LoadBalancer", regional)).await?;
     full.cluster.create(Service, &service("node-port", "NodePort", json!({}))).await?;
-    let door = door_of(full, "web").await?;
-    ensure!(eventually(async || full.fetch(OUTSIDE, door, "/").await).await? == "web\n");
+    let frontend = frontend_of(full, "web").await?;
+    ensure!(eventually(async || full.fetch(OUTSIDE, frontend, "/").await).await? == "web\n");
     the_firewall_closes_and_opens(full, &ONLY).await?;
     // Each new pod has taken over the address that it waited for.
     for port in [10271, 10273, 10274] {

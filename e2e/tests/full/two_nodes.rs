@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, time::Duration};
 
 use cloud_sim::alibaba::{ACCESS_KEY_ID, Alibaba, Behaviour};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 const ON_BOTH: [&str; 2] = ["node-a shipped", "node-b shipped"];
 
@@ -71,9 +71,9 @@ async fn traffic_arrives_without_route_controller(full: &Full<Alibaba>) -> Resul
 }
 
 async fn the_load_balancer_reaches_both_pods(full: &Full<Alibaba>) -> Result<()> {
-    let (door, mut seen) = (door_of(full, "web").await?, BTreeSet::new());
+    let (frontend, mut seen) = (frontend_of(full, "web").await?, BTreeSet::new());
     eventually(async || {
-        seen.insert(full.fetch(OUTSIDE, door, "/").await?);
+        seen.insert(full.fetch(OUTSIDE, frontend, "/").await?);
         ensure!(seen.iter().eq(["on-node-a\n", "on-node-b\n"]), "only {seen:?} answered");
         Ok(())
     })
@@ -130,8 +130,8 @@ async fn the_others_carry_on_through_an_upgrade(full: &Full<Alibaba>) -> Result<
     })
     .await?;
     full.cluster.create(Service, &service("second", "LoadBalancer", json!({}))).await?;
-    let door = door_of(full, "second").await?;
-    eventually(async || full.fetch(OUTSIDE, door, "/").await).await?;
+    let frontend = frontend_of(full, "second").await?;
+    eventually(async || full.fetch(OUTSIDE, frontend, "/").await).await?;
 
     full.kubectl("-n kube-system rollout undo deployment/hawser-lb-controller --to-revision=1")?;
     the_firewall_closes_and_opens(full, &ECS[1]).await?;

@@ -4,10 +4,10 @@ use std::{
     borrow::Cow,
     collections::{BTreeSet, HashMap},
     net::{Ipv4Addr, Ipv6Addr},
-    time::Instant,
 };
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{actions, jobs, jobs::Jobs, request::Request, routes::Route};
 pub(super) use crate::rpc::{Answer, Refusal, Table};

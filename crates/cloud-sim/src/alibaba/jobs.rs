@@ -1,12 +1,9 @@
 //! NLB's asynchronous jobs. A job keeps one resource busy, and changes it when it ends.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     account::{Account, Answer, Refusal, Table},

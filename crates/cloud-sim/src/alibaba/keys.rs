@@ -51,7 +51,7 @@ impl Keys {
     pub(super) fn admit(&mut self, claim: &Claim) -> Result<(), Refusal> {
         let unknown = || Refusal::not_found("InvalidAccessKeyId.NotFound", "access key");
         let key = self.by_id.get(&claim.key_id).ok_or_else(unknown)?;
-        let now = Timestamp::now();
+        let now = crate::clock::now();
         let signed_at = claim.time.parse::<Timestamp>().ok().filter(|_| claim.time.ends_with('Z'));
         let (code, message) = if !claim.is_signed_with(&key.secret) {
             ("SignatureDoesNotMatch", "the signature is not the one that the server computed")

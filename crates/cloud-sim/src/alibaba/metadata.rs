@@ -1,13 +1,11 @@
 //! The metadata service of the instance that the controller runs on.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use axum::http::{HeaderMap, Method, StatusCode};
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{Cloud, REGION, ROLE, document::text};
 use crate::Call;
@@ -79,7 +77,7 @@ fn item(cloud: &mut Cloud, path: &str) -> Option<String> {
 }
 
 fn issue_credentials(cloud: &mut Cloud) -> Option<String> {
-    let now = Timestamp::from_second(Timestamp::now().as_second()).ok()?;
+    let now = Timestamp::from_second(crate::clock::now().as_second()).ok()?;
     let expiry = now.checked_add(cloud.behaviour.role_lifetime?).ok()?;
     let serial = cloud.metadata.calls.len();
     let [id, secret, token] = ["STS.sim-token-id", "sim-token-secret", "sim-token+of/the=role"]

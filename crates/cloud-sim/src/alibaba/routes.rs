@@ -1,9 +1,8 @@
 //! Route tables and their entries.
 
-use std::time::Instant;
-
 use ipnet::IpNet;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     account::{Account, Answer, Refusal},

@@ -1,8 +1,7 @@
 //! The account as one document: put in by a test, and read back by it.
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     account::{Account, Table},

@@ -1,8 +1,9 @@
 //! One account: its routes, paging, certificates and tags.
 
-use std::{borrow::Cow, collections::BTreeSet, time::Instant};
+use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Behaviour, balancers, droplets, firewalls};
 use crate::{Call, journal::Resources};
@@ -192,5 +193,5 @@ pub(super) fn text(value: &Value) -> &str {
 }
 
 pub(super) fn now() -> String {
-    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+    crate::clock::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }

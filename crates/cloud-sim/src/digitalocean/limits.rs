@@ -1,11 +1,9 @@
 //! The rate limits of one token: so many calls in any minute, and in any hour.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, time::Duration};
 
 use axum::http::HeaderMap;
+use tokio::time::Instant;
 
 use super::{Behaviour, account::Refusal};
 
@@ -33,7 +31,7 @@ impl Usage {
         if is_admitted {
             self.0.push_back(Instant::now());
         }
-        let now = jiff::Timestamp::now().as_second().unsigned_abs();
+        let now = crate::clock::now().as_second().unsigned_abs();
         let reset = now + self.0.front().map_or(0, |oldest| seconds_left(oldest, HOUR));
         headers.insert("ratelimit-limit", limits.calls_per_hour.into());
         headers.insert(

@@ -1,14 +1,10 @@
 //! What an account holds, and what all its resources have in common.
 
-use std::{
-    collections::HashMap,
-    net::Ipv4Addr,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use rustls::ServerConfig;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Request, actions};
 use crate::{

@@ -48,7 +48,7 @@ fn answer(cloud: &mut Cloud, head: &Parts) -> Result<String, StatusCode> {
     match (role, cloud.behaviour.role_lifetime) {
         (Some(""), lifetime) => Ok(json!(Vec::from_iter(lifetime.map(|_| ROLE))).to_string()),
         (Some(ROLE), Some(lifetime)) => {
-            let end = Timestamp::now().checked_add(lifetime).unwrap_or(Timestamp::MAX);
+            let end = crate::clock::now().checked_add(lifetime).unwrap_or(Timestamp::MAX);
             let [id, secret, token] = ["id-of-the-role", "secret", "of+the/session="]
                 .map(|it| format!("sim-token-{it}-{serial}"));
             cloud.keys.add(&id, &secret, Some(&token), Some(end));

@@ -67,7 +67,7 @@ impl<'a> Claim<'a> {
     fn is_recent(&self) -> bool {
         DateTime::strptime("%Y%m%dT%H%M%SZ", self.time)
             .and_then(|it| Offset::UTC.to_timestamp(it))
-            .is_ok_and(|it| Timestamp::now().duration_since(it).abs() <= CLOCK_SKEW)
+            .is_ok_and(|it| crate::clock::now().duration_since(it).abs() <= CLOCK_SKEW)
     }
 }
 
@@ -100,7 +100,9 @@ impl Keys {
             let message = "the signature is not the one that the server computed";
             return Err(Refusal::new(403, "SignatureDoesNotMatch", message));
         }
-        if token.as_deref() != claim.session_token || end.is_some_and(|it| it <= Timestamp::now()) {
+        if token.as_deref() != claim.session_token
+            || end.is_some_and(|it| it <= crate::clock::now())
+        {
             let message = "the session token is missing, another key's, or has expired";
             return Err(Refusal::new(401, "InvalidSecretToken", message));
         }

@@ -1,9 +1,10 @@
 //! Nodes that are not initialised, and why, by node-controller's own preview.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use anyhow::Result;
 use provider_sdk::{NodeView, Provider};
+use tokio::time::Instant;
 
 use super::{Finding, Patient, failure, ok, warning};
 use crate::{

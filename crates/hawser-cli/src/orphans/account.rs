@@ -1,9 +1,6 @@
 //! Finds the orphans, and has the controllers' own removal take one away.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use controller_kit::{Intent, Session};
@@ -11,6 +8,7 @@ use provider_sdk::{
     AnyAction, Audit, CloudBalancer, Diff, Fence, FormerOwner, IngressOwner, NodeView, Outcome,
     Owner, Provider, State,
 };
+use tokio::time::Instant;
 
 use super::{Orphan, verdict};
 use crate::{holders::Holder, output::Progress, plan::Step};

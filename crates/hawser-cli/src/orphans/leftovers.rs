@@ -1,11 +1,10 @@
 //! What an owner has left beside a load balancer of its own: groups, lists, certificates and the like.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, bail};
 use controller_kit::Intent;
 use provider_sdk::{AnyAction, CloudPart, Diff, State};
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::{
     Fate,

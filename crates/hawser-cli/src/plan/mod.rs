@@ -3,12 +3,13 @@
 mod apply;
 mod report;
 
-use std::{path::PathBuf, process::ExitCode, time::Instant};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use controller_kit::Session;
 use provider_sdk::Role;
+use tokio::time::Instant;
 
 pub(crate) use self::report::Step;
 use self::report::{Plan, Skipped, Subject};

@@ -171,7 +171,7 @@ struct Wire(Arc<Credentials>);
 
 impl Dialect for Wire {
     fn sign(&self, request: &mut Request<Bytes>) -> Result<(), CloudError> {
-        let date = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let date = provider_sdk::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let nonce = uuid::Uuid::new_v4().simple().to_string();
         signing::sign(request, &*self.0.current()?, &date, &nonce).map_err(|_| {
             CloudError::new(ErrorKind::Denied, "the credentials cannot go into a header")

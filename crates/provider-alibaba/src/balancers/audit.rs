@@ -1,13 +1,12 @@
 //! The account, as the `hawser` command sees it.
 
-use std::time::Instant;
-
 use async_trait::async_trait;
 use provider_sdk::{
     Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Container, Contents, FormerOwner,
     Quotas, RETAINED_TAG, Role, ServiceView,
 };
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     Balancers, clb,

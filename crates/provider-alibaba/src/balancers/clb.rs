@@ -185,8 +185,9 @@ pub(super) async fn certificate_flaw(
     let found = all.iter().find(|it| field(it, "ServerCertificateId") == id);
     Ok(match found.map(|it| number::<i64>(it, "ExpireTimeStamp")) {
         None => Some("is not in this region"),
-        Some(expires) => (expires > 0 && expires < jiff::Timestamp::now().as_millisecond())
-            .then_some("has expired"),
+        Some(expires) => {
+            (expires > 0 && expires < provider_sdk::now().as_millisecond()).then_some("has expired")
+        }
     })
 }
 

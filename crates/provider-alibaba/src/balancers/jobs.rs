@@ -1,13 +1,11 @@
 //! The NLB API answers a write with a job. No worker waits for one, and one poll serves them all.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind};
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::model::{field, items};
 use crate::api::{Api, Product};

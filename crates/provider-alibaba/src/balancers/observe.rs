@@ -4,13 +4,14 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     net::IpAddr,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, Frontend, Owner, Parting, Problem, Record, ServiceView};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     Balancers, access, clb,

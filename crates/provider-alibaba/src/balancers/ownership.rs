@@ -1,11 +1,12 @@
 //! The one place that decides which instance is a Service's, and whether it is its own or lent.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use provider_sdk::{
     CloudError, Frontend, Owner, Problem, RETAINED_TAG, Record, ServiceView,
     annotations::ALLOW_REPLACE,
 };
+use tokio::time::Instant;
 
 use super::{
     Balancers,

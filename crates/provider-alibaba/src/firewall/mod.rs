@@ -2,7 +2,7 @@
 
 mod rules;
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use provider_sdk::{
@@ -11,6 +11,7 @@ use provider_sdk::{
 };
 use rules::{Action, Opening, Openings, Rule};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::{
     Account,

@@ -1,16 +1,13 @@
 //! What node-controller needs: Nodes looked up by ID, a hundred to a call.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, Instances, Lookup, NodeView, ProviderConfig};
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{SCHEME, batches, ecs, is_excluded, lingjun, locate, parse_provider_id};
 use crate::{Account, api::Product};

@@ -90,7 +90,7 @@ impl Dialect for Wire {
 /// Only the limit of a minute sends `retry-after`. The hourly one says when the next call frees up.
 fn retry_after(reply: &Reply) -> Option<Duration> {
     let until_reset = || {
-        let now = u64::try_from(jiff::Timestamp::now().as_second()).ok()?;
+        let now = u64::try_from(provider_sdk::now().as_second()).ok()?;
         Some(header_number(reply, "ratelimit-reset")?.saturating_sub(now).clamp(1, 300))
     };
     header_number(reply, "retry-after").or_else(until_reset).map(Duration::from_secs)

@@ -2,11 +2,12 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind, Facts};
+use tokio::time::Instant;
 
 use super::Balancers;
 use crate::{

@@ -1,6 +1,6 @@
 //! The account, as the `hawser` command sees it.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use cloud_client::Budget;
@@ -8,6 +8,7 @@ use provider_sdk::{
     Allowance, Audit, CloudBalancer, CloudError, ConfigError, Container, Contents, FormerOwner,
     Role,
 };
+use tokio::time::Instant;
 
 use super::ownership::{SUCCESSOR, has_our_mark, is_foreign_mark, is_retained, is_uid_name};
 use crate::Account;

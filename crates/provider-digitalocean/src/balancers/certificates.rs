@@ -4,9 +4,10 @@
 //! Service then names an ID that is gone, which looks just like a mistyped one. The IDs that the
 //! load balancer has been seen to use are what tells the two apart.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use provider_sdk::{CloudError, Facts, Problem, Record, ServiceView};
+use tokio::time::Instant;
 
 use super::Balancers;
 use crate::{

@@ -3,17 +3,14 @@
 mod exposure;
 mod rules;
 
-use std::{
-    collections::BTreeSet,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use provider_sdk::{
     Change, CloudError, Concern, ErrorKind, Firewalls, Plan, ServiceProblem, ServiceView, Step,
 };
+use tokio::time::Instant;
 
 use self::{exposure::Desired, rules::Rules};
 use crate::{

@@ -4,10 +4,7 @@ mod errors;
 mod lists;
 mod signing;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use cloud_client::{
@@ -22,6 +19,7 @@ use http::{
 use provider_sdk::{CloudError, ErrorKind, Fence};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 use url::Url;
 
 use self::lists::{count, take_list};
@@ -78,6 +76,7 @@ struct Wire {
 
 impl Api {
     pub(crate) fn new(
+        transport: Transport,
         budget: Budget,
         fence: Fence,
         credentials: Credentials,
@@ -85,7 +84,7 @@ impl Api {
         endpoint: Option<Url>,
     ) -> Self {
         let wire = Arc::new(Wire { credentials, region, endpoint });
-        Self { client: Client::new(Transport::default(), wire.clone(), budget, fence), wire }
+        Self { client: Client::new(transport, wire.clone(), budget, fence), wire }
     }
 
     pub(crate) async fn read<T: DeserializeOwned>(
@@ -260,7 +259,7 @@ impl Wire {
 impl Dialect for Wire {
     fn sign(&self, request: &mut Request<Bytes>) -> Result<(), CloudError> {
         let service = request.extensions().get::<Product>().map_or("", |product| product.name());
-        let (keys, now) = (self.credentials.current()?, jiff::Timestamp::now());
+        let (keys, now) = (self.credentials.current()?, provider_sdk::now());
         signing::sign(request, &keys, [&self.region, service], now).map_err(|_| {
             CloudError::new(ErrorKind::Denied, "the credentials cannot go into a header")
         })

@@ -1,7 +1,5 @@
 //! The account, as the `hawser` command sees it.
 
-use std::time::Instant;
-
 use async_trait::async_trait;
 use provider_sdk::{
     Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Contents, FormerOwner, Quotas,
@@ -9,6 +7,7 @@ use provider_sdk::{
 };
 use serde::Deserialize;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{
     Clb, Depth, Member, OWNER_TAG, Reading, Tags,

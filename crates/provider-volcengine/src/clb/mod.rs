@@ -15,7 +15,7 @@ mod reads;
 mod targets;
 mod writes;
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc};
 
 use cloud_client::{Inventory, Orders};
 pub(crate) use holding::Holding;
@@ -31,6 +31,7 @@ pub(crate) use planner::Planner;
 use provider_sdk::CloudError;
 pub(crate) use reads::{Depth, Reading, Survey};
 pub(crate) use targets::{Candidates, Targets, are_pods};
+use tokio::time::Instant;
 pub(crate) use writes::{Action, Call, Id};
 
 use crate::Account;

@@ -4,7 +4,6 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     net::IpAddr,
     sync::Arc,
-    time::Instant,
 };
 
 use async_trait::async_trait;
@@ -13,6 +12,7 @@ use parking_lot::Mutex;
 use provider_sdk::{CloudError, Endpoint};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Clb, Instance, Layout, Pool, model::Member};
 use crate::api::{Api, PAGE_SIZE, Product};

@@ -2,12 +2,13 @@
 
 use std::{
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use cloud_client::{Effect, Orders, Source, parameters::readable};
 use provider_sdk::{CloudError, ErrorKind, Facts, StepId};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Clb, Mark, reads::Instances};
 use crate::api::{FIRST_PAUSE, PATIENCE, Product};

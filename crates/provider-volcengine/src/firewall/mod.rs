@@ -2,7 +2,7 @@
 
 mod openings;
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use cloud_client::Effect;
@@ -14,6 +14,7 @@ use provider_sdk::{
 };
 use serde::Deserialize;
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::{Account, api::Product, config::checked};
 

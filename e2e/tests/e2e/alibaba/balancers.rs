@@ -6,7 +6,7 @@ use cloud_sim::alibaba::{OTHER_ACCOUNTS_KEY_ID, OTHER_ACCOUNTS_KEY_SECRET};
 use rustix::process::Signal;
 use tokio_util::sync::CancellationToken;
 
-use super::{gates, scene::*};
+use super::{fixture::*, gates};
 
 pub(super) const ENI: &str = "service.beta.kubernetes.io/backend-type=eni";
 pub(super) const NO_SWEEP: &str = "--drift-period=1h";
@@ -21,8 +21,8 @@ fn many(numbers: std::ops::RangeInclusive<u8>) -> Vec<String> {
 }
 
 /// The members of all groups of both products, by address or else by ID.
-fn members(scene: &Scene) -> Vec<String> {
-    let state = scene.cloud.state();
+fn members(fixture: &Fixture) -> Vec<String> {
+    let state = fixture.cloud.state();
     let of_clbs = items(&state["clbs"]).iter().flat_map(|it| items(&it["VServerGroups"]));
     let all = of_clbs.flat_map(|it| items(&it["BackendServers"]));
     let all = all.chain(items(&state["server_groups"]).iter().flat_map(|it| items(&it["Servers"])));
@@ -35,17 +35,17 @@ fn members(scene: &Scene) -> Vec<String> {
     names
 }
 
-pub(super) async fn has_members(scene: &Scene, expected: &[impl ToString]) -> Result<()> {
+pub(super) async fn has_members(fixture: &Fixture, expected: &[impl ToString]) -> Result<()> {
     let mut expected: Vec<_> = expected.iter().map(ToString::to_string).collect();
     expected.sort();
     eventually(async || {
-        (members(scene) == expected).then_some(()).context(format!("{:?}", members(scene)))
+        (members(fixture) == expected).then_some(()).context(format!("{:?}", members(fixture)))
     })
     .await
 }
 
-pub(super) fn actions_since(scene: &Scene, start: usize) -> Vec<String> {
-    scene
+pub(super) fn actions_since(fixture: &Fixture, start: usize) -> Vec<String> {
+    fixture
         .cloud
         .calls()
         .iter()
@@ -54,88 +54,89 @@ pub(super) fn actions_since(scene: &Scene, start: usize) -> Vec<String> {
         .collect()
 }
 
-fn is_empty(scene: &Scene) -> bool {
-    let state = scene.cloud.state();
+fn is_empty(fixture: &Fixture) -> bool {
+    let state = fixture.cloud.state();
     ["clbs", "nlbs", "server_groups"].iter().all(|key| items(&state[key]).is_empty())
 }
 
 #[tokio::test]
 async fn a_request_reaches_a_pod_through_both_products_and_a_normal_life_raises_no_warning()
 -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.traffic().wire(
+    let fixture = Fixture::with_nodes().await?;
+    fixture.cloud.traffic().wire(
         "10.0.1.11".parse()?,
         Some(8080),
         e2e::web::serve_page("a pod".into()).await?,
     );
-    let _lb = scene.lb().start().await?;
+    let _lb = fixture.lb().start().await?;
     for (name, manifest) in [("clb", service("clb", &[ENI])), ("nlb", nlb_service("nlb", &[ENI]))] {
-        let balancer = scene.serve(&manifest).await?;
-        scene.set_endpoints(name, &ready(["10.0.1.11"])).await?;
+        let balancer = fixture.serve(&manifest).await?;
+        fixture.set_endpoints(name, &ready(["10.0.1.11"])).await?;
         let address = text(&balancer["Address"])
             .parse()
             .ok()
-            .or(scene.cloud.resolve(text(&balancer["DNSName"])));
-        let entrance = scene.cloud.traffic().entrance(address.unwrap(), Transport::Tcp, 80).await?;
+            .or(fixture.cloud.resolve(text(&balancer["DNSName"])));
+        let entrance =
+            fixture.cloud.traffic().entrance(address.unwrap(), Transport::Tcp, 80).await?;
         assert_eq!(eventually(async || e2e::web::get(entrance, "/").await).await?.1, "a pod");
-        scene.remove(Service, name).await?;
-        scene.event(name, "DeletedLoadBalancer").await?;
+        fixture.remove(Service, name).await?;
+        fixture.event(name, "DeletedLoadBalancer").await?;
     }
     assert!(
-        is_empty(&scene) && scene.warnings().await?.is_empty(),
+        is_empty(&fixture) && fixture.warnings().await?.is_empty(),
         "{:?}",
-        scene.warnings().await?
+        fixture.warnings().await?
     );
     Ok(())
 }
 
 #[tokio::test]
 async fn a_change_of_endpoints_touches_only_its_group_and_a_restart_writes_nothing() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let lb = scene.lb().flags(NO_SWEEP).start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().flags(NO_SWEEP).start().await?;
     let mut shared = service("pods", &[ENI]);
     shared["spec"]["ports"] = json!([{"name": "a", "port": 80, "targetPort": 8080}, {"name": "b", "port": 81, "targetPort": 8080}]);
     for manifest in [shared, nlb_service("nodes", &[])] {
-        scene.serve(&manifest).await?;
-        scene.event(text(&manifest["metadata"]["name"]), "EnsuredLoadBalancer").await?;
+        fixture.serve(&manifest).await?;
+        fixture.event(text(&manifest["metadata"]["name"]), "EnsuredLoadBalancer").await?;
     }
     assert!(
-        !actions_since(&scene, 0).contains(&"DescribeVServerGroupAttribute".into()),
+        !actions_since(&fixture, 0).contains(&"DescribeVServerGroupAttribute".into()),
         "an empty group was read"
     );
 
-    let start = scene.cloud.calls().len();
-    scene.set_endpoints("nodes", &ready(["10.0.1.21"])).await?;
-    scene.set_endpoints("pods", &ready(many(1..=45))).await?;
+    let start = fixture.cloud.calls().len();
+    fixture.set_endpoints("nodes", &ready(["10.0.1.21"])).await?;
+    fixture.set_endpoints("pods", &ready(many(1..=45))).await?;
     let nodes = ["i-node-a", "i-node-b", "i-node-c"].map(String::from);
-    has_members(&scene, &[many(1..=45), nodes.into()].concat()).await?;
+    has_members(&fixture, &[many(1..=45), nodes.into()].concat()).await?;
     lb.stop().await?;
     let add = "AddVServerGroupBackendServers";
     assert_eq!(
-        actions_since(&scene, start),
+        actions_since(&fixture, start),
         ["DescribeNetworkInterfaces", add, add, add, "DescribeVServerGroupAttribute"]
     );
 
-    let writes = scene.writes();
-    scene.lb().start().await?.reconciles(4).await?;
-    assert_eq!(scene.writes(), writes);
+    let writes = fixture.writes();
+    fixture.lb().start().await?.reconciles(4).await?;
+    assert_eq!(fixture.writes(), writes);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_burst_of_endpoint_changes_is_coalesced() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let mut lb = scene.lb().flags(NO_SWEEP).start().await?;
-    scene.serve(&service("web", &[ENI])).await?;
-    let before = scene.writes().len();
+    let fixture = Fixture::with_nodes().await?;
+    let mut lb = fixture.lb().flags(NO_SWEEP).start().await?;
+    fixture.serve(&service("web", &[ENI])).await?;
+    let before = fixture.writes().len();
     // While it is frozen the changes pile up, so it meets them as a burst on any machine.
     lb.signal(Signal::STOP)?;
     for last in 1..=20 {
-        scene.set_endpoints("web", &ready(many(1..=last))).await?;
+        fixture.set_endpoints("web", &ready(many(1..=last))).await?;
     }
     lb.signal(Signal::CONT)?;
-    has_members(&scene, &many(1..=20)).await?;
-    let writes = scene.writes().split_off(before);
+    has_members(&fixture, &many(1..=20)).await?;
+    let writes = fixture.writes().split_off(before);
     println!("20 changes cost {} writes", writes.len());
     assert!(writes.len() <= 3, "{writes:?}");
     Ok(())
@@ -143,56 +144,57 @@ async fn a_burst_of_endpoint_changes_is_coalesced() -> Result<()> {
 
 #[tokio::test]
 async fn a_pod_without_an_eni_is_named_with_its_node_and_joins_once_it_has_one() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().flags(NO_SWEEP).start().await?;
-    scene.serve(&service("web", &[ENI])).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().flags(NO_SWEEP).start().await?;
+    fixture.serve(&service("web", &[ENI])).await?;
     let mut endpoints = ready(["10.0.1.11", "10.0.9.9"]);
     endpoints[1]["pod"] = json!({"gate": true, "containers_ready": true});
-    scene.set_endpoints("web", &endpoints).await?;
-    let (told, pod) = (scene.event("web", "SkipSyncBackends").await?, pod_name("web", "10.0.9.9"));
+    fixture.set_endpoints("web", &endpoints).await?;
+    let (told, pod) =
+        (fixture.event("web", "SkipSyncBackends").await?, pod_name("web", "10.0.9.9"));
     assert!(told.contains(&format!("pod {pod} (10.0.9.9) on Node node-a")), "{told}");
-    has_members(&scene, &["10.0.1.11"]).await?;
-    gates::shows(&scene, &pod, "web", "False/ServerInvalidServer").await?;
-    gates::answer(&scene, "10.0.9.9", None).await?;
-    scene.cloud.seed(&json!({"pod_enis": {"eni-late": ["10.0.9.9"]}}));
-    has_members(&scene, &["10.0.1.11", "10.0.9.9"]).await?;
-    gates::shows(&scene, &pod, "web", "True/ServerRegistered").await.map(drop)
+    has_members(&fixture, &["10.0.1.11"]).await?;
+    gates::shows(&fixture, &pod, "web", "False/ServerInvalidServer").await?;
+    gates::answer(&fixture, "10.0.9.9", None).await?;
+    fixture.cloud.seed(&json!({"pod_enis": {"eni-late": ["10.0.9.9"]}}));
+    has_members(&fixture, &["10.0.1.11", "10.0.9.9"]).await?;
+    gates::shows(&fixture, &pod, "web", "True/ServerRegistered").await.map(drop)
 }
 
 #[tokio::test]
 async fn a_failed_job_is_a_failure_and_slow_ones_hold_no_worker_and_share_their_polls() -> Result<()>
 {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().flags(NO_SWEEP).flags("--concurrent-service-syncs=1").start().await?;
-    scene.serve(&nlb_service("a", &[])).await?;
-    scene.serve(&nlb_service("b", &[])).await?;
-    scene.cloud.behave(|it| it.failing_jobs = 1);
-    scene.annotate("a", &["idle-timeout=100"]).await?;
-    let told = scene.event("a", "SyncLoadBalancerFailed").await?;
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().flags(NO_SWEEP).flags("--concurrent-service-syncs=1").start().await?;
+    fixture.serve(&nlb_service("a", &[])).await?;
+    fixture.serve(&nlb_service("b", &[])).await?;
+    fixture.cloud.behave(|it| it.failing_jobs = 1);
+    fixture.annotate("a", &["idle-timeout=100"]).await?;
+    let told = fixture.event("a", "SyncLoadBalancerFailed").await?;
     assert!(
         told.starts_with("UpdateListenerAttribute: job ") && told.ends_with("failed"),
         "{told}"
     );
-    scene.cloud_sees("a", "/Listeners/0/IdleTimeout", json!(100)).await?;
-    scene.condition("a", "Ready").await?;
+    fixture.cloud_sees("a", "/Listeners/0/IdleTimeout", json!(100)).await?;
+    fixture.condition("a", "Ready").await?;
 
-    scene.cloud.behave(|it| it.job_delay = Duration::from_secs(3600));
+    fixture.cloud.behave(|it| it.job_delay = Duration::from_secs(3600));
     for name in ["a", "b"] {
-        scene.annotate(name, &["idle-timeout=200"]).await?;
+        fixture.annotate(name, &["idle-timeout=200"]).await?;
     }
     let is_shared = |call: &cloud_sim::Call| {
         call.path.ends_with("ListAsynJobs") && items(&call.body["JobIds"]).len() == 2
     };
-    until("one poll asks for both jobs", || scene.cloud.calls().iter().any(is_shared)).await?;
-    scene.serve(&service("meanwhile", &[])).await?;
-    scene.condition("a", "Provisioning").await.map(drop)
+    until("one poll asks for both jobs", || fixture.cloud.calls().iter().any(is_shared)).await?;
+    fixture.serve(&service("meanwhile", &[])).await?;
+    fixture.condition("a", "Provisioning").await.map(drop)
 }
 
 #[tokio::test]
 async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
-    let lb = scene.lb().start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    fixture.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
+    let lb = fixture.lb().start().await?;
     let tenant = |name, port: u16| {
         let mut manifest = service(
             name,
@@ -205,17 +207,17 @@ async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
         manifest["spec"]["ports"][0]["port"] = json!(port);
         manifest
     };
-    scene.serve(&tenant("a", 80)).await?;
-    assert_eq!(scene.serve(&tenant("b", 81)).await?["Tags"]["last"], "b");
-    let writes = scene.writes();
-    scene.cluster.create(Service, &tenant("c", 80)).await?;
-    assert!(message(&scene.condition("c", "HeldByAnotherService").await?).contains("shop/a"));
+    fixture.serve(&tenant("a", 80)).await?;
+    assert_eq!(fixture.serve(&tenant("b", 81)).await?["Tags"]["last"], "b");
+    let writes = fixture.writes();
+    fixture.cluster.create(Service, &tenant("c", 80)).await?;
+    assert!(message(&fixture.condition("c", "HeldByAnotherService").await?).contains("shop/a"));
     lb.reconciles(6).await?;
-    scene.remove(Service, "c").await?;
-    assert_eq!(scene.writes(), writes);
+    fixture.remove(Service, "c").await?;
+    assert_eq!(fixture.writes(), writes);
 
-    scene.remove(Service, "a").await?;
-    let left = scene.balancer_of("b").await?;
+    fixture.remove(Service, "a").await?;
+    let left = fixture.balancer_of("b").await?;
     assert_eq!((items(&left["Listeners"]).len(), items(&left["VServerGroups"]).len()), (1, 1));
     assert_eq!(left["Listeners"][0]["ListenerPort"], 81);
     Ok(())
@@ -224,52 +226,54 @@ async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
 #[tokio::test]
 async fn hazard_06_an_address_changes_only_with_consent_and_never_through_a_delete_protection()
 -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
-    let _lb = scene.lb().start().await?;
-    let old = scene.serve(&service("web", &[])).await?;
+    let fixture = Fixture::with_nodes().await?;
+    fixture.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
+    let _lb = fixture.lb().start().await?;
+    let old = fixture.serve(&service("web", &[])).await?;
     let says = async |words: &str| {
         eventually(async || {
-            let held = scene.condition("web", "ReplacementNeeded").await?;
+            let held = fixture.condition("web", "ReplacementNeeded").await?;
             message(&held).contains(words).then_some(()).context(message(&held).to_owned())
         })
         .await
     };
-    scene.annotate("web", &["id=lb-lent"]).await?;
+    fixture.annotate("web", &["id=lb-lent"]).await?;
     says("lb-lent has another address").await?;
-    scene.set_ready("node-c", "False").await?;
-    has_members(&scene, &["i-node-a", "i-node-b"]).await?;
-    scene.annotate("web", &["id", "address-type=intranet", "hawser/allow-replace=true"]).await?;
+    fixture.set_ready("node-c", "False").await?;
+    has_members(&fixture, &["i-node-a", "i-node-b"]).await?;
+    fixture.annotate("web", &["id", "address-type=intranet", "hawser/allow-replace=true"]).await?;
     says("is protected").await?;
-    assert_eq!(scene.balancer_of("web").await?["Listeners"], old["Listeners"]);
-    scene.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", old["Address"].clone()).await?;
+    assert_eq!(fixture.balancer_of("web").await?["Listeners"], old["Listeners"]);
+    fixture
+        .sees(Service, "web", "/status/loadBalancer/ingress/0/ip", old["Address"].clone())
+        .await?;
 
-    scene.annotate("web", &["delete-protection=off"]).await?;
-    scene.cloud_sees("web", "/AddressType", json!("intranet")).await?;
-    scene.condition("web", "Ready").await?;
-    assert_eq!(items(&scene.cloud.state()["clbs"]).len(), 2);
+    fixture.annotate("web", &["delete-protection=off"]).await?;
+    fixture.cloud_sees("web", "/AddressType", json!("intranet")).await?;
+    fixture.condition("web", "Ready").await?;
+    assert_eq!(items(&fixture.cloud.state()["clbs"]).len(), 2);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_lost_reply_or_a_crash_makes_one_instance_and_a_change_of_type_leaves_nothing()
 -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let mut lb = scene.lb().start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    let mut lb = fixture.lb().start().await?;
     for action in ["/slb/CreateLoadBalancer", "/slb/CreateVServerGroup"] {
-        scene.fail("POST", action, 1, Mishap::LoseReply);
+        fixture.fail("POST", action, 1, Mishap::LoseReply);
     }
-    assert_eq!(items(&scene.serve(&service("clb", &[])).await?["VServerGroups"]).len(), 1);
-    scene.fail("POST", "/nlb/CreateLoadBalancer", 1, Mishap::HoldReply(CancellationToken::new()));
+    assert_eq!(items(&fixture.serve(&service("clb", &[])).await?["VServerGroups"]).len(), 1);
+    fixture.fail("POST", "/nlb/CreateLoadBalancer", 1, Mishap::HoldReply(CancellationToken::new()));
     let mut narrow = nlb_service("nlb", &[]);
     narrow["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
-    scene.cluster.create(Service, &narrow).await?;
-    until("the order has landed", || items(&scene.cloud.state()["nlbs"]).len() == 1).await?;
+    fixture.cluster.create(Service, &narrow).await?;
+    until("the order has landed", || items(&fixture.cloud.state()["nlbs"]).len() == 1).await?;
     lb.signal(Signal::KILL)?;
 
-    let _lb = scene.lb().start().await?;
-    scene.condition("nlb", "Ready").await?;
-    let (state, actions) = (scene.cloud.state(), actions_since(&scene, 0));
+    let _lb = fixture.lb().start().await?;
+    fixture.condition("nlb", "Ready").await?;
+    let (state, actions) = (fixture.cloud.state(), actions_since(&fixture, 0));
     assert_eq!((items(&state["clbs"]).len(), items(&state["nlbs"]).len()), (1, 1));
     let position = |action| actions.iter().position(|it| it == action).unwrap();
     assert!(
@@ -279,22 +283,22 @@ async fn a_lost_reply_or_a_crash_makes_one_instance_and_a_change_of_type_leaves_
 
     for name in ["clb", "nlb"] {
         let patch = json!({"spec": {"type": "ClusterIP", "loadBalancerSourceRanges": null}});
-        scene.cluster.patch(Service, name, patch).await?;
-        scene.sees(Service, name, "/metadata/finalizers", Value::Null).await?;
+        fixture.cluster.patch(Service, name, patch).await?;
+        fixture.sees(Service, name, "/metadata/finalizers", Value::Null).await?;
     }
-    assert!(is_empty(&scene) && items(&scene.cloud.state()["security_groups"]).is_empty());
+    assert!(is_empty(&fixture) && items(&fixture.cloud.state()["security_groups"]).is_empty());
     Ok(())
 }
 
 #[tokio::test]
 async fn the_wrong_account_recreates_nothing_and_a_takeover_holds_what_differs() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let mut manifest = service("web", &["scheduler=wrr"]);
     manifest["spec"]["ports"][0]["nodePort"] = json!(30080);
     manifest["metadata"]["finalizers"] = json!(["service.k8s.alibaba/resources"]);
     manifest["metadata"]["labels"] = json!({ID_LABEL: "lb-vendors"});
-    let name = default_name(&scene.cluster.create(Service, &manifest).await?);
-    scene
+    let name = default_name(&fixture.cluster.create(Service, &manifest).await?);
+    fixture
         .cluster
         .patch(
             Service,
@@ -302,7 +306,7 @@ async fn the_wrong_account_recreates_nothing_and_a_takeover_holds_what_differs()
             json!({"status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.9"}]}}}),
         )
         .await?;
-    scene.cloud.seed(&json!({"clbs": [{
+    fixture.cloud.seed(&json!({"clbs": [{
         "LoadBalancerId": "lb-vendors", "LoadBalancerName": "renamed", "Address": "203.0.113.9",
         "Tags": {"kubernetes.do.not.delete": name, "ack.aliyun.com": "c0ffee"},
         "VServerGroups": [{"VServerGroupId": "rsp-1", "VServerGroupName": "k8s/30080/web/shop/c0ffee"}],
@@ -311,96 +315,96 @@ async fn the_wrong_account_recreates_nothing_and_a_takeover_holds_what_differs()
             "VServerGroupId": "rsp-1", "Description": "k8s/80/web/shop/c0ffee",
         }],
     }]}));
-    let stranger = scene
+    let stranger = fixture
         .lb()
         .env("ACCESS_KEY_ID", OTHER_ACCOUNTS_KEY_ID)
         .env("ACCESS_KEY_SECRET", OTHER_ACCOUNTS_KEY_SECRET);
     let stranger = stranger.start().await?;
-    scene.condition("web", "ClusterNotInAccount").await?;
+    fixture.condition("web", "ClusterNotInAccount").await?;
     stranger.stop().await?;
-    assert!(scene.writes().is_empty());
+    assert!(fixture.writes().is_empty());
 
-    let _lb = scene.lb().start().await?;
+    let _lb = fixture.lb().start().await?;
     assert!(
-        message(&scene.condition("web", "ChangesHeld").await?).contains("Scheduler: rr -> wrr")
+        message(&fixture.condition("web", "ChangesHeld").await?).contains("Scheduler: rr -> wrr")
     );
-    has_members(&scene, &["i-node-a", "i-node-b", "i-node-c"]).await?;
-    assert_eq!(scene.writes().len(), 1);
-    scene.annotate("web", &["example.com/touched=1"]).await?;
-    scene.cloud_sees("web", "/Listeners/0/Scheduler", json!("wrr")).await
+    has_members(&fixture, &["i-node-a", "i-node-b", "i-node-c"]).await?;
+    assert_eq!(fixture.writes().len(), 1);
+    fixture.annotate("web", &["example.com/touched=1"]).await?;
+    fixture.cloud_sees("web", "/Listeners/0/Scheduler", json!("wrr")).await
 }
 
 #[tokio::test]
 async fn consent_moves_a_service_only_to_an_instance_that_it_can_have() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let lent =
         |id, address| json!({"LoadBalancerId": id, "LoadBalancerName": id, "Address": address});
-    scene
+    fixture
         .cloud
         .seed(&json!({"clbs": [lent("lb-one", "203.0.113.8"), lent("lb-two", "203.0.113.9")]}));
-    let _lb = scene.lb().start().await?;
-    scene.serve(&service("web", &["delete-protection=off", "hawser/allow-replace=true"])).await?;
-    let writes = scene.writes();
-    scene.annotate("web", &["id=lb-mistyped", "force-override-listeners=true"]).await?;
+    let _lb = fixture.lb().start().await?;
+    fixture.serve(&service("web", &["delete-protection=off", "hawser/allow-replace=true"])).await?;
+    let writes = fixture.writes();
+    fixture.annotate("web", &["id=lb-mistyped", "force-override-listeners=true"]).await?;
     assert!(
-        message(&scene.condition("web", "InvalidSettings").await?).contains("no CLB lb-mistyped")
+        message(&fixture.condition("web", "InvalidSettings").await?).contains("no CLB lb-mistyped")
     );
-    assert_eq!(scene.writes(), writes);
+    assert_eq!(fixture.writes(), writes);
 
     for (id, address) in [("id=lb-one", "203.0.113.8"), ("id=lb-two", "203.0.113.9")] {
-        scene.annotate("web", &[id]).await?;
-        scene.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", json!(address)).await?;
-        scene.condition("web", "Ready").await?;
+        fixture.annotate("web", &[id]).await?;
+        fixture.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", json!(address)).await?;
+        fixture.condition("web", "Ready").await?;
     }
-    let listeners: Vec<_> = items(&scene.cloud.state()["clbs"])
+    let listeners: Vec<_> = items(&fixture.cloud.state()["clbs"])
         .iter()
         .map(|it| items(&it["Listeners"]).len())
         .collect();
     assert_eq!(listeners, [0, 1]);
-    has_members(&scene, &["i-node-a", "i-node-b", "i-node-c"]).await
+    has_members(&fixture, &["i-node-a", "i-node-b", "i-node-c"]).await
 }
 
 #[tokio::test]
 async fn a_domains_certificate_is_changed_in_place() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
     let https =
         ["protocol-port=https:80", "cert-id=cert-one", "domain-extensions=a.example.com:cert-two"];
     let mut extensions =
-        scene.serve(&service("web", &https)).await?["Listeners"][0]["DomainExtensions"].take();
-    scene.annotate("web", &["domain-extensions=a.example.com:cert-three"]).await?;
+        fixture.serve(&service("web", &https)).await?["Listeners"][0]["DomainExtensions"].take();
+    fixture.annotate("web", &["domain-extensions=a.example.com:cert-three"]).await?;
     extensions[0]["ServerCertificateId"] = json!("cert-three");
-    scene.cloud_sees("web", "/Listeners/0/DomainExtensions", extensions).await
+    fixture.cloud_sees("web", "/Listeners/0/DomainExtensions", extensions).await
 }
 
 #[tokio::test]
 async fn a_mistyped_family_does_not_empty_an_ipv6_group() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let launch =
-        scene.launch_with("lb-controller", json!({"featureGates": "IPv6DualStack=true"}))?;
+        fixture.launch_with("lb-controller", json!({"featureGates": "IPv6DualStack=true"}))?;
     let _lb = launch.start().await?;
-    scene.serve(&service("web", &[ENI, "ip-version=ipv6", "backend-ip-version=ipv6"])).await?;
-    scene.set_endpoints("web", &ready(["2001:db8:0:101::11"])).await?;
-    has_members(&scene, &["2001:db8:0:101::11"]).await?;
-    scene.annotate("web", &["backend-ip-version=ipv66"]).await?;
-    scene.condition("web", "InvalidSettings").await?;
-    assert_eq!(members(&scene), ["2001:db8:0:101::11"]);
+    fixture.serve(&service("web", &[ENI, "ip-version=ipv6", "backend-ip-version=ipv6"])).await?;
+    fixture.set_endpoints("web", &ready(["2001:db8:0:101::11"])).await?;
+    has_members(&fixture, &["2001:db8:0:101::11"]).await?;
+    fixture.annotate("web", &["backend-ip-version=ipv66"]).await?;
+    fixture.condition("web", "InvalidSettings").await?;
+    assert_eq!(members(&fixture), ["2001:db8:0:101::11"]);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_change_of_endpoints_reads_nothing_of_an_nlb_but_its_members() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _lb = scene.lb().flags(NO_SWEEP).start().await?;
-    scene.serve(&nlb_service("web", &[ENI])).await?;
-    scene.event("web", "EnsuredLoadBalancer").await?;
-    let start = scene.cloud.calls().len();
-    scene.set_endpoints("web", &ready(["10.0.1.11"])).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().flags(NO_SWEEP).start().await?;
+    fixture.serve(&nlb_service("web", &[ENI])).await?;
+    fixture.event("web", "EnsuredLoadBalancer").await?;
+    let start = fixture.cloud.calls().len();
+    fixture.set_endpoints("web", &ready(["10.0.1.11"])).await?;
     until("the members are read back", || {
-        actions_since(&scene, start).contains(&"ListServerGroupServers".into())
+        actions_since(&fixture, start).contains(&"ListServerGroupServers".into())
     })
     .await?;
-    let mut actions = actions_since(&scene, start);
+    let mut actions = actions_since(&fixture, start);
     actions.retain(|action| action != "ListAsynJobs");
     assert_eq!(
         actions,

@@ -3,8 +3,8 @@
 use std::{fs, path::Path, time::Duration};
 
 use super::{
+    fixture::*,
     nodes::{joining, untainted},
-    scene::*,
 };
 
 /// Each serves as a key's ID, its secret and its token.
@@ -18,8 +18,8 @@ const SEALED: [&str; 2] = [
 ];
 
 /// A node-controller that keeps calling the cloud.
-fn busy(scene: &Scene, config: Value) -> Launch {
-    let launch = scene.launch_with("node-controller", config).unwrap();
+fn busy(fixture: &Fixture, config: Value) -> Launch {
+    let launch = fixture.launch_with("node-controller", config).unwrap();
     launch.flags("--node-status-update-frequency=100ms --v=5")
 }
 
@@ -35,39 +35,39 @@ fn mount(path: &Path, content: &str) -> Result<()> {
 }
 
 /// Waits for two more calls with this key.
-async fn signs_with(scene: &Scene, key: &str) -> Result<()> {
-    let uses = || scene.cloud.keys_used().iter().filter(|used| *used == key).count();
+async fn signs_with(fixture: &Fixture, key: &str) -> Result<()> {
+    let uses = || fixture.cloud.keys_used().iter().filter(|used| *used == key).count();
     let before = uses();
     until("the key is in use", || uses() >= before + 2).await
 }
 
 #[tokio::test]
 async fn keys_in_a_yaml_config_beat_the_environment_and_can_be_rotated() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    KEYS.iter().for_each(|key| scene.cloud.add_key(key, key, None));
-    let file = scene.cluster.folder().join("cloud-config.yaml");
+    let fixture = Fixture::with_nodes().await?;
+    KEYS.iter().for_each(|key| fixture.cloud.add_key(key, key, None));
+    let file = fixture.cluster.folder().join("cloud-config.yaml");
     let config = |key| format!("global:\n  AccessKeyId: {key}\n  accesskeysecret: {key}\n");
     mount(&file, &config(IN_BASE64[0]))?;
-    let launch = busy(&scene, Value::Null).argument(format!("--cloud-config={}", file.display()));
+    let launch = busy(&fixture, Value::Null).argument(format!("--cloud-config={}", file.display()));
     let controller = launch.start().await?;
-    signs_with(&scene, KEYS[0]).await?;
+    signs_with(&fixture, KEYS[0]).await?;
 
     mount(&file, &format!("global: [{}", KEYS[1]))?;
     controller.says("cannot refresh the credentials").await?;
-    signs_with(&scene, KEYS[0]).await?;
+    signs_with(&fixture, KEYS[0]).await?;
 
     mount(&file, &config(IN_BASE64[1]))?;
-    signs_with(&scene, KEYS[1]).await?;
-    assert!(scene.cloud.keys_used().iter().all(|key| KEYS.contains(&key.as_str())));
+    signs_with(&fixture, KEYS[1]).await?;
+    assert!(fixture.cloud.keys_used().iter().all(|key| KEYS.contains(&key.as_str())));
     assert!(IN_BASE64.iter().all(|key| !controller.log().contains(key)));
     Ok(())
 }
 
 #[tokio::test]
 async fn the_addon_token_comes_first_and_an_expired_one_ends_nothing() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    KEYS.iter().for_each(|key| scene.cloud.add_key(key, key, Some(key)));
-    let file = scene.cluster.folder().join("token-config");
+    let fixture = Fixture::with_nodes().await?;
+    KEYS.iter().for_each(|key| fixture.cloud.add_key(key, key, Some(key)));
+    let file = fixture.cluster.folder().join("token-config");
     let token = |sealed: &str, year: u16| {
         let fields = json!({
             "access.key.id": sealed, "access.key.secret": sealed, "security.token": sealed,
@@ -77,81 +77,81 @@ async fn the_addon_token_comes_first_and_an_expired_one_ends_nothing() -> Result
     };
     mount(&file, &token(SEALED[0], 2020))?;
     let config = json!({"accessKeyID": IN_BASE64[1], "accessKeySecret": IN_BASE64[1]});
-    let controller = busy(&scene, config).env("ALICLOUD_ADDON_TOKEN_FILE", &file).spawn()?;
+    let controller = busy(&fixture, config).env("ALICLOUD_ADDON_TOKEN_FILE", &file).spawn()?;
     controller.says("they expired at 2020-01-31").await?;
-    assert!(scene.cloud.calls().is_empty());
+    assert!(fixture.cloud.calls().is_empty());
 
     mount(&file, &token(SEALED[0], 2100))?;
     controller.ready().await?;
     mount(&file, &token(SEALED[1], 2100).replace('}', ""))?;
     controller.says("the file is not JSON").await?;
-    signs_with(&scene, KEYS[0]).await?;
+    signs_with(&fixture, KEYS[0]).await?;
 
     mount(&file, &token(SEALED[1], 2100))?;
-    signs_with(&scene, KEYS[1]).await?;
+    signs_with(&fixture, KEYS[1]).await?;
     assert!(!controller.log().contains(KEYRING));
     Ok(())
 }
 
 #[tokio::test]
 async fn the_ram_role_is_renewed_in_time_and_outlives_an_outage() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    scene.cloud.behave(|it| it.role_lifetime = Some(Duration::from_secs(4)));
-    let mut controller = without_keys(busy(&scene, Value::Null)).start().await?;
-    let keys = || scene.cloud.keys_used().into_iter().collect::<std::collections::BTreeSet<_>>();
+    let fixture = Fixture::with_nodes().await?;
+    fixture.cloud.behave(|it| it.role_lifetime = Some(Duration::from_secs(4)));
+    let mut controller = without_keys(busy(&fixture, Value::Null)).start().await?;
+    let keys = || fixture.cloud.keys_used().into_iter().collect::<std::collections::BTreeSet<_>>();
     until("three keys were used", || keys().len() >= 3).await?;
-    assert!(scene.cloud.calls().iter().all(|call| call.status == 200));
+    assert!(fixture.cloud.calls().iter().all(|call| call.status == 200));
 
-    scene.cloud.behave(|it| it.metadata_is_down = true);
+    fixture.cloud.behave(|it| it.metadata_is_down = true);
     controller.says("there are no valid credentials from the instance's RAM role").await?;
     assert!(!controller.has_exited());
-    scene.cloud.behave(|it| it.metadata_is_down = false);
-    scene.cluster.create(Node, &joining("late", "cn-hangzhou.i-node-a")).await?;
-    untainted(&scene, "late").await
+    fixture.cloud.behave(|it| it.metadata_is_down = false);
+    fixture.cluster.create(Node, &joining("late", "cn-hangzhou.i-node-a")).await?;
+    untainted(&fixture, "late").await
 }
 
 #[tokio::test]
 async fn a_role_key_that_the_cloud_refuses_is_replaced_early() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let _controller = without_keys(busy(&scene, Value::Null)).start().await?;
-    let first = scene.cloud.keys_used().remove(0);
-    scene.cloud.revoke_key(&first);
-    until("another key is used", || scene.cloud.keys_used().iter().any(|key| *key != first)).await
+    let fixture = Fixture::with_nodes().await?;
+    let _controller = without_keys(busy(&fixture, Value::Null)).start().await?;
+    let first = fixture.cloud.keys_used().remove(0);
+    fixture.cloud.revoke_key(&first);
+    until("another key is used", || fixture.cloud.keys_used().iter().any(|key| *key != first)).await
 }
 
 #[tokio::test]
 async fn the_metadata_service_is_asked_only_for_what_the_config_lacks() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    busy(&scene, Value::Null).start().await?.stop().await?;
-    assert!(scene.cloud.metadata_calls().is_empty());
+    let fixture = Fixture::with_nodes().await?;
+    busy(&fixture, Value::Null).start().await?.stop().await?;
+    assert!(fixture.cloud.metadata_calls().is_empty());
 
-    scene.cloud.behave(|it| it.metadata_needs_token = false);
+    fixture.cloud.behave(|it| it.metadata_needs_token = false);
     let partial = json!({"region": "cn-beijing", "vswitchid": null});
-    let _controller = busy(&scene, partial).flags("--enable-imdsv2=false").start().await?;
-    let asked: Vec<_> = scene.cloud.metadata_calls().into_iter().map(|it| it.path).collect();
+    let _controller = busy(&fixture, partial).flags("--enable-imdsv2=false").start().await?;
+    let asked: Vec<_> = fixture.cloud.metadata_calls().into_iter().map(|it| it.path).collect();
     assert_eq!(asked, ["region", "vpc", "vswitch"].map(|it| format!("/latest/meta-data/{it}-id")));
-    assert!(scene.cloud.calls().iter().all(|call| call.query["RegionId"] == "cn-hangzhou"));
+    assert!(fixture.cloud.calls().iter().all(|call| call.query["RegionId"] == "cn-hangzhou"));
     Ok(())
 }
 
 #[tokio::test]
 async fn bad_configuration_ends_the_process_with_a_sentence() -> Result<()> {
-    let scene = Scene::new(Behaviour::quick()).await?;
+    let fixture = Fixture::new(Behaviour::quick()).await?;
     let keys =
         |key: &str, uid: &str| json!({"accessKeyID": key, "accessKeySecret": key, "uid": uid});
-    let plain = || busy(&scene, Value::Null);
+    let plain = || busy(&fixture, Value::Null);
     for (launch, complaint) in [
         (plain().flags("--dry-run"), "--dry-run is not supported"),
         (plain().flags("--network=inner"), "is not vpc or public"),
         (plain().flags("--cloud-config="), "--cloud-config is required"),
         (plain().env("ACCESS_KEY_SECRET", ""), "set both ACCESS_KEY_ID and ACCESS_KEY_SECRET"),
-        (busy(&scene, keys(KEYS[0], "")), "accessKeyID must be the key in base64"),
-        (busy(&scene, keys(IN_BASE64[0], "1")), "remove uid"),
+        (busy(&fixture, keys(KEYS[0], "")), "accessKeyID must be the key in base64"),
+        (busy(&fixture, keys(IN_BASE64[0], "1")), "remove uid"),
     ] {
         let mut controller = launch.spawn()?;
         assert_eq!(controller.exit().await?.code(), Some(2));
         assert!(controller.log().contains(complaint), "{}", controller.log());
     }
-    assert!(scene.cloud.calls().is_empty() && scene.cloud.metadata_calls().is_empty());
+    assert!(fixture.cloud.calls().is_empty() && fixture.cloud.metadata_calls().is_empty());
     Ok(())
 }

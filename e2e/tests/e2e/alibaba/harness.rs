@@ -2,7 +2,7 @@
 
 use cloud_sim::Call;
 
-use super::scene::*;
+use super::fixture::*;
 
 #[test]
 #[ignore = "needs HAWSER_SPECS, the folder with alibaba-parameters.json"]

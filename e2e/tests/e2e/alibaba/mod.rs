@@ -3,6 +3,7 @@
 mod balancers;
 mod credentials;
 mod firewall;
+pub(crate) mod fixture;
 mod gates;
 mod harness;
 mod nodes;
@@ -11,7 +12,6 @@ mod recorded;
 mod recorded_nodes;
 mod reuse;
 mod routes;
-pub(crate) mod scene;
 mod sdk;
 mod simulator;
 mod webhook;

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use e2e::departures;
 
 use super::{
+    fixture::*,
     routes::{condition, routes},
-    scene::*,
 };
 
 const NODE_FLAGS: &str =
@@ -42,27 +42,28 @@ fn every_departure_names_a_step_and_changes_it() -> Result<()> {
 async fn replay_file(file: &str, count: usize) -> Result<()> {
     let cases = departures::cases(CLOUD, file)?;
     assert_eq!(cases.len(), count);
-    let mut scene = Scene::new(Behaviour::quick()).await?;
+    let mut fixture = Fixture::new(Behaviour::quick()).await?;
     for case in &cases {
-        let mut given = json!({"vpc": WORLD["vpc"], "route_tables": WORLD["route_tables"]});
+        let mut given =
+            json!({"vpc": ENVIRONMENT["vpc"], "route_tables": ENVIRONMENT["route_tables"]});
         json_patch::merge(&mut given, &case["given"]);
-        scene.0.replace_cloud(Alibaba::start(Behaviour::quick()).await?)?;
-        scene.cloud.seed(&given);
-        replay(&scene, case).await.with_context(|| format!("in {}", case["name"]))?;
+        fixture.0.replace_cloud(Alibaba::start(Behaviour::quick()).await?)?;
+        fixture.cloud.seed(&given);
+        replay(&fixture, case).await.with_context(|| format!("in {}", case["name"]))?;
 
-        check_against_spec(&scene.cloud)?;
+        check_against_spec(&fixture.cloud)?;
 
-        for node in scene.cluster.list(Node).await? {
-            scene.remove(Node, text(&node["metadata"]["name"])).await?;
+        for node in fixture.cluster.list(Node).await? {
+            fixture.remove(Node, text(&node["metadata"]["name"])).await?;
         }
     }
     Ok(())
 }
 
-async fn replay(scene: &Scene, case: &Value) -> Result<()> {
+async fn replay(fixture: &Fixture, case: &Value) -> Result<()> {
     let register = async || {
         for node in items(&case["nodes"]) {
-            scene.cluster.create(Node, node).await?;
+            fixture.cluster.create(Node, node).await?;
         }
         anyhow::Ok(())
     };
@@ -75,9 +76,9 @@ async fn replay(scene: &Scene, case: &Value) -> Result<()> {
     let has_routes = case["configure_cloud_routes"] == true;
     let route_flags = format!(
         "--configure-cloud-routes={has_routes} --cluster-cidr={} --route-reconciliation-period=200ms",
-        text(&WORLD["cluster_cidr"])
+        text(&ENVIRONMENT["cluster_cidr"])
     );
-    let launch = |name| scene.launch_with(name, case["config"].clone());
+    let launch = |name| fixture.launch_with(name, case["config"].clone());
     let (node_controller, route_controller) = tokio::try_join!(
         launch("node-controller")?.flags(NODE_FLAGS).start(),
         launch("route-controller")?.flags(&route_flags).start(),
@@ -89,28 +90,33 @@ async fn replay(scene: &Scene, case: &Value) -> Result<()> {
     let mut calls_before = 0;
     for (number, step) in [case].into_iter().chain(items(&case["then"])).enumerate() {
         if let Some(name) = step["delete_node"].as_str() {
-            scene.remove(Node, name).await?;
+            fixture.remove(Node, name).await?;
         }
         let check = async || {
-            let checked = compare(scene, case, &step["expect"], calls_before).await;
+            let checked = compare(fixture, case, &step["expect"], calls_before).await;
             checked.with_context(|| format!("in step {number}"))
         };
         eventually(check).await?;
         // These are also the sweeps that a `wait_for_periodic_sync` step asks for.
-        if !scene.cluster.list(Node).await?.is_empty() {
+        if !fixture.cluster.list(Node).await?.is_empty() {
             node_controller.reconciles(2).await?;
         }
         if has_routes {
             route_controller.reconciles(6).await?;
         }
         check().await.context("it did not last")?;
-        calls_before = scene.cloud.calls().len();
+        calls_before = fixture.cloud.calls().len();
     }
     Ok(())
 }
 
-async fn compare(scene: &Scene, case: &Value, expect: &Value, calls_before: usize) -> Result<()> {
-    let nodes = scene.cluster.list(Node).await?;
+async fn compare(
+    fixture: &Fixture,
+    case: &Value,
+    expect: &Value,
+    calls_before: usize,
+) -> Result<()> {
+    let nodes = fixture.cluster.list(Node).await?;
     for (name, expected) in expect["nodes"].as_object().context("no nodes")? {
         let is_it = |node: &&Value| node["metadata"]["name"] == *name;
         let registered = items(&case["nodes"]).iter().find(is_it).context("no such Node")?;
@@ -126,10 +132,10 @@ async fn compare(scene: &Scene, case: &Value, expect: &Value, calls_before: usiz
         .iter()
         .map(|it| ["table", "cidr", "next_hop"].map(|field| text(&it[field])).join(" "))
         .collect();
-    let found = routes(scene);
+    let found = routes(fixture);
     ensure!(found == wanted, "the routes are {found:?}, not {wanted:?}");
 
-    let calls = scene.cloud.calls().split_off(calls_before);
+    let calls = fixture.cloud.calls().split_off(calls_before);
     let writes = calls.iter().filter(|call| call.is_write());
     let made: BTreeSet<_> =
         writes.flat_map(|it| effects(it.path.rsplit('/').next().unwrap(), &it.body)).collect();

@@ -4,7 +4,7 @@ use std::{process::Command, time::Duration};
 
 use cloud_sim::alibaba::{ACCESS_KEY_ID, ACCESS_KEY_SECRET};
 
-use super::scene::*;
+use super::fixture::*;
 
 #[tokio::test]
 #[ignore = "needs HAWSER_SDK_PYTHON, a Python that has e2e/sdk/requirements.txt"]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use e2e::{Controller, Kind::*, World, eventually, ingress, items};
+use e2e::{Controller, Kind::*, Testbed, eventually, ingress, items};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -17,18 +17,18 @@ pub(super) struct Fleet(pub(super) Vec<(&'static str, Controller)>);
 
 impl Fleet {
     /// Each of them sweeps twice a second.
-    pub(super) async fn start<C: Subject>(world: &World<C>, flags: &str) -> Result<Self> {
+    pub(super) async fn start<C: Subject>(testbed: &Testbed<C>, flags: &str) -> Result<Self> {
         let (sweeping, mut all) = ("--drift-period=500ms", Vec::new());
         let routing = "--cluster-cidr=172.20.0.0/16 --route-reconciliation-period=500ms";
         for (name, own, is_offered) in [
             ("node-controller", HASTY_NODES, true),
-            ("route-controller", routing, world.cloud.routes().is_some()),
+            ("route-controller", routing, testbed.cloud.routes().is_some()),
             ("lb-controller", sweeping, true),
             ("firewall-controller", sweeping, true),
             ("ingress-controller", sweeping, has_ingresses::<C>()),
         ] {
             if is_offered {
-                all.push((name, C::launch(world, name)?.flags(own).flags(flags).spawn()?));
+                all.push((name, C::launch(testbed, name)?.flags(own).flags(flags).spawn()?));
             }
         }
         for (_, controller) in &all {
@@ -72,20 +72,20 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub(super) async fn create<C: Subject>(world: &World<C>, number: u8) -> Result<Self> {
-        let batch = Self { number, machine: world.cloud.buy(number) };
-        world.cluster.create(Node, &node(&batch.machine, number)).await?;
+    pub(super) async fn create<C: Subject>(testbed: &Testbed<C>, number: u8) -> Result<Self> {
+        let batch = Self { number, machine: testbed.cloud.buy(number) };
+        testbed.cluster.create(Node, &node(&batch.machine, number)).await?;
         let open = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": batch.port()}]});
         let web = json!({"type": "LoadBalancer", "ports": [{"name": "a", "port": 80}]});
         for (stem, spec) in [("open", open), ("web", web)] {
             let service = json!({"metadata": {"name": batch.name(stem)}, "spec": spec});
-            world.cluster.create(Service, &service).await?;
+            testbed.cluster.create(Service, &service).await?;
         }
         if has_ingresses::<C>() {
             let path = format!("shop.example/ Prefix {}", batch.name("open"));
             let pairs = ["pass-through=false"];
             let manifest = ingress::manifest(&batch.name("site"), &pairs, &[&path]);
-            world.cluster.create(Ingress, &manifest).await?;
+            testbed.cluster.create(Ingress, &manifest).await?;
         }
         Ok(batch)
     }
@@ -99,25 +99,25 @@ impl Batch {
     }
 
     /// Whether the cloud has its route, if it has routes, and its port.
-    fn traces<C: Subject>(&self, world: &World<C>) -> BTreeSet<bool> {
+    fn traces<C: Subject>(&self, testbed: &Testbed<C>) -> BTreeSet<bool> {
         let route = format!("172.20.{}.0/24 {}", self.number, self.machine.id);
-        let is_routed = world.cloud.routes().map(|all| all.contains(&route));
-        is_routed.into_iter().chain([world.cloud.open_ports().contains(&self.port())]).collect()
+        let is_routed = testbed.cloud.routes().map(|all| all.contains(&route));
+        is_routed.into_iter().chain([testbed.cloud.open_ports().contains(&self.port())]).collect()
     }
 
     /// Waits until every controller has done its part.
-    pub(super) async fn is_served<C: Subject>(&self, world: &World<C>) -> Result<()> {
-        world.sees(Node, &self.machine.name, "/spec/taints", Value::Null).await?;
-        world.condition(&self.name("web"), "Ready").await?;
+    pub(super) async fn is_served<C: Subject>(&self, testbed: &Testbed<C>) -> Result<()> {
+        testbed.sees(Node, &self.machine.name, "/spec/taints", Value::Null).await?;
+        testbed.condition(&self.name("web"), "Ready").await?;
         eventually(async || {
-            ensure!(self.traces(world) == [true].into(), "the route or the port is missing");
+            ensure!(self.traces(testbed) == [true].into(), "the route or the port is missing");
             if has_ingresses::<C>() {
-                let ingress = world.cluster.get(Ingress, &self.name("site")).await?;
+                let ingress = testbed.cluster.get(Ingress, &self.name("site")).await?;
                 let condition = &ingress["metadata"]["annotations"]["hawser/condition"];
                 ensure!(e2e::text(condition).contains("\"Ready\""), "{condition}");
             }
-            if world.cloud.routes().is_some() {
-                let node = world.cluster.get(Node, &self.machine.name).await?;
+            if testbed.cloud.routes().is_some() {
+                let node = testbed.cluster.get(Node, &self.machine.name).await?;
                 let conditions = items(&node["status"]["conditions"]);
                 ensure!(conditions.iter().any(|it| it["reason"] == "RouteCreated"), "{node}");
             }
@@ -126,20 +126,21 @@ impl Batch {
         .await
     }
 
-    pub(super) async fn delete<C: Subject>(&self, world: &World<C>) -> Result<()> {
+    pub(super) async fn delete<C: Subject>(&self, testbed: &Testbed<C>) -> Result<()> {
         if has_ingresses::<C>() {
-            world.cluster.delete(Ingress, &self.name("site")).await?;
+            testbed.cluster.delete(Ingress, &self.name("site")).await?;
         }
         for stem in ["web", "open"] {
-            world.cluster.delete(Service, &self.name(stem)).await?;
+            testbed.cluster.delete(Service, &self.name(stem)).await?;
         }
-        world.cluster.delete(Node, &self.machine.name).await
+        testbed.cluster.delete(Node, &self.machine.name).await
     }
 
-    pub(super) async fn is_gone<C: Subject>(&self, world: &World<C>) -> Result<()> {
-        world.gone(Service, &self.name("web")).await?;
-        world.gone(Ingress, &self.name("site")).await?;
-        e2e::until("the route and the port are gone", || self.traces(world) == [false].into()).await
+    pub(super) async fn is_gone<C: Subject>(&self, testbed: &Testbed<C>) -> Result<()> {
+        testbed.gone(Service, &self.name("web")).await?;
+        testbed.gone(Ingress, &self.name("site")).await?;
+        e2e::until("the route and the port are gone", || self.traces(testbed) == [false].into())
+            .await
     }
 }
 

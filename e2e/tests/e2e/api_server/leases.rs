@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use cloud_sim::{Mishap, alibaba::Alibaba, digitalocean::DigitalOcean, volcengine::Volcengine};
 use e2e::{
-    World,
+    Testbed,
     proxy::{Proxy, Symptom},
     until,
 };
@@ -34,38 +34,38 @@ async fn hazard_29_no_leader_writes_after_silence_or_a_freeze_on_volcengine() ->
 }
 
 async fn outlives_its_lease<C: Subject>() -> Result<()> {
-    let world = Checked::<C>::new(C::quick()).await?;
-    let proxy = Proxy::start(&world.cluster).await?;
-    let first = Batch::create(&world, 1).await?;
-    let mut fleet = Fleet::start(&world, &format!("{BRIEF_LEASE} {}", proxy.flag())).await?;
-    first.is_served(&world).await?;
+    let testbed = Checked::<C>::new(C::quick()).await?;
+    let proxy = Proxy::start(&testbed.cluster).await?;
+    let first = Batch::create(&testbed, 1).await?;
+    let mut fleet = Fleet::start(&testbed, &format!("{BRIEF_LEASE} {}", proxy.flag())).await?;
+    first.is_served(&testbed).await?;
 
     // They are frozen in the middle of new work, between its reads and its writes.
     let replies = CancellationToken::new();
-    world.fail("GET", "", usize::MAX, Mishap::HoldReply(replies.clone()));
-    let second = Batch::create(&world, 2).await?;
+    testbed.fail("GET", "", usize::MAX, Mishap::HoldReply(replies.clone()));
+    let second = Batch::create(&testbed, 2).await?;
     each_asks_for_its_lease(&fleet, &proxy, 3).await?;
     fleet.signal(Signal::STOP)?;
     // On waking, only its own clock can tell a replica that its time is up.
     proxy.show(Symptom::SilentOnLeases);
     replies.cancel();
     tokio::time::sleep(LEASE_DURATION).await;
-    let before = writes(&world, &proxy);
+    let before = writes(&testbed, &proxy);
     fleet.signal(Signal::CONT)?;
     each_asks_for_its_lease(&fleet, &proxy, 2).await?;
-    assert_eq!(writes(&world, &proxy), before);
+    assert_eq!(writes(&testbed, &proxy), before);
     proxy.show(Symptom::None);
-    second.is_served(&world).await?;
+    second.is_served(&testbed).await?;
 
     // The cloud can still be reached, and offers a repair for which no cache is needed.
     fleet.reconciles(2).await?;
     proxy.show(Symptom::Silent);
     tokio::time::sleep(LEASE_DURATION).await;
-    let before = writes(&world, &proxy);
-    world.cloud.close_port(first.port())?;
-    second.delete(&world).await?;
+    let before = writes(&testbed, &proxy);
+    testbed.cloud.close_port(first.port())?;
+    second.delete(&testbed).await?;
     each_asks_for_its_lease(&fleet, &proxy, 2).await?;
-    assert_eq!(writes(&world, &proxy), before);
+    assert_eq!(writes(&testbed, &proxy), before);
 
     // New connections work, and the old ones stay silent.
     let restarts = || fleet.counts("the watches reconnect");
@@ -73,14 +73,14 @@ async fn outlives_its_lease<C: Subject>() -> Result<()> {
     proxy.show(Symptom::None);
     until("the watches reconnect", || restarts().iter().zip(&earlier).all(|(now, it)| now > it))
         .await?;
-    second.is_gone(&world).await?;
-    first.is_served(&world).await
+    second.is_gone(&testbed).await?;
+    first.is_served(&testbed).await
 }
 
 /// Those that were sent to the cloud, and to Kubernetes but for the Leases.
-fn writes<C: Subject>(world: &World<C>, proxy: &Proxy) -> (Vec<String>, Vec<String>) {
+fn writes<C: Subject>(testbed: &Testbed<C>, proxy: &Proxy) -> (Vec<String>, Vec<String>) {
     let sent = proxy.requests().into_iter().filter(|it| it.method != "GET" && !it.names_a_lease());
-    (world.writes(), sent.map(|it| format!("{} {}", it.method, it.path)).collect())
+    (testbed.writes(), sent.map(|it| format!("{} {}", it.method, it.path)).collect())
 }
 
 async fn each_asks_for_its_lease(fleet: &Fleet, proxy: &Proxy, times: usize) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Bad input from either side, with only a provider and its simulator.
 
+mod harness;
 mod middlebox;
 mod names;
 mod replies;
-mod rig;
 mod text;

@@ -8,19 +8,19 @@ use e2e::{items, text};
 use provider_sdk::ServiceView;
 use serde_json::{Value, json};
 
-use super::rig::{ALIBABA_CLUSTER, Bare, Rig};
+use super::harness::{ALIBABA_CLUSTER, Bare, Harness};
 
 /// Services of each product with the longest names, which differ only at their ends, and two ports.
-async fn settle_lookalikes<C: Bare>(rig: &Rig<C>) -> Result<Vec<ServiceView>> {
+async fn settle_lookalikes<C: Bare>(harness: &Harness<C>) -> Result<Vec<ServiceView>> {
     let mut all = Vec::new();
     for last in ['a', 'b'] {
-        for mut service in rig.services() {
+        for mut service in harness.services() {
             (service.namespace, service.name) =
                 ("n".repeat(63), format!("{}{last}", "s".repeat(62)));
             let mut second = service.ports[0].clone();
             (second.name, second.port, second.node_port) = (Some("more".into()), 81, Some(30081));
             service.ports.push(second);
-            rig.settle(&mut service).await?;
+            harness.settle(&mut service).await?;
             all.push(service);
         }
     }
@@ -28,14 +28,14 @@ async fn settle_lookalikes<C: Bare>(rig: &Rig<C>) -> Result<Vec<ServiceView>> {
 }
 
 /// A restart finds nothing to do, and a deletion finds everything.
-async fn rest_and_go<C: Bare>(rig: &Rig<C>, services: Vec<ServiceView>) -> Result<()> {
+async fn rest_and_go<C: Bare>(harness: &Harness<C>, services: Vec<ServiceView>) -> Result<()> {
     for mut service in services {
-        let steps = rig.settle(&mut service).await?.done;
+        let steps = harness.settle(&mut service).await?.done;
         assert!(steps.is_empty(), "{steps:?}");
         service.deleting = true;
-        rig.settle(&mut service).await?;
+        harness.settle(&mut service).await?;
     }
-    assert_eq!(rig.direct().audit().unwrap().balancers().await?, []);
+    assert_eq!(harness.direct().audit().unwrap().balancers().await?, []);
     Ok(())
 }
 
@@ -45,9 +45,9 @@ fn below<'a>(parents: &'a Value, list: &'a str) -> impl Iterator<Item = &'a Valu
 
 #[tokio::test]
 async fn long_names_fit_and_stay_apart_on_alibaba() -> Result<()> {
-    let rig = Rig::<Alibaba>::start().await?;
-    let services = settle_lookalikes(&rig).await?;
-    let state = rig.cloud.state();
+    let harness = Harness::<Alibaba>::start().await?;
+    let services = settle_lookalikes(&harness).await?;
+    let state = harness.cloud.state();
     let of_clbs = below(&state["clbs"], "VServerGroups").map(|it| text(&it["VServerGroupName"]));
     let of_nlbs = items(&state["server_groups"]).iter().map(|it| text(&it["ServerGroupName"]));
     let names: BTreeSet<_> = of_clbs.chain(of_nlbs).collect();
@@ -65,22 +65,22 @@ async fn long_names_fit_and_stay_apart_on_alibaba() -> Result<()> {
         "VServerGroupId": group["VServerGroupId"], "VServerGroupName": long,
         "BackendServers": members.to_string(),
     });
-    rig.cloud.console("slb", "SetVServerGroupAttribute", renaming)?;
-    rest_and_go(&rig, services).await?;
-    assert_eq!(rig.cloud.state()["server_groups"], json!([]));
+    harness.cloud.console("slb", "SetVServerGroupAttribute", renaming)?;
+    rest_and_go(&harness, services).await?;
+    assert_eq!(harness.cloud.state()["server_groups"], json!([]));
     Ok(())
 }
 
 #[tokio::test]
 async fn long_names_fit_and_stay_apart_on_volcengine() -> Result<()> {
-    let rig = Rig::<Volcengine>::start().await?;
-    let services = settle_lookalikes(&rig).await?;
-    let clbs = &rig.cloud.state()["clbs"];
+    let harness = Harness::<Volcengine>::start().await?;
+    let services = settle_lookalikes(&harness).await?;
+    let clbs = &harness.cloud.state()["clbs"];
     let count = |list, name| BTreeSet::from_iter(below(clbs, list).map(|it| text(&it[name]))).len();
     assert_eq!(
         (count("Listeners", "ListenerName"), count("ServerGroups", "ServerGroupName")),
         (4, 4)
     );
     assert_ne!(clbs[0]["LoadBalancerName"], clbs[1]["LoadBalancerName"]);
-    rest_and_go(&rig, services).await
+    rest_and_go(&harness, services).await
 }

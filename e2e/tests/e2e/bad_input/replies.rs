@@ -6,7 +6,6 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
-    time::Instant,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -18,10 +17,11 @@ use futures::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind, Fence, Outcome, Provider, Route, ServiceView};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
+    harness::{Bare, Harness, apply, on_every_cloud},
     middlebox::{self, Exchange, GARBLES, Garble, as_success},
-    rig::{Bare, Rig, apply, on_every_cloud},
 };
 
 on_every_cloud!(a_garbled_read_is_an_error);
@@ -42,7 +42,7 @@ enum Question {
 
 /// An account where all is as it should be.
 struct Settled<C> {
-    rig: Rig<C>,
+    harness: Harness<C>,
     /// Each with its true answer, and the calls that it takes.
     questions: Vec<(Question, String, Vec<Exchange>)>,
 }
@@ -57,26 +57,29 @@ async fn stranger() -> Result<(String, Arc<AtomicUsize>)> {
 }
 
 /// What became of the creation of the Node's route, where the cloud has routes.
-async fn route<C: Bare>(rig: &Rig<C>, provider: &dyn Provider) -> Vec<Result<(), CloudError>> {
+async fn route<C: Bare>(
+    harness: &Harness<C>,
+    provider: &dyn Provider,
+) -> Vec<Result<(), CloudError>> {
     let Some(routes) = provider.routes() else { return Vec::new() };
-    let route = Route::new("172.20.1.0/24".parse().unwrap(), routes.next_hop(&rig.nodes[0]));
+    let route = Route::new("172.20.1.0/24".parse().unwrap(), routes.next_hop(&harness.nodes[0]));
     routes.create(&routes.tables().await.unwrap()[0], &[route]).await
 }
 
 impl<C: Bare> Settled<C> {
     async fn new() -> Result<Self> {
         use Question::*;
-        let rig = Rig::<C>::start().await?;
+        let harness = Harness::<C>::start().await?;
         let mut questions = vec![IsTheNodeGone, WhatDoesTheFirewallLack, WhichBalancers];
-        for result in route(&rig, &*rig.direct()).await {
+        for result in route(&harness, &*harness.direct()).await {
             questions.push(result.map(|()| WhichRoutes)?);
         }
-        apply(rig.firewall_plan(&*rig.direct()).await?, &mut Outcome::default()).await;
-        for mut service in rig.services() {
-            rig.settle(&mut service).await?;
+        apply(harness.firewall_plan(&*harness.direct()).await?, &mut Outcome::default()).await;
+        for mut service in harness.services() {
+            harness.settle(&mut service).await?;
             questions.push(WhatDoesTheServiceLack(service.into()));
         }
-        let mut settled = Self { rig, questions: Vec::new() };
+        let mut settled = Self { harness, questions: Vec::new() };
         for question in questions {
             let seen = Arc::new(Mutex::new(BTreeMap::new()));
             let log = seen.clone();
@@ -94,12 +97,14 @@ impl<C: Bare> Settled<C> {
         question: &Question,
         spoil: impl Fn(&Exchange) -> Option<Response> + Send + Sync + 'static,
     ) -> Result<String, CloudError> {
-        let rig = &self.rig;
-        let provider = rig.through(&middlebox::start(rig.cloud.url(), spoil).await.unwrap());
+        let harness = &self.harness;
+        let provider =
+            harness.through(&middlebox::start(harness.cloud.url(), spoil).await.unwrap());
         Ok(match question {
             Question::IsTheNodeGone => {
                 let instances = provider.instances().unwrap();
-                let is_gone = instances.confirm_gone(&rig.nodes, Instant::now()).await.remove(0)?;
+                let is_gone =
+                    instances.confirm_gone(&harness.nodes, Instant::now()).await.remove(0)?;
                 if is_gone { "Absent" } else { "there" }.into()
             }
             Question::WhichRoutes => {
@@ -108,13 +113,15 @@ impl<C: Bare> Settled<C> {
                 all.sort_by_key(|it| it.destination);
                 format!("{all:?}")
             }
-            Question::WhatDoesTheFirewallLack => rig.firewall_plan(&*provider).await?.to_string(),
+            Question::WhatDoesTheFirewallLack => {
+                harness.firewall_plan(&*provider).await?.to_string()
+            }
             Question::WhichBalancers => {
                 let all = provider.audit().unwrap().balancers().await?;
                 format!("{:?}", Vec::from_iter(all.iter().map(|it| &it.id)))
             }
             Question::WhatDoesTheServiceLack(service) => {
-                let diff = rig.diff(&*provider, service).await?;
+                let diff = harness.diff(&*provider, service).await?;
                 let concerns: Vec<_> = diff.plan.steps().map(|it| it.concern).collect();
                 format!("{:?} {concerns:?} {}", diff.state, diff.plan)
             }
@@ -266,21 +273,21 @@ async fn an_endless_or_oversized_list_is_given_up<C: Bare>() -> Result<()> {
 async fn a_garbled_reply_to_a_write_is_an_unknown_outcome<C: Bare>() -> Result<()> {
     let (stranger, visits) = stranger().await?;
     let live = async |garble: Garble| {
-        let (rig, stranger) = (Rig::<C>::start().await?, stranger.clone());
+        let (harness, stranger) = (Harness::<C>::start().await?, stranger.clone());
         let spoil = move |it: &Exchange| it.is_write.then(|| garble.of(&it.reply, &stranger));
-        let provider = rig.through(&middlebox::start(rig.cloud.url(), spoil).await?);
+        let provider = harness.through(&middlebox::start(harness.cloud.url(), spoil).await?);
         let mut outcomes = vec![Outcome::default()];
-        apply(rig.firewall_plan(&*provider).await?, &mut outcomes[0]).await;
-        for mut service in rig.services() {
+        apply(harness.firewall_plan(&*provider).await?, &mut outcomes[0]).await;
+        for mut service in harness.services() {
             service.annotations.insert(C::NAME_KEY.into(), "shop".into());
             for remaining in [1, 0] {
-                outcomes.push(rig.persevere(&*provider, &mut service, true).await?);
-                let all = rig.direct().audit().unwrap().balancers().await?;
+                outcomes.push(harness.persevere(&*provider, &mut service, true).await?);
+                let all = harness.direct().audit().unwrap().balancers().await?;
                 ensure!(all.len() == remaining, "{all:?}");
                 service.deleting = true;
             }
         }
-        let mut results = route(&rig, &*provider).await;
+        let mut results = route(&harness, &*provider).await;
         for Outcome { done, failed, .. } in outcomes {
             ensure!(done.is_empty() && !failed.is_empty(), "taken for done: {done:?}");
             results.extend(failed.into_iter().map(|(_, error)| Err(error)));
@@ -301,16 +308,17 @@ async fn a_garbled_reply_to_a_write_is_an_unknown_outcome<C: Bare>() -> Result<(
 
 /// Nothing has shut the fence, as in a process that wakes from a freeze.
 async fn no_write_passes_a_fence_whose_time_is_up<C: Bare>() -> Result<()> {
-    let (rig, fence, mut outcome) = (Rig::<C>::start().await?, Fence::closed(), Outcome::default());
+    let (harness, fence, mut outcome) =
+        (Harness::<C>::start().await?, Fence::closed(), Outcome::default());
     fence.open_until(Instant::now());
-    let provider = rig.behind(fence, rig.cloud.url());
-    apply(rig.firewall_plan(&*provider).await?, &mut outcome).await;
-    for service in rig.services() {
-        apply(rig.diff(&*provider, &service).await?.plan, &mut outcome).await;
+    let provider = harness.behind(fence, harness.cloud.url());
+    apply(harness.firewall_plan(&*provider).await?, &mut outcome).await;
+    for service in harness.services() {
+        apply(harness.diff(&*provider, &service).await?.plan, &mut outcome).await;
     }
-    let errors = route(&rig, &*provider).await.into_iter().filter_map(Result::err);
+    let errors = route(&harness, &*provider).await.into_iter().filter_map(Result::err);
     let errors: Vec<_> = errors.chain(outcome.failed.into_iter().map(|(_, it)| it)).collect();
-    assert!(!rig.cloud.calls().iter().any(|it| it.is_write()));
+    assert!(!harness.cloud.calls().iter().any(|it| it.is_write()));
     assert!(
         errors.len() >= 2 && errors.iter().all(|it| it.kind() == ErrorKind::Fenced),
         "{errors:?}"

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use provider_sdk::annotations::{Annotation, Syntax};
 use serde_json::Value;
 
-use super::rig::{Bare, Rig, on_every_cloud};
+use super::harness::{Bare, Harness, on_every_cloud};
 
 on_every_cloud!(a_users_text_stays_text);
 
@@ -69,16 +69,16 @@ async fn send<C: Bare>(
     product: usize,
     text: &str,
 ) -> Result<bool> {
-    let rig = Rig::<C>::start().await?;
-    let mut service = rig.services().remove(product);
+    let harness = Harness::<C>::start().await?;
+    let mut service = harness.services().remove(product);
     for (end, value) in COMPANIONS.iter().filter(|_| product == 0) {
         let known = declared.iter().find(|it| it.key.ends_with(end));
         service.annotations.extend(known.map(|it| (it.key.into(), (*value).into())));
     }
     let value = if key.ends_with("tags") { format!("k={text}") } else { text.into() };
     service.annotations.insert(key.into(), value);
-    let _ = rig.settle(&mut service).await;
-    rig.cloud.calls().iter().try_fold(false, |so_far, call| Ok(check(call, text)? || so_far))
+    let _ = harness.settle(&mut service).await;
+    harness.cloud.calls().iter().try_fold(false, |so_far, call| Ok(check(call, text)? || so_far))
 }
 
 async fn a_users_text_stays_text<C: Bare>() -> Result<()> {

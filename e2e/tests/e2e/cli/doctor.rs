@@ -3,16 +3,16 @@
 use e2e::{assets::Assets, manifests};
 
 use super::{plan::replaces_as_planned, *};
-use crate::{alibaba::scene as alibaba, conformance::Subject, volcengine::scene as volcengine};
+use crate::{alibaba::fixture as alibaba, conformance::Subject, volcengine::fixture as volcengine};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
 
 #[tokio::test]
 async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let doctor = || scene.launch("hawser").unwrap().flags("doctor");
+    let fixture = Fixture::with_nodes().await?;
+    let doctor = || fixture.launch("hawser").unwrap().flags("doctor");
     let send =
-        async |method, path: &str, body: Value| scene.cluster.send(method, path, &body).await;
+        async |method, path: &str, body: Value| fixture.cluster.send(method, path, &body).await;
     run(doctor(), "").await?.says(
         0,
         &["none is installed", "fra1", "API calls this hour are left", "no API gives the quota"],
@@ -33,27 +33,27 @@ async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
         let ready = json!({"status": {"replicas": 2, "readyReplicas": 2}});
         send("PATCH", &format!("{DEPLOYMENTS}/{name}/status"), ready).await?;
     }
-    let [address] = scene.register_webhook(json!({"timeoutSeconds": 30})).await?;
-    let webhook = scene.start_webhook(scene.launch("readiness-gate-webhook")?, address).await?;
-    let lb = scene.launch("lb-controller")?.flags("--leader-elect=true").start().await?;
+    let [address] = fixture.register_webhook(json!({"timeoutSeconds": 30})).await?;
+    let webhook = fixture.start_webhook(fixture.launch("readiness-gate-webhook")?, address).await?;
+    let lb = fixture.launch("lb-controller")?.flags("--leader-elect=true").start().await?;
     lb.says("leading").await?;
     let healthy =
         ["ok    rbac", "ok    nodes", "ok    webhook", "ok    vendor", "0 failures, 0 warnings"];
     println!("{}", run(doctor(), "").await?.says(0, &healthy).out);
-    let status = run(scene.launch("hawser")?.flags("status -o json"), "").await?.json(0);
+    let status = run(fixture.launch("hawser")?.flags("status -o json"), "").await?.json(0);
     assert!(text(&status["leaders"][0]["holder"]).contains("_lb-controller_"), "{status}");
     lb.stop().await?;
     drop(webhook);
 
     let binding = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/hawser-node-controller";
     send("DELETE", binding, json!({})).await?;
-    scene.cluster.create(Node, &node_of(&droplet(7, "no-droplet"))).await?;
+    fixture.cluster.create(Node, &node_of(&droplet(7, "no-droplet"))).await?;
     let ccm = json!({
         "name": "ccm",
         "image": "digitalocean/digitalocean-cloud-controller-manager:v0.1.9",
         "command": ["/bin/ccm", "--leader-elect=false", "--controllers=*,-cloud-node,-cloud-node-lifecycle"],
     });
-    scene
+    fixture
         .cluster
         .create(Pod, &json!({"metadata": {"name": "ccm"}, "spec": {"containers": [ccm]}}))
         .await?;
@@ -82,54 +82,54 @@ async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
         );
         assert!(failure["advice"].is_string());
     }
-    assert_eq!((scene.writes(), scene.cluster.list(Service).await?.len()), (vec![], 1));
+    assert_eq!((fixture.writes(), fixture.cluster.list(Service).await?.len()), (vec![], 1));
     Ok(())
 }
 
 /// What is the same on Alibaba Cloud and Volcengine. `quota` is the path of the call that reads one.
-async fn finds_faults_of_the_account<C: Subject>(world: &World<C>, quota: &str) -> Result<()> {
-    let doctor = || C::launch(world, "hawser").unwrap().flags("doctor");
-    let writes = world.writes();
+async fn finds_faults_of_the_account<C: Subject>(testbed: &Testbed<C>, quota: &str) -> Result<()> {
+    let doctor = || C::launch(testbed, "hawser").unwrap().flags("doctor");
+    let writes = testbed.writes();
     let (name, _) = C::other_account()[1];
     run(doctor().env(name, "mistyped"), "").await?.says(1, &["FAIL  credentials", "renew"]);
     let elsewhere =
         C::other_account().into_iter().fold(doctor(), |it, (name, key)| it.env(name, key));
     run(elsewhere, "").await?.says(1, &["FAIL "]);
-    world.fail("GET", quota, usize::MAX, Mishap::Refuse(403, "AccessDenied"));
+    testbed.fail("GET", quota, usize::MAX, Mishap::Refuse(403, "AccessDenied"));
     let stuck = json!({"metadata": {"name": "stuck"}, "spec": node_of(&droplet(7, ""))["spec"]});
-    world.cluster.create(Node, &stuck).await?;
+    testbed.cluster.create(Node, &stuck).await?;
     let said = ["skip  quota", "cannot be read", "Node stuck is not initialised"];
     run(doctor(), "").await?.says(1, &said);
-    assert_eq!(world.writes(), writes);
+    assert_eq!(testbed.writes(), writes);
     Ok(())
 }
 
 #[tokio::test]
 async fn reads_the_quotas_of_alibaba_and_finds_its_faults() -> Result<()> {
-    let scene = alibaba::Scene::with_nodes().await?;
-    scene.cloud.seed(&json!({"clbs": vec![json!({}); 28]}));
+    let fixture = alibaba::Fixture::with_nodes().await?;
+    fixture.cloud.seed(&json!({"clbs": vec![json!({}); 28]}));
     let said =
         ["warn  quota        2 of 30 CLBs", "ok    quota        60 of 60 NLBs", "cn-hangzhou"];
-    run(scene.launch("hawser")?.flags("doctor"), "").await?.says(0, &said);
-    finds_faults_of_the_account(&scene, "/quotas/").await
+    run(fixture.launch("hawser")?.flags("doctor"), "").await?.says(0, &said);
+    finds_faults_of_the_account(&fixture, "/quotas/").await
 }
 
 #[tokio::test]
 async fn reads_the_quota_of_volcengine_finds_its_faults_and_plans_a_replacement() -> Result<()> {
-    let scene = volcengine::Scene::with_nodes().await?;
-    let lb = scene.lb().start().await?;
-    scene.serve(&volcengine::service("web", 80, &[])).await?;
-    scene.event("web", "EnsuredLoadBalancer").await?;
+    let fixture = volcengine::Fixture::with_nodes().await?;
+    let lb = fixture.lb().start().await?;
+    fixture.serve(&volcengine::service("web", 80, &[])).await?;
+    fixture.event("web", "EnsuredLoadBalancer").await?;
     lb.stop().await?;
     for (quota, said) in
         [(1, "warn  quota        0 of 1 in"), (60, "ok    quota        59 of 60 in")]
     {
-        scene.cloud.behave(|it| it.clb_quota = quota);
-        let report = run(scene.launch("hawser")?.flags("doctor"), "").await?.says(0, &[said]).out;
+        fixture.cloud.behave(|it| it.clb_quota = quota);
+        let report = run(fixture.launch("hawser")?.flags("doctor"), "").await?.says(0, &[said]).out;
         assert_eq!(report.matches("CLB's quota").count(), 1, "{report}");
     }
     let said = ["Type: private", "+ create listener TCP 80", "ServerGroupId: a new one"];
     let edit = volcengine::Volcengine::FIXED_EDIT;
-    replaces_as_planned(&scene, |it| scene.launch(it), ["web", edit], &said).await?;
-    finds_faults_of_the_account(&scene, "/quota/").await
+    replaces_as_planned(&fixture, |it| fixture.launch(it), ["web", edit], &said).await?;
+    finds_faults_of_the_account(&fixture, "/quota/").await
 }

@@ -10,9 +10,9 @@ use std::{
     process::{Child, Stdio},
 };
 
-use e2e::{Cloud, World};
+use e2e::{Cloud, Testbed};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[derive(Debug)]
 struct Run {
@@ -71,28 +71,28 @@ impl Run {
 }
 
 /// The flag for a user who may only get and list what docs/cli.md names.
-async fn as_reader<C: Cloud>(world: &World<C>) -> Result<String> {
+async fn as_reader<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
     const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
     let resources = ["nodes", "services", "pods", "endpointslices", "ingresses", "leases"];
     let rule = json!({"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list"]});
     let role = json!({"metadata": {"name": "reader"}, "rules": [rule]});
-    world.cluster.send("POST", &format!("{RBAC}/clusterroles"), &role).await?;
+    testbed.cluster.send("POST", &format!("{RBAC}/clusterroles"), &role).await?;
     let binding = json!({
         "metadata": {"name": "reader"},
         "roleRef": {"kind": "ClusterRole", "name": "reader"},
         "subjects": [{"kind": "User", "name": "reader"}],
     });
-    world.cluster.send("POST", &format!("{RBAC}/clusterrolebindings"), &binding).await?;
+    testbed.cluster.send("POST", &format!("{RBAC}/clusterrolebindings"), &binding).await?;
     eventually(async || {
         let wish = json!({"spec": {"user": "reader", "resourceAttributes": {"resource": "nodes", "verb": "list"}}});
         let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-        e2e::has(&world.cluster.send("POST", path, &wish).await?, "/status/allowed", &json!(true))
+        e2e::has(&testbed.cluster.send("POST", path, &wish).await?, "/status/allowed", &json!(true))
     })
     .await?;
 
-    let mut config: Value = serde_json::from_slice(&std::fs::read(world.cluster.kubeconfig())?)?;
+    let mut config: Value = serde_json::from_slice(&std::fs::read(testbed.cluster.kubeconfig())?)?;
     config["users"][0]["user"]["as"] = json!("reader");
-    let file = world.cluster.folder().join("reader.kubeconfig");
+    let file = testbed.cluster.folder().join("reader.kubeconfig");
     std::fs::write(&file, config.to_string())?;
     Ok(format!("--kubeconfig={}", file.display()))
 }

@@ -6,15 +6,15 @@ use std::{
 };
 
 use super::*;
-use crate::{alibaba::scene as alibaba, volcengine::scene as volcengine};
+use crate::{alibaba::fixture as alibaba, volcengine::fixture as volcengine};
 
 const RETAIN: &str = "hawser/retain=true";
 
 /// Deletes the Service behind the controller's back. Returns the ID of its load balancer.
-async fn force_delete<C: Cloud>(world: &World<C>, name: &str) -> Result<String> {
+async fn force_delete<C: Cloud>(testbed: &Testbed<C>, name: &str) -> Result<String> {
     let service =
-        world.cluster.patch(Service, name, json!({"metadata": {"finalizers": null}})).await?;
-    world.remove(Service, name).await?;
+        testbed.cluster.patch(Service, name, json!({"metadata": {"finalizers": null}})).await?;
+    testbed.remove(Service, name).await?;
     let record: Value =
         serde_json::from_str(text(&service["metadata"]["annotations"]["hawser/applied"]))?;
     Ok(text(&record["id"]).to_owned())
@@ -23,7 +23,7 @@ async fn force_delete<C: Cloud>(world: &World<C>, name: &str) -> Result<String> 
 /// Each of `lost`, and `retained`, loses its Service with the controller down. The first is made
 /// again under its name. Returns the IDs that `--delete` took.
 async fn lose_and_clean_up<C: Cloud>(
-    world: &World<C>,
+    testbed: &Testbed<C>,
     launch: impl Fn(&str) -> Result<Launch>,
     lost: &[Value],
     retained: Value,
@@ -32,23 +32,23 @@ async fn lose_and_clean_up<C: Cloud>(
     let hawser = |words: &str| launch("hawser").unwrap().flags(words);
     let lb = launch("lb-controller")?.start().await?;
     for service in lost.iter().chain([&retained]) {
-        world.cluster.create(Service, service).await?;
-        world.condition(&name(service), "Ready").await?;
+        testbed.cluster.create(Service, service).await?;
+        testbed.condition(&name(service), "Ready").await?;
     }
     lb.stop().await?;
     run(hawser("orphans"), "").await?.says(0, &["has 0 orphans"]);
 
-    let (kept, mut ids) = (force_delete(world, &name(&retained)).await?, Vec::new());
+    let (kept, mut ids) = (force_delete(testbed, &name(&retained)).await?, Vec::new());
     for service in lost {
-        ids.push(force_delete(world, &name(service)).await?);
+        ids.push(force_delete(testbed, &name(service)).await?);
     }
-    world.cluster.create(Service, &lost[0]).await?;
+    testbed.cluster.create(Service, &lost[0]).await?;
     let lb = launch("lb-controller")?.start().await?;
-    let remade = world.condition(&name(&lost[0]), "Ready").await?;
+    let remade = testbed.condition(&name(&lost[0]), "Ready").await?;
     assert!(!remade.to_string().contains(&ids[0]), "the new UID took the old load balancer");
     lb.stop().await?;
 
-    let writes = world.writes();
+    let writes = testbed.writes();
     let report = run(hawser("orphans -o json"), "").await?.json(0);
     assert_eq!(items(&report["orphans"]).len(), lost.len() + 1, "{report:#}");
     for orphan in items(&report["orphans"]) {
@@ -77,10 +77,10 @@ async fn lose_and_clean_up<C: Cloud>(
     asking.stderr = Some(question.await??.into_inner());
     let mut claimant = service("claimant", &[&format!("example.com/id={}", ids[0])]);
     claimant["spec"]["type"] = json!("ClusterIP");
-    world.cluster.create(Service, &claimant).await?;
+    testbed.cluster.create(Service, &claimant).await?;
     finish(asking, b"yes\n").await?.says(1, &["claimant points at it"]);
-    world.remove(Service, "claimant").await?;
-    assert_eq!(world.writes(), writes);
+    testbed.remove(Service, "claimant").await?;
+    assert_eq!(testbed.writes(), writes);
 
     println!("{}", run(hawser(&delete), "yes\n").await?.says(0, &["deleted"]).out);
     run(hawser("orphans"), "").await?.says(0, &[&kept, "has 1 orphan;"]);
@@ -90,22 +90,23 @@ async fn lose_and_clean_up<C: Cloud>(
 
 #[tokio::test]
 async fn hazard_20_on_digitalocean_and_what_delete_must_leave() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
+    let fixture = Fixture::with_nodes().await?;
     let lost = [service("web", &[])];
     let ids =
-        lose_and_clean_up(&scene, |it| scene.launch(it), &lost, service("kept", &[RETAIN])).await?;
-    assert_eq!(scene.cloud.balancers().len(), 2);
-    assert!(scene.cloud.balancers().iter().all(|it| it["id"] != ids[0]));
+        lose_and_clean_up(&fixture, |it| fixture.launch(it), &lost, service("kept", &[RETAIN]))
+            .await?;
+    assert_eq!(fixture.cloud.balancers().len(), 2);
+    assert!(fixture.cloud.balancers().iter().all(|it| it["id"] != ids[0]));
 
     let uid_name = |digit: &str| format!("a{}", digit.repeat(31));
-    scene.cloud.put_droplet(droplet(9, "elsewhere"));
-    scene.build_by_hand(json!({"name": "lent", "tags": [mark()]}))?;
-    scene.build_by_hand(json!({"name": uid_name("1"), "tags": [mark(), "k8s:other"]}))?;
-    scene.build_by_hand(json!({"name": uid_name("2"), "tags": [mark()], "droplet_ids": [9]}))?;
-    scene
+    fixture.cloud.put_droplet(droplet(9, "elsewhere"));
+    fixture.build_by_hand(json!({"name": "lent", "tags": [mark()]}))?;
+    fixture.build_by_hand(json!({"name": uid_name("1"), "tags": [mark(), "k8s:other"]}))?;
+    fixture.build_by_hand(json!({"name": uid_name("2"), "tags": [mark()], "droplet_ids": [9]}))?;
+    fixture
         .build_by_hand(json!({"name": uid_name("3"), "tags": ["k8s:other"], "droplet_ids": []}))?;
     let (writes, delete) =
-        (scene.writes(), || scene.launch("hawser").unwrap().flags("orphans --delete"));
+        (fixture.writes(), || fixture.launch("hawser").unwrap().flags("orphans --delete"));
     let said = ["may be lent", "for another cluster", "no Nodes of this cluster: 9", "takes 0"];
     run(delete(), "yes\n").await?.says(0, &said);
     // With this cluster's kubeconfig and another's ID, all of that one's have no owner.
@@ -113,37 +114,37 @@ async fn hazard_20_on_digitalocean_and_what_delete_must_leave() -> Result<()> {
         .await?
         .says(0, &["of the same cluster", "takes 0"]);
     run(delete().env("DO_CLUSTER_ID", ""), "yes\n").await?.says(1, &["DO_CLUSTER_ID"]);
-    assert_eq!(scene.writes(), writes);
+    assert_eq!(fixture.writes(), writes);
     Ok(())
 }
 
 #[tokio::test]
 async fn hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()> {
-    let scene = alibaba::Scene::with_nodes().await?;
+    let fixture = alibaba::Fixture::with_nodes().await?;
     let lost = [alibaba::service("web", &[]), alibaba::nlb_service("nlb", &[])];
     let kept = alibaba::service("kept", &[RETAIN]);
-    let ids = lose_and_clean_up(&scene, |it| scene.launch(it), &lost, kept).await?;
-    let state = scene.cloud.state();
+    let ids = lose_and_clean_up(&fixture, |it| fixture.launch(it), &lost, kept).await?;
+    let state = fixture.cloud.state();
     assert_eq!([items(&state["clbs"]).len(), items(&state["nlbs"]).len()], [2, 0]);
     let state = state.to_string();
     assert!(!state.contains(&ids[0]) && !state.contains(".nlb.shop."), "{state}");
 
     // Groups and security groups outlive an NLB that is deleted in the console. One that has lost
     // its marks still needs them.
-    let hawser = |words: &str| scene.launch("hawser").unwrap().flags(words);
+    let hawser = |words: &str| fixture.launch("hawser").unwrap().flags(words);
     let counts =
-        || ["server_groups", "security_groups"].map(|it| items(&scene.cloud.state()[it]).len());
-    let (before, lb) = (counts(), scene.launch("lb-controller")?.start().await?);
+        || ["server_groups", "security_groups"].map(|it| items(&fixture.cloud.state()[it]).len());
+    let (before, lb) = (counts(), fixture.launch("lb-controller")?.start().await?);
     let mut nlbs = Vec::new();
     for name in ["gone", "unmarked"] {
         let mut manifest = alibaba::nlb_service(name, &[]);
         manifest["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
-        nlbs.push(scene.serve(&manifest).await?["LoadBalancerId"].take());
+        nlbs.push(fixture.serve(&manifest).await?["LoadBalancerId"].take());
     }
     lb.stop().await?;
-    force_delete(&scene, "gone").await?;
-    force_delete(&scene, "unmarked").await?;
-    let console = |action, params| scene.cloud.console("nlb", action, params);
+    force_delete(&fixture, "gone").await?;
+    force_delete(&fixture, "unmarked").await?;
+    let console = |action, params| fixture.cloud.console("nlb", action, params);
     console(
         "UpdateLoadBalancerProtection",
         json!({"LoadBalancerId": nlbs[0], "DeletionProtectionEnabled": false}),
@@ -161,7 +162,7 @@ async fn hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()> {
     ];
     println!("{}", run(hawser("orphans --delete"), "yes\n").await?.says(0, &said).out);
     assert_eq!(counts(), before.map(|count| count + 1));
-    scene.fail(
+    fixture.fail(
         "GET",
         "/ecs/DescribeSecurityGroups",
         usize::MAX,
@@ -171,7 +172,7 @@ async fn hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()> {
 
     for id in [Value::Null, json!("clusterid")] {
         let delete =
-            scene.launch_with("hawser", json!({"clusterID": id}))?.flags("orphans --delete");
+            fixture.launch_with("hawser", json!({"clusterID": id}))?.flags("orphans --delete");
         run(delete, "yes\n").await?.says(1, &["clusterID is missing or the default"]);
     }
     Ok(())
@@ -179,28 +180,28 @@ async fn hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()> {
 
 #[tokio::test]
 async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
-    let scene = volcengine::Scene::with_nodes().await?;
+    let fixture = volcengine::Fixture::with_nodes().await?;
     let mut web = volcengine::service("web", 80, &[]);
     web["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
     let kept = volcengine::service("kept", 80, &[RETAIN]);
-    let ids = lose_and_clean_up(&scene, |it| scene.launch(it), &[web], kept).await?;
-    assert_eq!([scene.all("clbs").len(), scene.all("acls").len()], [2, 1]);
-    assert!(scene.clb(&ids[0]).is_err());
+    let ids = lose_and_clean_up(&fixture, |it| fixture.launch(it), &[web], kept).await?;
+    assert_eq!([fixture.all("clbs").len(), fixture.all("acls").len()], [2, 1]);
+    assert!(fixture.clb(&ids[0]).is_err());
 
-    let hawser = |words: &str| scene.launch("hawser").unwrap().flags(words);
-    scene.add_app("app", "10.0.9.1").await?;
+    let hawser = |words: &str| fixture.launch("hawser").unwrap().flags(words);
+    fixture.add_app("app", "10.0.9.1").await?;
     let ingress = e2e::ingress::manifest("shop", &[], &["a.example.com/ Prefix app"]);
     let said = ["Ingress shop/shop", "+ create CLB", "a.example.com"];
     run(hawser("plan -n shop -f -"), ingress.to_string()).await?.says(2, &said);
-    let controller = scene.launch("ingress-controller")?.start().await?;
-    let uid = scene.cluster.create(Ingress, &ingress).await?["metadata"]["uid"].take();
-    scene.ingress_says("shop", "Ready", "").await?;
+    let controller = fixture.launch("ingress-controller")?.start().await?;
+    let uid = fixture.cluster.create(Ingress, &ingress).await?["metadata"]["uid"].take();
+    fixture.ingress_says("shop", "Ready", "").await?;
     controller.stop().await?;
     run(hawser("plan -n shop -f -"), ingress.to_string()).await?.says(0, &["No changes."]);
     run(hawser("status"), "").await?.says(0, &["Ingress  shop/shop"]);
     run(hawser("orphans"), "").await?.says(0, &["takes 0"]);
-    scene.cluster.patch(Ingress, "shop", json!({"metadata": {"finalizers": null}})).await?;
-    scene.remove(Ingress, "shop").await?;
+    fixture.cluster.patch(Ingress, "shop", json!({"metadata": {"finalizers": null}})).await?;
+    fixture.remove(Ingress, "shop").await?;
     let listed =
         run(hawser("orphans --delete -o json"), "yes\n").await?.says(0, &["give its ID"]).out;
     let listed: Value = serde_json::from_str(&listed)?;
@@ -208,27 +209,27 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
     run(hawser(&format!("orphans --delete {}", text(&with_pods["id"]))), "yes\n")
         .await?
         .says(0, &["takes 1"]);
-    assert_eq!(scene.all("clbs").len(), 2);
+    assert_eq!(fixture.all("clbs").len(), 2);
 
     // A Service leaves its parts on a lent CLB, beside those of one that lives. A certificate has
     // outlived its Ingress and that one's CLB.
-    let (lent, lb) = (scene.clb_by_hand(None)?, scene.launch("lb-controller")?.start().await?);
+    let (lent, lb) = (fixture.clb_by_hand(None)?, fixture.launch("lb-controller")?.start().await?);
     let on_lent = |name, port| volcengine::service(name, port, &[&format!("id={lent}")]);
-    let before = (scene.serve(&on_lent("living", 81)).await?, scene.all("acls"));
+    let before = (fixture.serve(&on_lent("living", 81)).await?, fixture.all("acls"));
     let mut guest = on_lent("guest", 82);
     guest["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
-    scene.serve(&guest).await?;
+    fixture.serve(&guest).await?;
     lb.stop().await?;
-    force_delete(&scene, "guest").await?;
+    force_delete(&fixture, "guest").await?;
     let issued = rcgen::generate_simple_self_signed(["a.example.com".to_owned()])?;
     for (cluster, uid) in [(e2e::CLUSTER_ID, text(&uid)), ("other", "theirs")] {
         let tags = [("cluster", cluster), ("owner", uid), ("object", "ingress/shop/shop")]
             .map(|(key, value)| json!({"Key": format!("hawser/{key}"), "Value": value}));
         let upload = json!({"PublicKey": issued.cert.pem(), "PrivateKey": issued.signing_key.serialize_pem(), "Tags": tags});
-        let id = scene.by_hand("UploadCertificate", upload, "CertificateId")?;
+        let id = fixture.by_hand("UploadCertificate", upload, "CertificateId")?;
         if cluster == e2e::CLUSTER_ID {
             // Its owner is made up, so the API server has no trace of it.
-            scene.cluster.excuse(e2e::invariants::Invariant::OursOnly, &id);
+            fixture.cluster.excuse(e2e::invariants::Invariant::OursOnly, &id);
         }
     }
     let report = run(hawser("orphans --delete -o json"), "yes\n").await?.json(0);
@@ -245,9 +246,9 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
         .map(String::from)
         .into()
     );
-    assert_eq!((scene.clb(&lent)?, scene.all("acls")), before);
+    assert_eq!((fixture.clb(&lent)?, fixture.all("acls")), before);
     assert!(
-        matches!(&scene.all("certificates")[..], [left] if left.to_string().contains("theirs"))
+        matches!(&fixture.all("certificates")[..], [left] if left.to_string().contains("theirs"))
     );
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::alibaba::scene as alibaba;
+use crate::alibaba::fixture as alibaba;
 
 /// The steps of a controller, each as that controller words it.
 fn steps(plan: &Value, controller: &str) -> BTreeSet<String> {
@@ -21,14 +21,14 @@ fn steps(plan: &Value, controller: &str) -> BTreeSet<String> {
 
 /// The steps that lb-controller says that it has taken, since it had left these Events.
 async fn taken<C: Cloud>(
-    world: &World<C>,
+    testbed: &Testbed<C>,
     lb: &Controller,
     old: &[Value],
 ) -> Result<BTreeSet<String>> {
     let log = lb.log();
     let mut taken: BTreeSet<_> =
         log.lines().filter_map(|it| Some(it.split_once("done: ")?.1.to_owned())).collect();
-    for event in world.cluster.list(Event).await?.iter().filter(|it| !old.contains(it)) {
+    for event in testbed.cluster.list(Event).await?.iter().filter(|it| !old.contains(it)) {
         let message = text(&event["message"]);
         match text(&event["reason"]) {
             "UpdatedLoadBalancer" => drop(taken.insert(message.to_owned())),
@@ -44,21 +44,21 @@ async fn taken<C: Cloud>(
 
 /// Sees that the plan for an edit that replaces the load balancer is all that then happens.
 pub(super) async fn replaces_as_planned<C: Cloud>(
-    world: &World<C>,
+    testbed: &Testbed<C>,
     launch: impl Fn(&str) -> Result<Launch>,
     [name, edit]: [&str; 2],
     said: &[&str],
 ) -> Result<()> {
     let edit = annotations(&[edit, "hawser/allow-replace=true"]);
-    world.cluster.patch(Service, name, json!({"metadata": {"annotations": edit}})).await?;
+    testbed.cluster.patch(Service, name, json!({"metadata": {"annotations": edit}})).await?;
     let hawser = || launch("hawser").unwrap().flags("plan --only=lb-controller");
     let (plan, events) =
-        (run(hawser().flags("-o json"), "").await?.json(2), world.cluster.list(Event).await?);
+        (run(hawser().flags("-o json"), "").await?.json(2), testbed.cluster.list(Event).await?);
     println!("{}", run(hawser(), "").await?.says(2, said).out);
     let lb = launch("lb-controller")?.start().await?;
-    world.event(name, "ReplacementEnded").await?;
+    testbed.event(name, "ReplacementEnded").await?;
     eventually(async || {
-        let (taken, planned) = (taken(world, &lb, &events).await?, steps(&plan, "lb-controller"));
+        let (taken, planned) = (taken(testbed, &lb, &events).await?, steps(&plan, "lb-controller"));
         ensure!(taken == planned, "it did {taken:#?}, and the plan was {planned:#?}");
         Ok(())
     })
@@ -67,30 +67,31 @@ pub(super) async fn replaces_as_planned<C: Cloud>(
     lb.stop().await
 }
 
-async fn objects<C: Cloud>(world: &World<C>) -> Result<Vec<Value>> {
-    let cluster = &world.cluster;
+async fn objects<C: Cloud>(testbed: &Testbed<C>) -> Result<Vec<Value>> {
+    let cluster = &testbed.cluster;
     Ok([cluster.list(Node).await?, cluster.list(Service).await?].concat())
 }
 
 #[tokio::test]
 async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let reader = as_reader(&scene).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let reader = as_reader(&fixture).await?;
     let firewall = |launch: Launch| {
         launch
             .env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes")
             .env("PUBLIC_ACCESS_FIREWALL_TAGS", "k8s-worker")
     };
     let hawser =
-        |words: &str| scene.launch("hawser").unwrap().flags(words).argument(reader.clone());
-    let (nodes, lb) = (scene.launch("node-controller")?.start().await?, scene.lb().start().await?);
+        |words: &str| fixture.launch("hawser").unwrap().flags(words).argument(reader.clone());
+    let (nodes, lb) =
+        (fixture.launch("node-controller")?.start().await?, fixture.lb().start().await?);
     for node in ["node-1", "node-2"] {
-        scene.sees(Node, node, "/status/addresses/0/type", json!("Hostname")).await?;
+        fixture.sees(Node, node, "/status/addresses/0/type", json!("Hostname")).await?;
     }
     nodes.stop().await?;
-    let drifted = scene.serve(&service("api", &["type=REGIONAL"])).await?;
-    scene.serve(&service("old", &[])).await?;
-    scene.serve(&service("web", &["type=REGIONAL"])).await?;
+    let drifted = fixture.serve(&service("api", &["type=REGIONAL"])).await?;
+    fixture.serve(&service("old", &[])).await?;
+    fixture.serve(&service("web", &["type=REGIONAL"])).await?;
     lb.stop().await?;
     run(hawser("plan"), "").await?.says(0, &["No changes."]);
 
@@ -102,24 +103,24 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
     let blind = run(hawser("status").env("DO_ACCESS_TOKEN", ""), "").await?;
     blind.says(0, &[text(&drifted["ip"]), "backends are missing"]);
 
-    scene
+    fixture
         .cloud
         .edit_balancer(text(&drifted["id"]), |it| it["enable_proxy_protocol"] = json!(true))?;
-    scene.cluster.delete(Service, "old").await?;
-    scene.cluster.create(Service, &service("new", &["type=REGIONAL", "name=shop"])).await?;
+    fixture.cluster.delete(Service, "old").await?;
+    fixture.cluster.create(Service, &service("new", &["type=REGIONAL", "name=shop"])).await?;
     let mut manifest = service("web", &["type=REGIONAL", "http-idle-timeout-seconds=120"]);
     (manifest["apiVersion"], manifest["kind"]) = (json!("v1"), json!("Service"));
     manifest["spec"]["ports"][0]["protocol"] = json!("TCP");
     let of_file = run(hawser("plan -o json -n default -f -"), manifest.to_string()).await?.json(2);
     assert_eq!(items(&of_file["subjects"]).len(), 1, "{of_file:#}");
-    ensure!(scene.kubectl_apply(&manifest).await?.0, "kubectl apply failed");
-    scene.cloud.put_droplet(droplet(3, "node-3"));
-    scene.cluster.create(Node, &node_of(&droplet(3, "node-3"))).await?;
+    ensure!(fixture.kubectl_apply(&manifest).await?.0, "kubectl apply failed");
+    fixture.cloud.put_droplet(droplet(3, "node-3"));
+    fixture.cluster.create(Node, &node_of(&droplet(3, "node-3"))).await?;
     let ports = json!({"metadata": {"name": "game"}, "spec": {"type": "NodePort", "ports": [{"port": 80}]}});
-    scene.cluster.create(Service, &ports).await?;
+    fixture.cluster.create(Service, &ports).await?;
 
     let (before, writes, events) =
-        (objects(&scene).await?, scene.writes(), scene.cluster.list(Event).await?);
+        (objects(&fixture).await?, fixture.writes(), fixture.cluster.list(Event).await?);
     let plan = run(firewall(hawser("plan -o json")), "").await?.json(2);
     let shown = run(firewall(hawser("plan")), "").await?.says(
         2,
@@ -127,31 +128,32 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
     );
     println!("{}", shown.out);
     assert!(steps(&of_file, "lb-controller").is_subset(&steps(&plan, "lb-controller")));
-    assert_eq!((objects(&scene).await?, scene.writes()), (before, writes.clone()));
+    assert_eq!((objects(&fixture).await?, fixture.writes()), (before, writes.clone()));
 
-    let _nodes = scene.launch("node-controller")?.start().await?;
-    scene.event("node-3", "Synced").await?;
-    let node = scene.cluster.get(Node, "node-3").await?;
+    let _nodes = fixture.launch("node-controller")?.start().await?;
+    fixture.event("node-3", "Synced").await?;
+    let node = fixture.cluster.get(Node, "node-3").await?;
     let planned = items(&plan["subjects"]).iter().find(|it| it["name"] == "Node node-3").unwrap();
     let changes = items(&planned["steps"][0]["changes"]).iter();
     let labels = changes
         .filter_map(|it| Some((text(&it["field"]).strip_prefix("label ")?, it["to"].clone())));
     assert_eq!(labels.collect::<Value>(), node["metadata"]["labels"]);
 
-    let lb = scene.launch("lb-controller")?.start().await?;
-    scene.gone(Service, "old").await?;
-    let _firewall = firewall(scene.launch("firewall-controller")?).start().await?;
+    let lb = fixture.launch("lb-controller")?.start().await?;
+    fixture.gone(Service, "old").await?;
+    let _firewall = firewall(fixture.launch("firewall-controller")?).start().await?;
     eventually(async || {
-        let (taken, planned) = (taken(&scene, &lb, &events).await?, steps(&plan, "lb-controller"));
+        let (taken, planned) =
+            (taken(&fixture, &lb, &events).await?, steps(&plan, "lb-controller"));
         ensure!(taken == planned, "it did {taken:#?}, and the plan was {planned:#?}");
         let rest = run(firewall(hawser("plan")), "").await?;
         ensure!(rest.code == 0, "{rest:?}");
         Ok(())
     })
     .await?;
-    let opened = scene.event("hawser-firewall-controller", "UpdatedFirewall").await?;
+    let opened = fixture.event("hawser-firewall-controller", "UpdatedFirewall").await?;
     assert_eq!(steps(&plan, "firewall-controller"), [opened].into());
-    assert_eq!(scene.writes().len() - writes.len(), steps(&plan, "lb-controller").len() + 1);
+    assert_eq!(fixture.writes().len() - writes.len(), steps(&plan, "lb-controller").len() + 1);
 
     // A replacement is shown to its end.
     let mut manifest = service("web", &["type=REGIONAL", "network=INTERNAL"]);
@@ -162,7 +164,8 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
     lb.stop().await?;
     let said =
         ["in place of", "region: fra1", "- delete load balancer", "-next -> a", "2 destructive"];
-    replaces_as_planned(&scene, |it| scene.launch(it), ["web", "network=INTERNAL"], &said).await?;
+    replaces_as_planned(&fixture, |it| fixture.launch(it), ["web", "network=INTERNAL"], &said)
+        .await?;
     manifest["metadata"] = json!({"name": "fresh"});
     run(firewall(hawser("plan -n default -f -")), manifest.to_string())
         .await?
@@ -171,30 +174,30 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
     run(hawser("plan").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN), "")
         .await?
         .says(1, &["right account"]);
-    let other_user = format!("--kubeconfig={}", scene.cluster.folder().join("nobody").display());
+    let other_user = format!("--kubeconfig={}", fixture.cluster.folder().join("nobody").display());
     let config = std::fs::read_to_string(reader.trim_start_matches("--kubeconfig="))?;
-    std::fs::write(scene.cluster.folder().join("nobody"), config.replace("reader", "nobody"))?;
+    std::fs::write(fixture.cluster.folder().join("nobody"), config.replace("reader", "nobody"))?;
     run(hawser("plan").argument(other_user), "").await?.says(1, &["cannot list", "forbidden"]);
     Ok(())
 }
 
 #[tokio::test]
 async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
-    let scene = alibaba::Scene::with_nodes().await?;
-    let reader = as_reader(&scene).await?;
+    let fixture = alibaba::Fixture::with_nodes().await?;
+    let reader = as_reader(&fixture).await?;
     let hawser =
-        |words: &str| scene.launch("hawser").unwrap().flags(words).argument(reader.clone());
+        |words: &str| fixture.launch("hawser").unwrap().flags(words).argument(reader.clone());
     let ours = "--only=route-controller,lb-controller --cluster-cidr=172.20.0.0/16";
-    scene.cluster.patch(Node, "node-a", json!({"spec": {"podCIDRs": ["172.20.1.0/24"]}})).await?;
+    fixture.cluster.patch(Node, "node-a", json!({"spec": {"podCIDRs": ["172.20.1.0/24"]}})).await?;
     let wrong = json!({"RouteTableId": "vtb-main", "DestinationCidrBlock": "172.20.1.0/24", "NextHopId": "i-node-b", "NextHopType": "Instance"});
-    scene.cloud.console("vpc", "CreateRouteEntry", wrong)?;
-    scene.cluster.create(Service, &alibaba::service("clb", &["delete-protection=off"])).await?;
-    scene.cluster.create(Service, &alibaba::nlb_service("nlb", &[])).await?;
+    fixture.cloud.console("vpc", "CreateRouteEntry", wrong)?;
+    fixture.cluster.create(Service, &alibaba::service("clb", &["delete-protection=off"])).await?;
+    fixture.cluster.create(Service, &alibaba::nlb_service("nlb", &[])).await?;
 
-    let before = (objects(&scene).await?, scene.writes());
+    let before = (objects(&fixture).await?, fixture.writes());
     run(hawser("plan"), "").await?.says(2, &["route-controller is not planned", "--cluster-cidr"]);
     let plan = run(hawser("plan -o json").flags(ours), "").await?.json(2);
-    assert_eq!((objects(&scene).await?, scene.writes()), before);
+    assert_eq!((objects(&fixture).await?, fixture.writes()), before);
     let routes = steps(&plan, "route-controller");
     for step in [
         "delete 172.20.1.0/24 via i-node-b: the range is another instance's now",
@@ -205,12 +208,12 @@ async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
     }
 
     let _routes =
-        scene.launch("route-controller")?.flags("--cluster-cidr=172.20.0.0/16").start().await?;
-    let lb = scene.launch("lb-controller")?.start().await?;
-    scene.condition("clb", "Ready").await?;
-    scene.condition("nlb", "Ready").await?;
+        fixture.launch("route-controller")?.flags("--cluster-cidr=172.20.0.0/16").start().await?;
+    let lb = fixture.launch("lb-controller")?.start().await?;
+    fixture.condition("clb", "Ready").await?;
+    fixture.condition("nlb", "Ready").await?;
     eventually(async || {
-        let (taken, planned) = (taken(&scene, &lb, &[]).await?, steps(&plan, "lb-controller"));
+        let (taken, planned) = (taken(&fixture, &lb, &[]).await?, steps(&plan, "lb-controller"));
         ensure!(taken == planned, "it did {taken:#?}, and the plan was {planned:#?}");
         let rest = run(hawser("plan").flags(ours), "").await?;
         ensure!(rest.code == 0, "{rest:?}");
@@ -218,14 +221,14 @@ async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
     })
     .await?;
     assert_eq!(
-        scene.writes().iter().skip(before.1.len()).filter(|it| it.contains("Route")).count(),
+        fixture.writes().iter().skip(before.1.len()).filter(|it| it.contains("Route")).count(),
         2
     );
 
     lb.stop().await?;
     let edit = alibaba::long_key("address-type=intranet");
     let said = ["AddressType: intranet", "ListenerPort: 80", "LoadBalancerId: the instance"];
-    replaces_as_planned(&scene, |it| scene.launch(it), ["clb", &edit], &said).await?;
+    replaces_as_planned(&fixture, |it| fixture.launch(it), ["clb", &edit], &said).await?;
     let mut manifest =
         alibaba::nlb_service("next", &["cross-zone-enabled=off", "hawser/retain=true"]);
     (manifest["apiVersion"], manifest["kind"]) = (json!("v1"), json!("Service"));

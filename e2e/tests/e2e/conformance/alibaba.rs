@@ -5,7 +5,7 @@ use cloud_sim::{
     Traffic,
     alibaba::{Alibaba, Behaviour, OTHER_ACCOUNTS_KEY_ID, OTHER_ACCOUNTS_KEY_SECRET, REGION},
 };
-use e2e::{Launch, World, items, text};
+use e2e::{Launch, Testbed, items, text};
 use serde_json::{Value, json};
 
 use super::{Balancer, Machine, Subject};
@@ -44,15 +44,15 @@ impl Subject for Alibaba {
         Behaviour::quick()
     }
 
-    fn launch(world: &World<Self>, controller: &str) -> Result<Launch> {
-        if items(&world.cloud.state()["security_groups"]).is_empty() {
-            world.cloud.seed(&json!({"security_groups": [{"SecurityGroupId": GROUP}]}));
+    fn launch(testbed: &Testbed<Self>, controller: &str) -> Result<Launch> {
+        if items(&testbed.cloud.state()["security_groups"]).is_empty() {
+            testbed.cloud.seed(&json!({"security_groups": [{"SecurityGroupId": GROUP}]}));
         }
-        Ok(world.launch(controller)?.argument(format!("--firewall={GROUP}")))
+        Ok(testbed.launch(controller)?.argument(format!("--firewall={GROUP}")))
     }
 
-    fn launch_as_other_cluster(world: &World<Self>) -> Result<Launch> {
-        world.launch_with("lb-controller", json!({"clusterID": "other"}))
+    fn launch_as_other_cluster(testbed: &Testbed<Self>) -> Result<Launch> {
+        testbed.launch_with("lb-controller", json!({"clusterID": "other"}))
     }
 
     fn claim(id: &str) -> Vec<String> {

@@ -1,10 +1,10 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use cloud_sim::{Traffic, digitalocean::DigitalOcean};
-use e2e::World;
+use e2e::Testbed;
 
 use super::{Balancer, Machine, Subject};
-use crate::scene::*;
+use crate::fixture::*;
 
 impl Subject for DigitalOcean {
     const NAME_KEY: &str = "service.beta.kubernetes.io/do-loadbalancer-name";
@@ -17,13 +17,13 @@ impl Subject for DigitalOcean {
         quick()
     }
 
-    fn launch(world: &World<Self>, controller: &str) -> Result<Launch> {
-        let named = world.launch(controller)?.env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes");
+    fn launch(testbed: &Testbed<Self>, controller: &str) -> Result<Launch> {
+        let named = testbed.launch(controller)?.env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes");
         Ok(named.env("PUBLIC_ACCESS_FIREWALL_TAGS", "k8s-worker"))
     }
 
-    fn launch_as_other_cluster(world: &World<Self>) -> Result<Launch> {
-        Ok(world.launch("lb-controller")?.env("DO_CLUSTER_ID", "other"))
+    fn launch_as_other_cluster(testbed: &Testbed<Self>) -> Result<Launch> {
+        Ok(testbed.launch("lb-controller")?.env("DO_CLUSTER_ID", "other"))
     }
 
     fn claim(id: &str) -> Vec<String> {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt::Debug};
 
 use anyhow::{Context, Result, ensure};
 use cloud_sim::Transport;
-use e2e::{Controller, Kind::*, Launch, World, eventually, items, text, web};
+use e2e::{Controller, Kind::*, Launch, Testbed, eventually, items, text, web};
 use serde_json::{Value, json};
 
 use super::{Balancer, Machine, Subject};
@@ -27,16 +27,20 @@ pub(crate) async fn becomes<T: PartialEq + Debug>(wanted: T, read: impl Fn() -> 
 }
 
 /// Stops the controller, and sees that its successor looks several times and writes nothing.
-async fn restart<C: Subject>(world: &World<C>, old: Controller, new: Launch) -> Result<Controller> {
+async fn restart<C: Subject>(
+    testbed: &Testbed<C>,
+    old: Controller,
+    new: Launch,
+) -> Result<Controller> {
     old.reconciles(2).await?;
     old.stop().await?;
-    let (writes, calls, new) = (world.writes(), world.cloud.calls().len(), new.start().await?);
+    let (writes, calls, new) = (testbed.writes(), testbed.cloud.calls().len(), new.start().await?);
     new.reconciles(3).await?;
     e2e::until("it has read the cloud twice since its check", || {
-        world.cloud.calls().len() > calls + 2
+        testbed.cloud.calls().len() > calls + 2
     })
     .await?;
-    assert_eq!(world.writes(), writes);
+    assert_eq!(testbed.writes(), writes);
     Ok(new)
 }
 
@@ -52,23 +56,23 @@ pub(crate) fn joining(machine: &Machine, pod_range: &str) -> Value {
     })
 }
 
-pub(super) async fn join<C: Subject>(world: &World<C>, number: u8) -> Result<Machine> {
-    let machine = world.cloud.buy(number);
-    world.cluster.create(Node, &joining(&machine, &format!("172.20.{number}.0/24"))).await?;
-    world.sees(Node, &machine.name, "/spec/taints", Value::Null).await?;
+pub(super) async fn join<C: Subject>(testbed: &Testbed<C>, number: u8) -> Result<Machine> {
+    let machine = testbed.cloud.buy(number);
+    testbed.cluster.create(Node, &joining(&machine, &format!("172.20.{number}.0/24"))).await?;
+    testbed.sees(Node, &machine.name, "/spec/taints", Value::Null).await?;
     Ok(machine)
 }
 
 pub(super) async fn nodes_and_routes<C: Subject>() -> Result<()> {
-    let world = Checked::<C>::new(C::quick()).await?;
-    let nodes = || anyhow::Ok(C::launch(&world, "node-controller")?.flags(HASTY));
-    let routes = || anyhow::Ok(C::launch(&world, "route-controller")?.flags(ROUTING));
+    let testbed = Checked::<C>::new(C::quick()).await?;
+    let nodes = || anyhow::Ok(C::launch(&testbed, "node-controller")?.flags(HASTY));
+    let routes = || anyhow::Ok(C::launch(&testbed, "route-controller")?.flags(ROUTING));
     let node_controller = nodes()?.start().await?;
     let foreign = json!({"metadata": {"name": "foreign"}, "spec": {"providerID": "elsewhere://1"}});
-    world.cluster.create(Node, &foreign).await?;
-    let (stays, goes) = (join(&world, 1).await?, join(&world, 2).await?);
+    testbed.cluster.create(Node, &foreign).await?;
+    let (stays, goes) = (join(&testbed, 1).await?, join(&testbed, 2).await?);
 
-    let node = world.cluster.get(Node, &stays.name).await?;
+    let node = testbed.cluster.get(Node, &stays.name).await?;
     let internal = json!({"type": "InternalIP", "address": stays.addresses[0]});
     assert!(items(&node["status"]["addresses"]).contains(&internal), "{node}");
     for label in ["topology.kubernetes.io/region", "node.kubernetes.io/instance-type"] {
@@ -76,17 +80,17 @@ pub(super) async fn nodes_and_routes<C: Subject>() -> Result<()> {
     }
 
     let route = |range: &str, machine: &Machine| format!("{range} {}", machine.id);
-    let mut wanted = world.cloud.routes();
+    let mut wanted = testbed.cloud.routes();
     let _route_controller = match &mut wanted {
         Some(wanted) => {
-            world.cloud.add_route("192.168.7.0/24", &goes)?;
+            testbed.cloud.add_route("192.168.7.0/24", &goes)?;
             let all =
                 [("192.168.7.0/24", &goes), ("172.20.1.0/24", &stays), ("172.20.2.0/24", &goes)];
             wanted.extend(all.map(|(range, machine)| route(range, machine)));
             let first = routes()?.start().await?;
-            becomes(Some(wanted.clone()), || world.cloud.routes()).await?;
+            becomes(Some(wanted.clone()), || testbed.cloud.routes()).await?;
             wanted.remove(&route("172.20.2.0/24", &goes));
-            Some(restart(&world, first, routes()?).await?)
+            Some(restart(&testbed, first, routes()?).await?)
         }
         None => {
             let mut refused = routes()?.spawn()?;
@@ -94,132 +98,133 @@ pub(super) async fn nodes_and_routes<C: Subject>() -> Result<()> {
             refused.says("do not deploy this controller").await.map(|()| None)?
         }
     };
-    restart(&world, node_controller, nodes()?).await?.stop().await?;
+    restart(&testbed, node_controller, nodes()?).await?.stop().await?;
 
     // In another account every instance seems gone, which proves nothing.
-    world.cloud.destroy(&goes);
+    testbed.cloud.destroy(&goes);
     for name in [&stays.name, &goes.name, "foreign"] {
-        world.set_ready(name, "Unknown").await?;
+        testbed.set_ready(name, "Unknown").await?;
     }
     let misled =
         C::other_account().into_iter().fold(nodes()?, |it, (name, value)| it.env(name, value));
     let misled = misled.start().await?;
-    world.event(&stays.name, "NodeDeletionHeldBack").await?;
+    testbed.event(&stays.name, "NodeDeletionHeldBack").await?;
     misled.stop().await?;
-    assert_eq!(world.cluster.list(Node).await?.len(), 3);
+    assert_eq!(testbed.cluster.list(Node).await?.len(), 3);
 
     let node_controller = nodes()?.start().await?;
-    world.gone(Node, &goes.name).await?;
-    becomes(wanted, || world.cloud.routes()).await?;
+    testbed.gone(Node, &goes.name).await?;
+    becomes(wanted, || testbed.cloud.routes()).await?;
     node_controller.reconciles(3).await?;
     assert!(
-        world.cluster.has(Node, &stays.name).await? && world.cluster.has(Node, "foreign").await?
+        testbed.cluster.has(Node, &stays.name).await?
+            && testbed.cluster.has(Node, "foreign").await?
     );
     Ok(())
 }
 
 pub(super) async fn service<C: Subject>() -> Result<()> {
-    let world = Checked::<C>::new(C::quick()).await?;
-    let lb = || anyhow::Ok(C::launch(&world, "lb-controller")?.flags(SWEEPING));
-    let only = || match &*world.cloud.balancers() {
+    let testbed = Checked::<C>::new(C::quick()).await?;
+    let lb = || anyhow::Ok(C::launch(&testbed, "lb-controller")?.flags(SWEEPING));
+    let only = || match &*testbed.cloud.balancers() {
         [only] => Some(only.clone()),
         _ => None,
     };
     let is = async |wanted: &Balancer| becomes(Some(wanted.clone()), only).await;
-    let edit = async |patch| world.cluster.patch(Service, "web", patch).await;
+    let edit = async |patch| testbed.cluster.patch(Service, "web", patch).await;
     let annotate = async |key: &str, value: Value| {
         edit(json!({"metadata": {"annotations": {key: value}}})).await
     };
-    let _node_controller = C::launch(&world, "node-controller")?.start().await?;
-    let first = join(&world, 1).await?;
+    let _node_controller = C::launch(&testbed, "node-controller")?.start().await?;
+    let first = join(&testbed, 1).await?;
     let page = web::serve_page("served".into()).await?;
-    first.addresses.iter().for_each(|ip| world.cloud.traffic().wire(*ip, None, page));
+    first.addresses.iter().for_each(|ip| testbed.cloud.traffic().wire(*ip, None, page));
     let controller = lb()?.start().await?;
 
     let port = |number: u16| json!({"name": format!("p{number}"), "port": number});
     let manifest =
         json!({"metadata": {"name": "web"}, "spec": {"type": "LoadBalancer", "ports": [port(80)]}});
-    world.cluster.create(Service, &manifest).await?;
-    let status = world.condition("web", "Ready").await?["status"].take();
+    testbed.cluster.create(Service, &manifest).await?;
+    let status = testbed.condition("web", "Ready").await?["status"].take();
     let mut wanted = only().context("there should be one load balancer")?;
     assert_eq!(status["loadBalancer"]["ingress"][0]["ip"], wanted.address);
     assert_eq!((&wanted.ports, &wanted.backends), (&[80].into(), &[first.id.clone()].into()));
     let entrance =
-        world.cloud.traffic().entrance(wanted.address.parse()?, Transport::Tcp, 80).await?;
+        testbed.cloud.traffic().entrance(wanted.address.parse()?, Transport::Tcp, 80).await?;
     assert_eq!(eventually(async || web::get(entrance, "/").await).await?.1, "served");
 
     annotate(C::NAME_KEY, json!("shop")).await?;
     edit(json!({"spec": {"ports": [port(81), port(82)]}})).await?;
     (wanted.name, wanted.ports) = ("shop".into(), [81, 82].into());
     is(&wanted).await?;
-    world.condition("web", "Ready").await?;
-    assert_eq!(world.warnings().await?, BTreeSet::new());
+    testbed.condition("web", "Ready").await?;
+    assert_eq!(testbed.warnings().await?, BTreeSet::new());
 
     // An invalid setting holds back the valid one beside it, and not the backends.
     annotate(C::CHOICE_KEY, json!("nonsense")).await?;
-    let refused = world.condition("web", "InvalidSettings").await?;
+    let refused = testbed.condition("web", "InvalidSettings").await?;
     assert!(text(&refused["status"]["conditions"][0]["message"]).contains(C::CHOICE_KEY));
     annotate(C::NAME_KEY, json!("store")).await?;
-    let second = join(&world, 2).await?;
+    let second = join(&testbed, 2).await?;
     wanted.backends.insert(second.id.clone());
     is(&wanted).await?;
-    world.remove(Node, &second.name).await?;
+    testbed.remove(Node, &second.name).await?;
     wanted.backends.remove(&second.id);
     is(&wanted).await?;
     annotate(C::CHOICE_KEY, Value::Null).await?;
     wanted.name = "store".into();
     is(&wanted).await?;
-    world.condition("web", "Ready").await?;
+    testbed.condition("web", "Ready").await?;
 
-    let controller = restart(&world, controller, lb()?).await?;
-    world.cloud.remove_listener(&wanted, 82)?;
-    assert!(world.event("web", "DriftRepaired").await?.contains("outside the cluster"));
+    let controller = restart(&testbed, controller, lb()?).await?;
+    testbed.cloud.remove_listener(&wanted, 82)?;
+    assert!(testbed.event("web", "DriftRepaired").await?.contains("outside the cluster"));
     is(&wanted).await?;
 
     controller.stop().await?;
-    let writes = world.writes();
+    let writes = testbed.writes();
     let misled =
         C::other_account().into_iter().fold(lb()?, |it, (name, value)| it.env(name, value));
     let misled = misled.start().await?;
-    world.condition("web", "ClusterNotInAccount").await?;
+    testbed.condition("web", "ClusterNotInAccount").await?;
     misled.stop().await?;
-    assert_eq!(world.writes(), writes);
+    assert_eq!(testbed.writes(), writes);
 
-    world.cloud.delete_balancer(&wanted)?;
+    testbed.cloud.delete_balancer(&wanted)?;
     let _controller = lb()?.start().await?;
-    assert!(world.event("web", "LoadBalancerRecreated").await?.contains(&wanted.id));
-    world.condition("web", "Ready").await?;
+    assert!(testbed.event("web", "LoadBalancerRecreated").await?.contains(&wanted.id));
+    testbed.condition("web", "Ready").await?;
     let new = only().context("there should be one load balancer")?;
-    world.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", json!(new.address)).await?;
+    testbed.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", json!(new.address)).await?;
     is(&Balancer { id: new.id, address: new.address, ..wanted }).await?;
 
     annotate(C::CHOICE_KEY, json!("nonsense")).await?;
-    world.remove(Service, "web").await?;
-    assert_eq!(world.cloud.balancers(), []);
+    testbed.remove(Service, "web").await?;
+    assert_eq!(testbed.cloud.balancers(), []);
     Ok(())
 }
 
 pub(super) async fn firewall<C: Subject>() -> Result<()> {
-    let world = Checked::<C>::new(C::quick()).await?;
-    let launch = || anyhow::Ok(C::launch(&world, "firewall-controller")?.flags(SWEEPING));
+    let testbed = Checked::<C>::new(C::quick()).await?;
+    let launch = || anyhow::Ok(C::launch(&testbed, "firewall-controller")?.flags(SWEEPING));
     let opens = async |ports: &[u16]| {
-        becomes(ports.iter().copied().collect(), || world.cloud.open_ports()).await
+        becomes(ports.iter().copied().collect(), || testbed.cloud.open_ports()).await
     };
-    world.cloud.buy(1);
+    testbed.cloud.buy(1);
     let controller = launch()?.start().await?;
     for (name, port) in [("a", 30001), ("b", 30002), ("c", 30003)] {
         let spec = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": port}]});
-        world.cluster.create(Service, &json!({"metadata": {"name": name}, "spec": spec})).await?;
+        testbed.cluster.create(Service, &json!({"metadata": {"name": name}, "spec": spec})).await?;
     }
     opens(&[30001, 30002, 30003]).await?;
 
-    let _controller = restart(&world, controller, launch()?).await?;
-    world.cloud.close_port(30001)?;
-    assert!(world.event("hawser-firewall-controller", "DriftRepaired").await?.contains("30001"));
+    let _controller = restart(&testbed, controller, launch()?).await?;
+    testbed.cloud.close_port(30001)?;
+    assert!(testbed.event("hawser-firewall-controller", "DriftRepaired").await?.contains("30001"));
     opens(&[30001, 30002, 30003]).await?;
 
     let opt_out = json!({"metadata": {"annotations": {"hawser/firewall-managed": "false"}}});
-    world.cluster.patch(Service, "a", opt_out).await?;
-    world.remove(Service, "b").await?;
+    testbed.cluster.patch(Service, "a", opt_out).await?;
+    testbed.remove(Service, "b").await?;
     opens(&[30003]).await
 }

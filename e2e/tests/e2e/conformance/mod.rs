@@ -11,7 +11,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use anyhow::Result;
 use cloud_sim::Traffic;
-use e2e::{Cloud, Launch, World};
+use e2e::{Cloud, Launch, Testbed};
 pub(crate) use life_cycles::{becomes, joining};
 
 macro_rules! conforms {
@@ -70,9 +70,9 @@ pub(crate) trait Subject: Cloud {
 
     fn quick() -> Self::Behaviour;
     /// A controller with all that it needs to manage its resource.
-    fn launch(world: &World<Self>, controller: &str) -> Result<Launch>;
+    fn launch(testbed: &Testbed<Self>, controller: &str) -> Result<Launch>;
     /// An lb-controller with another cluster ID.
-    fn launch_as_other_cluster(world: &World<Self>) -> Result<Launch>;
+    fn launch_as_other_cluster(testbed: &Testbed<Self>) -> Result<Launch>;
     /// Each `key=value` by which a Service claims a retained load balancer.
     fn claim(id: &str) -> Vec<String>;
     /// The variables that hold the keys of another, empty account.

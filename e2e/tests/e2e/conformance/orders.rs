@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cloud_sim::Mishap;
-use e2e::{Controller, Kind::*, World, eventually, invariants::Invariant, text, until};
+use e2e::{Controller, Kind::*, Testbed, eventually, invariants::Invariant, text, until};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -13,49 +13,55 @@ use super::{
     life_cycles::join,
     partings::{annotate, is_settled, published},
 };
-use crate::{checked::Checked, scene::service};
+use crate::{checked::Checked, fixture::service};
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
 const CONSENT: &str = "hawser/allow-replace=true";
 
-async fn start<C: Subject>(world: &World<C>) -> Result<Controller> {
-    C::launch(world, "lb-controller")?.flags("--drift-period=200ms").start().await
+async fn start<C: Subject>(testbed: &Testbed<C>) -> Result<Controller> {
+    C::launch(testbed, "lb-controller")?.flags("--drift-period=200ms").start().await
 }
 
 /// Waits until the account has one load balancer, which is published and is none of `earlier`.
-async fn only_a_new_one<C: Subject>(world: &World<C>, earlier: &[&Balancer]) -> Result<Balancer> {
+async fn only_a_new_one<C: Subject>(
+    testbed: &Testbed<C>,
+    earlier: &[&Balancer],
+) -> Result<Balancer> {
     eventually(async || {
-        let (new, all) = (published(world).await?, world.cloud.balancers());
+        let (new, all) = (published(testbed).await?, testbed.cloud.balancers());
         let is_new = earlier.iter().all(|it| it.id != new.id);
-        ensure!(is_new && all.len() == 1 && is_settled(world).await?, "there are {all:?}");
+        ensure!(is_new && all.len() == 1 && is_settled(testbed).await?, "there are {all:?}");
         Ok(new)
     })
     .await
 }
 
 /// Kills a controller whose order has landed, and has the next one order while no list shows that.
-async fn crash_while_hidden<C: Subject>(world: &World<C>) -> Result<Controller> {
-    let (before, writes) = (world.cloud.balancers().len(), world.writes().len());
-    world.cloud.hide_new(Duration::from_secs(3600));
-    world.fail("POST", "/", 1, Mishap::HoldReply(CancellationToken::new()));
-    let doomed = C::launch(world, "lb-controller")?.spawn()?;
-    until("the order has landed", || world.cloud.balancers().len() > before).await?;
+async fn crash_while_hidden<C: Subject>(testbed: &Testbed<C>) -> Result<Controller> {
+    let (before, writes) = (testbed.cloud.balancers().len(), testbed.writes().len());
+    testbed.cloud.hide_new(Duration::from_secs(3600));
+    testbed.fail("POST", "/", 1, Mishap::HoldReply(CancellationToken::new()));
+    let doomed = C::launch(testbed, "lb-controller")?.spawn()?;
+    until("the order has landed", || testbed.cloud.balancers().len() > before).await?;
     drop(doomed);
-    let next = start(world).await?;
-    until("it is ordered again", || world.writes().len() > writes + 1).await?;
-    assert_eq!(world.cloud.balancers().len() - before, if C::HAS_TOKENS { 1 } else { 2 });
+    let next = start(testbed).await?;
+    until("it is ordered again", || testbed.writes().len() > writes + 1).await?;
+    assert_eq!(testbed.cloud.balancers().len() - before, if C::HAS_TOKENS { 1 } else { 2 });
     if !C::HAS_TOKENS {
         // So the second order is a twin, until a list shows both.
-        world.cluster.excuse(Invariant::OneBalancer, "web");
+        testbed.cluster.excuse(Invariant::OneBalancer, "web");
         // This cloud hides them from a read by ID too.
-        world.cloud.hide_new(Duration::ZERO);
+        testbed.cloud.hide_new(Duration::ZERO);
     }
     Ok(next)
 }
 
 /// Has the API server refuse the record of a publication, or stop that.
-async fn refuse_to_record_publication<C: Subject>(world: &World<C>, refuses: bool) -> Result<()> {
-    let (cluster, name) = (&world.cluster, json!({"name": "unrecorded"}));
+async fn refuse_to_record_publication<C: Subject>(
+    testbed: &Testbed<C>,
+    refuses: bool,
+) -> Result<()> {
+    let (cluster, name) = (&testbed.cluster, json!({"name": "unrecorded"}));
     let bindings = format!("{ADMISSION}/validatingadmissionpolicybindings");
     if refuses {
         let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["services"]});
@@ -77,30 +83,30 @@ async fn refuse_to_record_publication<C: Subject>(world: &World<C>, refuses: boo
 }
 
 pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
-    let world = Checked::<C>::new(C::quick()).await?;
-    let node_controller = C::launch(&world, "node-controller")?.start().await?;
-    join(&world, 1).await?;
+    let testbed = Checked::<C>::new(C::quick()).await?;
+    let node_controller = C::launch(&testbed, "node-controller")?.start().await?;
+    join(&testbed, 1).await?;
     node_controller.stop().await?;
     let name = format!("{}=shop", C::NAME_KEY);
     let pairs = [C::UNPROTECTED, &[&name, CONSENT]].concat();
-    world.cluster.create(Service, &service("web", &pairs)).await?;
-    let controller = crash_while_hidden(&world).await?;
-    let first = only_a_new_one(&world, &[]).await?;
+    testbed.cluster.create(Service, &service("web", &pairs)).await?;
+    let controller = crash_while_hidden(&testbed).await?;
+    let first = only_a_new_one(&testbed, &[]).await?;
 
     // The same order for the same UID is a new one, once the first has been deleted.
-    let ports = world.cluster.get(Service, "web").await?["spec"]["ports"].take();
-    world.cluster.patch(Service, "web", json!({"spec": {"type": "ClusterIP"}})).await?;
-    world.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
+    let ports = testbed.cluster.get(Service, "web").await?["spec"]["ports"].take();
+    testbed.cluster.patch(Service, "web", json!({"spec": {"type": "ClusterIP"}})).await?;
+    testbed.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
     let again = json!({"spec": {"type": "LoadBalancer", "ports": ports}});
-    world.cluster.patch(Service, "web", again).await?;
-    let old = only_a_new_one(&world, &[&first]).await?;
+    testbed.cluster.patch(Service, "web", again).await?;
+    let old = only_a_new_one(&testbed, &[&first]).await?;
     controller.stop().await?;
 
-    refuse_to_record_publication(&world, true).await?;
-    annotate(&world, &[C::FIXED_EDIT]).await?;
-    let controller = crash_while_hidden(&world).await?;
+    refuse_to_record_publication(&testbed, true).await?;
+    annotate(&testbed, &[C::FIXED_EDIT]).await?;
+    let controller = crash_while_hidden(&testbed).await?;
     let new = eventually(async || {
-        Some(published(&world).await?).filter(|it| it.id != old.id).context("not published")
+        Some(published(&testbed).await?).filter(|it| it.id != old.id).context("not published")
     })
     .await?;
     drop(controller);
@@ -108,14 +114,14 @@ pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
     // The status has the new address and the record does not say so, when the edit is taken back.
     let (key, _) = C::FIXED_EDIT.split_once('=').context("no key")?;
     let back = format!("{key}={}", C::FIXED_DEFAULT);
-    let edited = annotate(&world, &[&back, "hawser/allow-replace"]).await?;
+    let edited = annotate(&testbed, &[&back, "hawser/allow-replace"]).await?;
     assert!(text(&edited["metadata"]["annotations"]["hawser/applied"]).contains("building"));
-    refuse_to_record_publication(&world, false).await?;
-    let _controller = start(&world).await?;
-    until("one is left", || world.cloud.balancers().len() == 1).await?;
-    world.condition("web", "ReplacementNeeded").await?;
-    assert_eq!(published(&world).await?.id, new.id);
-    let warnings = world.warnings().await?;
+    refuse_to_record_publication(&testbed, false).await?;
+    let _controller = start(&testbed).await?;
+    until("one is left", || testbed.cloud.balancers().len() == 1).await?;
+    testbed.condition("web", "ReplacementNeeded").await?;
+    assert_eq!(published(&testbed).await?.id, new.id);
+    let warnings = testbed.warnings().await?;
     assert!(
         !warnings.contains("LoadBalancerRecreated") && !warnings.contains("LoadBalancerLeftOver")
     );

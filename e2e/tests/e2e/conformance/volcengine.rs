@@ -8,7 +8,7 @@ use cloud_sim::{
         SECURITY_GROUP_ID, Volcengine,
     },
 };
-use e2e::{Launch, World, items, text};
+use e2e::{Launch, Testbed, items, text};
 use serde_json::{Value, json};
 
 use super::{Balancer, Machine, Subject};
@@ -29,13 +29,13 @@ impl Subject for Volcengine {
         Behaviour { busy_for: Duration::from_millis(20), ..Behaviour::quick() }
     }
 
-    fn launch(world: &World<Self>, controller: &str) -> Result<Launch> {
-        let launch = world.launch(controller)?.env("VOLCENGINE_ROUTE_TABLE_IDS", ROUTE_TABLE_ID);
+    fn launch(testbed: &Testbed<Self>, controller: &str) -> Result<Launch> {
+        let launch = testbed.launch(controller)?.env("VOLCENGINE_ROUTE_TABLE_IDS", ROUTE_TABLE_ID);
         Ok(launch.argument(format!("--firewall={SECURITY_GROUP_ID}")))
     }
 
-    fn launch_as_other_cluster(world: &World<Self>) -> Result<Launch> {
-        Ok(world.launch("lb-controller")?.env("VOLCENGINE_CLUSTER_ID", "other"))
+    fn launch_as_other_cluster(testbed: &Testbed<Self>) -> Result<Launch> {
+        Ok(testbed.launch("lb-controller")?.env("VOLCENGINE_CLUSTER_ID", "other"))
     }
 
     fn claim(id: &str) -> Vec<String> {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use cloud_sim::alibaba::Alibaba;
-use e2e::World;
+use e2e::Testbed;
 
 use super::stage::*;
 use crate::conformance::alibaba::{instances, servers};
@@ -24,13 +24,13 @@ impl Exposed for Alibaba {
     ];
     const REFUSALS: [&str; 3] = ["InvalidAccessKeyId.NotFound", "Throttling", "InternalError"];
 
-    fn launch_anonymous(world: &World<Self>) -> Result<Launch> {
-        world.launch_with("lb-controller", json!({"clusterID": null}))
+    fn launch_anonymous(testbed: &Testbed<Self>) -> Result<Launch> {
+        testbed.launch_with("lb-controller", json!({"clusterID": null}))
     }
 
-    fn launch_with_handovers(world: &World<Self>) -> Result<Launch> {
+    fn launch_with_handovers(testbed: &Testbed<Self>) -> Result<Launch> {
         let gate = json!({"featureGates": "LoadBalancerTypeAnnotation=true"});
-        world.launch_with("lb-controller", gate)
+        testbed.launch_with("lb-controller", gate)
     }
 
     fn everything(&self) -> Value {

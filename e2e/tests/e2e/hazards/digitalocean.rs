@@ -1,8 +1,8 @@
 use cloud_sim::digitalocean::DigitalOcean;
-use e2e::World;
+use e2e::Testbed;
 
 use super::stage::*;
-use crate::scene::{self, Scene};
+use crate::fixture::{self, Fixture};
 
 impl Exposed for DigitalOcean {
     const PRODUCTS: &[Product] = &[
@@ -17,8 +17,8 @@ impl Exposed for DigitalOcean {
     const HANDOVERS: &[&str] = &["type=REGIONAL"];
     const REFUSALS: [&str; 3] = ["no such token", "slow down", "sorry"];
 
-    fn launch_anonymous(world: &World<Self>) -> Result<Launch> {
-        Ok(world.launch("lb-controller")?.env("DO_CLUSTER_ID", ""))
+    fn launch_anonymous(testbed: &Testbed<Self>) -> Result<Launch> {
+        Ok(testbed.launch("lb-controller")?.env("DO_CLUSTER_ID", ""))
     }
 
     fn everything(&self) -> Value {
@@ -37,15 +37,15 @@ impl Exposed for DigitalOcean {
 /// The ID annotation adopts, so here a load balancer is lent only together with `hawser/retain`.
 #[tokio::test]
 async fn hazard_04_a_users_load_balancer_is_detached_and_kept() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let lent = scene.build_by_hand(json!({"droplet_ids": []}))?;
-    let _lb = scene.lb().start().await?;
-    let pairs = [&*scene::pointing_at(&lent), "hawser/retain=true"];
-    scene.serve(&scene::service("web", &pairs)).await?;
-    scene.has_backends("web", &[1, 2]).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let lent = fixture.build_by_hand(json!({"droplet_ids": []}))?;
+    let _lb = fixture.lb().start().await?;
+    let pairs = [&*fixture::pointing_at(&lent), "hawser/retain=true"];
+    fixture.serve(&fixture::service("web", &pairs)).await?;
+    fixture.has_backends("web", &[1, 2]).await?;
 
-    scene.remove(Service, "web").await?;
-    let [kept] = &scene.cloud.balancers()[..] else { panic!("{:?}", scene.writes()) };
+    fixture.remove(Service, "web").await?;
+    let [kept] = &fixture.cloud.balancers()[..] else { panic!("{:?}", fixture.writes()) };
     assert_eq!((&kept["ip"], &kept["droplet_ids"]), (&lent["ip"], &json!([])));
     Ok(())
 }

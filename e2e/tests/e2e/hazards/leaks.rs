@@ -78,7 +78,7 @@ pub(super) async fn over_the_quota<C: Exposed>() -> Result<()> {
             let all = stage.cluster.list(Service).await?;
             let count = |reason: &str, words: &[&str]| {
                 let has = |it: &&Value| {
-                    let said = crate::scene::message(it).to_lowercase();
+                    let said = crate::fixture::message(it).to_lowercase();
                     it["status"]["conditions"][0]["reason"] == reason
                         && words.iter().any(|word| said.contains(word))
                 };

@@ -19,7 +19,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use cloud_sim::{alibaba::Alibaba, digitalocean::DigitalOcean, volcengine::Volcengine};
-use e2e::{Launch, World};
+use e2e::{Launch, Testbed};
 use serde_json::Value;
 
 use crate::conformance::Subject;
@@ -81,10 +81,10 @@ trait Exposed: Subject<Behaviour: Default> {
     const REFUSALS: [&str; 3];
 
     /// An lb-controller that has no cluster ID of its own.
-    fn launch_anonymous(world: &World<Self>) -> Result<Launch>;
+    fn launch_anonymous(testbed: &Testbed<Self>) -> Result<Launch>;
     /// An lb-controller that heeds all of [`Self::HANDOVERS`].
-    fn launch_with_handovers(world: &World<Self>) -> Result<Launch> {
-        Self::launch(world, "lb-controller")
+    fn launch_with_handovers(testbed: &Testbed<Self>) -> Result<Launch> {
+        Self::launch(testbed, "lb-controller")
     }
     /// All that a controller can make.
     fn everything(&self) -> Value;

@@ -70,7 +70,7 @@ pub(super) async fn lending<C: Vpc>() -> Result<()> {
         stage.cluster.create(Service, &tenant("rival", 81)).await?;
         eventually(async || {
             let rival = stage.cluster.get(Service, "rival").await?;
-            let said = crate::scene::message(&rival);
+            let said = crate::fixture::message(&rival);
             said.contains("shop/survivor").then_some(()).context(said.to_owned())
         })
         .await?;

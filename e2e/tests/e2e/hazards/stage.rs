@@ -1,11 +1,11 @@
-//! A world on any cloud, and the objects that the hazards put in it.
+//! A testbed on any cloud, and the objects that the hazards put in it.
 
 use std::ops::Deref;
 pub(super) use std::{collections::BTreeSet, time::Duration};
 
 pub(super) use anyhow::{Context, Result, ensure};
 pub(super) use cloud_sim::Mishap;
-use e2e::World;
+use e2e::Testbed;
 pub(super) use e2e::{Controller, Kind::*, Launch, eventually, items, pod_name, text, until};
 pub(super) use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ pub(super) use super::{Exposed, Product, Vpc};
 use crate::checked::Checked;
 pub(super) use crate::{
     conformance::{Balancer, Machine, becomes, joining},
-    scene::annotations,
+    fixture::annotations,
 };
 
 pub(super) const SWEEPING: &str = "--drift-period=200ms";
@@ -27,7 +27,7 @@ impl<C: Exposed> Stage<C> {
         Checked::new(behaviour).await.map(Self)
     }
 
-    /// A quick world with so many initialised Nodes.
+    /// A quick testbed with so many initialised Nodes.
     pub(super) async fn with_nodes<const N: usize>() -> Result<(Self, [Machine; N])> {
         let (stage, mut number) = (Self::new(C::quick()).await?, 0);
         let machines = [(); N].map(|()| {
@@ -133,9 +133,9 @@ impl<C: Vpc> Stage<C> {
 }
 
 impl<C: Exposed> Deref for Stage<C> {
-    type Target = World<C>;
+    type Target = Testbed<C>;
 
-    fn deref(&self) -> &World<C> {
+    fn deref(&self) -> &Testbed<C> {
         &self.0
     }
 }

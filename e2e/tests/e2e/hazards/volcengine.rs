@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use cloud_sim::volcengine::{REGION, ROUTE_TABLE_ID, SUBNET_ID, Volcengine};
-use e2e::World;
+use e2e::Testbed;
 
 use super::stage::*;
-use crate::volcengine::scene::members;
+use crate::volcengine::fixture::members;
 
 impl Exposed for Volcengine {
     const PRODUCTS: &[Product] =
@@ -13,8 +13,8 @@ impl Exposed for Volcengine {
     const REFUSALS: [&str; 3] = ["InvalidAccessKey", "FlowLimitExceeded", "InternalError"];
 
     /// The ID has no default, so the nearest mistake is to give two clusters the same.
-    fn launch_anonymous(world: &World<Self>) -> Result<Launch> {
-        world.launch("lb-controller")
+    fn launch_anonymous(testbed: &Testbed<Self>) -> Result<Launch> {
+        testbed.launch("lb-controller")
     }
 
     fn everything(&self) -> Value {

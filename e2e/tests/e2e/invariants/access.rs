@@ -6,7 +6,7 @@ use cloud_sim::{
 use e2e::invariants::Invariant::NeverWider;
 
 use super::{life::order, play::*};
-use crate::scene::*;
+use crate::fixture::*;
 
 const OFFICE: &str = "192.0.2.0/24";
 

@@ -4,7 +4,7 @@ use cloud_sim::digitalocean::DigitalOcean;
 use e2e::invariants::Invariant::*;
 
 use super::play::*;
-use crate::scene::*;
+use crate::fixture::*;
 
 const CONSENT: &str = "hawser/allow-replace=true";
 

@@ -9,28 +9,29 @@ use cloud_sim::digitalocean::DigitalOcean;
 use e2e::invariants::{Invariant::*, check};
 
 use self::play::*;
-use crate::scene::*;
+use crate::fixture::*;
 
 /// The other tests make up their histories. This one shows that a real run fills them.
 #[tokio::test]
 async fn a_real_run_is_judged_from_its_writes_logs_spans_events_and_conditions() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let by_hand = scene.build_by_hand(json!({}))?;
-    let lb = scene.lb().start().await?;
-    scene.fail("POST", BALANCERS, 1, Mishap::Refuse(422, "it passes for a sim-token"));
-    scene.serve(&service("web", &[])).await?;
+    let fixture = Fixture::with_nodes().await?;
+    let by_hand = fixture.build_by_hand(json!({}))?;
+    let lb = fixture.lb().start().await?;
+    fixture.fail("POST", BALANCERS, 1, Mishap::Refuse(422, "it passes for a sim-token"));
+    fixture.serve(&service("web", &[])).await?;
     lb.stop().await?;
-    let address = scene.cloud.url().trim_start_matches("http://").trim_end_matches('/').parse()?;
+    let address =
+        fixture.cloud.url().trim_start_matches("http://").trim_end_matches('/').parse()?;
     let request =
         format!("DELETE {} HTTP/1.0\r\nAuthorization: Bearer {TOKEN}\r\n\r\n", path_of(&by_hand));
     e2e::web::exchange(address, &request).await?;
 
-    let verdict = check(&scene.cluster, &scene.cloud).unwrap_err().to_string();
+    let verdict = check(&fixture.cluster, &fixture.cloud).unwrap_err().to_string();
     let places = ["lb-controller-1.log", "the spans", "events", "services"];
     let leaks = places.map(|it| (NoSecret, it));
     for (invariant, subject) in leaks.into_iter().chain([(OursOnly, text(&by_hand["id"]))]) {
         assert!(verdict.contains(&format!("{invariant:?}, {subject}: ")), "{verdict}");
-        scene.cluster.excuse(invariant, subject);
+        fixture.cluster.excuse(invariant, subject);
     }
     let file = std::path::Path::new(verdict.rsplit_once("the history is in ").unwrap().1);
     assert_eq!(e2e::invariants::judge(&e2e::invariants::History::load(file)?).len(), 5);
@@ -63,7 +64,7 @@ async fn a_signature_or_a_private_key_counts_as_a_secret_in_any_form() -> Result
 }
 
 #[test]
-fn no_test_starts_a_world_that_is_not_judged() -> Result<()> {
+fn no_test_starts_a_testbed_that_is_not_judged() -> Result<()> {
     let mut paths = vec![e2e::root().join("e2e/tests/e2e")];
     while let Some(path) = paths.pop() {
         if path.is_dir() {
@@ -71,7 +72,7 @@ fn no_test_starts_a_world_that_is_not_judged() -> Result<()> {
         } else if !path.ends_with("checked.rs") && !path.ends_with("invariants/mod.rs") {
             let source = std::fs::read_to_string(&path)?;
             let starts = |line: &&str| {
-                let call = line.split_once("World::").map_or("", |(_, it)| it);
+                let call = line.split_once("Testbed::").map_or("", |(_, it)| it);
                 call.contains("start") || call.contains("watched")
             };
             let found = source.lines().find(starts);

@@ -6,7 +6,7 @@ use cloud_sim::{
 use e2e::invariants::Invariant::OursOnly;
 
 use super::{life::order, play::*};
-use crate::scene::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn only_a_users_word_makes_a_load_balancer_ours() -> Result<()> {

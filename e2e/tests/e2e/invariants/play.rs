@@ -8,7 +8,7 @@ use e2e::{
     invariants::{History, Invariant, Revision, Setting, judge},
 };
 
-use crate::scene::*;
+use crate::fixture::*;
 
 pub(super) const UID: &str = "5847913a-a83b-4943-9b2b-b41c61cb2487";
 pub(super) const UID_NAME: &str = "a5847913aa83b49439b2bb41c61cb248";

@@ -35,7 +35,7 @@ impl Swept for DigitalOcean {
     fn furnish(&self, _: &[Machine]) -> Result<String> {
         let rule = json!({"entry_protocol": "tcp", "entry_port": 22, "target_protocol": "tcp", "target_port": 22});
         let body = json!({"name": "by-hand", "region": "fra1", "droplet_ids": [1], "forwarding_rules": [rule]});
-        Ok(text(&crate::scene::build(self, body)?["id"]).into())
+        Ok(text(&crate::fixture::build(self, body)?["id"]).into())
     }
 
     fn state(&self) -> Value {

@@ -1,12 +1,13 @@
 //! Plays histories against all of a cloud's controllers. Once the faults stop, each must settle to
 //! what a clean run makes of its final objects.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cloud_sim::Mishap;
 use e2e::{Landlord, invariants::Invariant};
 use futures::{StreamExt, stream};
+use tokio::time::Instant;
 
 use super::{
     Swept,
@@ -143,7 +144,7 @@ fn pick<T>(all: impl IntoIterator<Item = T>, number: usize) -> Option<T> {
 }
 
 async fn take<C: Swept>(run: &mut Run<'_, C>, wanted: &mut Wanted, step: Step) -> Result<()> {
-    let (world, cloud) = (&run.tenant, &run.tenant.cloud);
+    let (testbed, cloud) = (&run.tenant, &run.tenant.cloud);
     let ours = |number| {
         pick(cloud.balancers().into_iter().filter(|it| !run.by_hand.contains(&it.id)), number)
     };
@@ -152,10 +153,10 @@ async fn take<C: Swept>(run: &mut Run<'_, C>, wanted: &mut Wanted, step: Step) -
         Step::Ordered => patiently(async || ours(0).map(drop).context("none is made")).await?,
         Step::Create(site) | Step::Gone(site) => {
             if let Some((kind, name)) = wanted.unwanted(site)
-                && world.cluster.has(kind, name).await?
+                && testbed.cluster.has(kind, name).await?
             {
-                world.freeze("");
-                let is_gone = async || Ok(!world.cluster.has(kind, name).await?);
+                testbed.freeze("");
+                let is_gone = async || Ok(!testbed.cluster.has(kind, name).await?);
                 patiently(async || {
                     is_gone().await.and_then(|it: bool| it.then_some(()).context("it is not gone"))
                 })
@@ -171,19 +172,21 @@ async fn take<C: Swept>(run: &mut Run<'_, C>, wanted: &mut Wanted, step: Step) -
         }
         Step::StrayRoute(range) => drop(run.edit(&Edit::Route { range, machine: 1 }).await),
         Step::Throttle(calls) => {
-            world.fail("", "/", calls, Mishap::Refuse(C::THROTTLED.0, C::THROTTLED.1))
+            testbed.fail("", "/", calls, Mishap::Refuse(C::THROTTLED.0, C::THROTTLED.1))
         }
-        Step::FailCalls(calls) => world.fail("", "/", calls, Mishap::Refuse(500, "InternalError")),
+        Step::FailCalls(calls) => {
+            testbed.fail("", "/", calls, Mishap::Refuse(500, "InternalError"))
+        }
         Step::LoseReplies(writes) => {
             ["POST", "PUT", "DELETE"]
                 .into_iter()
-                .for_each(|it| world.fail(it, "/", writes, Mishap::LoseReply));
+                .for_each(|it| testbed.fail(it, "/", writes, Mishap::LoseReply));
         }
         Step::Lag(milliseconds) => {
             cloud.lag(Duration::from_millis(milliseconds));
             run.hiding = run.hiding.max(Duration::from_millis(milliseconds));
         }
-        Step::Freeze(resource) => world.freeze(resource),
+        Step::Freeze(resource) => testbed.freeze(resource),
         Step::Restart(controller) => {
             run.kill(controller);
             // A leader that comes while its predecessor's order is hidden may leave a spare, as documented.

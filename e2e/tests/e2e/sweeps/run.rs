@@ -1,15 +1,12 @@
 //! One run: a tenant of the shared API server, its simulator and its controllers.
 
-use std::{
-    cell::RefCell,
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use cloud_sim::Call;
 use e2e::{Host, Kind, Landlord, Replica, Tenant, text};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     Machine, PODS, Swept,

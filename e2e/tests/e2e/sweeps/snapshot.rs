@@ -137,7 +137,7 @@ impl Aliases {
         let (metadata, spec) = (&object["metadata"], &object["spec"]);
         let name = text(&metadata["name"]);
         self.add(text(&metadata["uid"]), &format!("UID of {name}"));
-        self.add(&crate::scene::default_name(object), &format!("UID name of {name}"));
+        self.add(&crate::fixture::default_name(object), &format!("UID name of {name}"));
         self.add(&fingerprint(object)?, &format!("fingerprint of {name}"));
         let node_ports =
             items(&spec["ports"]).iter().map(|it| (&it["nodePort"], text(&it["name"])));

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::scene::*;
+use super::fixture::*;
 
 const DIRECT: &str = "pass-through=true";
 const NO_SWEEP: &str = "--drift-period=1h";
@@ -19,22 +19,22 @@ fn waiting(ip: &str) -> Value {
     json!({"ip": ip, "node": "node-a", "ready": false, "pod": {"gate": true}})
 }
 
-fn add_interface(scene: &Scene, hosts: RangeInclusive<u8>) {
-    let (all, instance) = (addresses(hosts), scene.all("instances").remove(0));
-    scene.cloud.add_pod_interface(
+fn add_interface(fixture: &Fixture, hosts: RangeInclusive<u8>) {
+    let (all, instance) = (addresses(hosts), fixture.all("instances").remove(0));
+    fixture.cloud.add_pod_interface(
         text(&instance["InstanceId"]),
         &all.iter().map(String::as_str).collect::<Vec<_>>(),
     );
 }
 
 async fn has_members(
-    scene: &Scene,
+    fixture: &Fixture,
     field: &str,
     wanted: impl IntoIterator<Item = impl Into<Value>>,
 ) -> Result<()> {
     let wanted: BTreeSet<_> = wanted.into_iter().map(|it| it.into().to_string()).collect();
     eventually(async || {
-        let clb = scene.clb_of("web").await?;
+        let clb = fixture.clb_of("web").await?;
         let found: BTreeSet<_> = members(&clb).iter().map(|it| it[field].to_string()).collect();
         ensure!(found == wanted, "the members are {found:?}");
         Ok(())
@@ -43,9 +43,9 @@ async fn has_members(
 }
 
 /// Waits until the gate of the pod at this address is like `True/Reason`.
-async fn gate_shows(scene: &Scene, ip: &str, wanted: &str) -> Result<()> {
+async fn gate_shows(fixture: &Fixture, ip: &str, wanted: &str) -> Result<()> {
     eventually(async || {
-        let pod = scene.cluster.get(Pod, &pod_name("web", ip)).await?;
+        let pod = fixture.cluster.get(Pod, &pod_name("web", ip)).await?;
         let own = items(&pod["status"]["conditions"]).iter().find(|it| it["type"] == gate("web"));
         let shown = own.map(|it| format!("{}/{}", text(&it["status"]), text(&it["reason"])));
         ensure!(shown.as_deref() == Some(wanted), "the gate of {ip} should be {wanted}: {own:?}");
@@ -56,75 +56,75 @@ async fn gate_shows(scene: &Scene, ip: &str, wanted: &str) -> Result<()> {
 
 #[tokio::test]
 async fn a_gate_opens_when_the_clb_calls_its_pod_healthy_and_says_why_until_then() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    add_interface(&scene, 1..=5);
-    let _lb = scene.lb().flags(NO_SWEEP).start().await?;
-    let clb = scene.serve(&service("web", 80, &[DIRECT, "health-check-flag=on"])).await?;
-    scene.set_endpoints("web", &json!([waiting("10.0.9.2")])).await?;
-    gate_shows(&scene, "10.0.9.2", "False/NotHealthy").await?;
-    let start = scene.cloud.calls().len();
-    until("it has looked twice more", || scene.actions_since(start).len() >= 2).await?;
+    let fixture = Fixture::with_nodes().await?;
+    add_interface(&fixture, 1..=5);
+    let _lb = fixture.lb().flags(NO_SWEEP).start().await?;
+    let clb = fixture.serve(&service("web", 80, &[DIRECT, "health-check-flag=on"])).await?;
+    fixture.set_endpoints("web", &json!([waiting("10.0.9.2")])).await?;
+    gate_shows(&fixture, "10.0.9.2", "False/NotHealthy").await?;
+    let start = fixture.cloud.calls().len();
+    until("it has looked twice more", || fixture.actions_since(start).len() >= 2).await?;
     assert_eq!(
-        BTreeSet::from_iter(scene.actions_since(start)),
+        BTreeSet::from_iter(fixture.actions_since(start)),
         ["DescribeListenerHealth".into()].into()
     );
 
-    scene.fail(
+    fixture.fail(
         "GET",
         "/clb/DescribeListenerHealth",
         usize::MAX,
         Mishap::Refuse(403, "AccessDenied"),
     );
-    scene.cloud.traffic().wire(
+    fixture.cloud.traffic().wire(
         "10.0.9.2".parse()?,
         Some(8080),
         e2e::web::serve_page("a pod".into()).await?,
     );
-    gate_shows(&scene, "10.0.9.2", "False/HealthUnknown").await?;
-    scene.cloud.heal();
-    gate_shows(&scene, "10.0.9.2", "True/Healthy").await?;
-    let entrance = scene
+    gate_shows(&fixture, "10.0.9.2", "False/HealthUnknown").await?;
+    fixture.cloud.heal();
+    gate_shows(&fixture, "10.0.9.2", "True/Healthy").await?;
+    let entrance = fixture
         .cloud
         .traffic()
         .entrance(text(&clb["EipAddress"]).parse()?, Transport::Tcp, 80)
         .await?;
     assert_eq!(e2e::web::get(entrance, "/").await?.1, "a pod");
 
-    scene.set_endpoints("web", &json!([waiting("10.0.9.3"), waiting("10.0.9.99")])).await?;
-    gate_shows(&scene, "10.0.9.99", "False/NoNetworkInterface").await?;
-    gate_shows(&scene, "10.0.9.3", "False/NotHealthy").await?;
-    scene.annotate("web", &["health-check-flag"]).await?;
-    gate_shows(&scene, "10.0.9.3", "True/Registered").await?;
-    scene.annotate("web", &["pass-through"]).await?;
-    gate_shows(&scene, "10.0.9.99", "True/NotABackend").await?;
-    has_members(&scene, "Type", ["ecs"]).await?;
-    scene.check_nothing_was_refused()
+    fixture.set_endpoints("web", &json!([waiting("10.0.9.3"), waiting("10.0.9.99")])).await?;
+    gate_shows(&fixture, "10.0.9.99", "False/NoNetworkInterface").await?;
+    gate_shows(&fixture, "10.0.9.3", "False/NotHealthy").await?;
+    fixture.annotate("web", &["health-check-flag"]).await?;
+    gate_shows(&fixture, "10.0.9.3", "True/Registered").await?;
+    fixture.annotate("web", &["pass-through"]).await?;
+    gate_shows(&fixture, "10.0.9.99", "True/NotABackend").await?;
+    has_members(&fixture, "Type", ["ecs"]).await?;
+    fixture.check_nothing_was_refused()
 }
 
 #[tokio::test]
 async fn the_limit_of_two_hundred_is_kept_before_the_cloud_has_to() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    add_interface(&scene, 1..=250);
-    let id = scene.clb_by_hand(None)?;
-    let _lb = scene.lb().flags(NO_SWEEP).start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    add_interface(&fixture, 1..=250);
+    let id = fixture.clb_by_hand(None)?;
+    let _lb = fixture.lb().flags(NO_SWEEP).start().await?;
     let mut manifest = service("web", 80, &[DIRECT, &format!("id={id}")]);
     manifest["spec"]["ports"] = json!([{"name": "a", "port": 80}, {"name": "b", "port": 81}]);
-    scene.serve(&manifest).await?;
+    fixture.serve(&manifest).await?;
     let mut crowd = ready(1..=120);
     crowd.push(waiting("10.0.9.121"));
-    scene.set_endpoints("web", &json!(crowd)).await?;
-    has_members(&scene, "Ip", addresses(1..=100)).await?;
-    assert!(scene.event("web", "BackendLimitReached").await?.contains("200 of these 242"));
-    gate_shows(&scene, "10.0.9.121", "True/BackendLimitReached").await?;
-    until("both groups are full", || members(&scene.clb(&id).unwrap()).len() == 200).await?;
+    fixture.set_endpoints("web", &json!(crowd)).await?;
+    has_members(&fixture, "Ip", addresses(1..=100)).await?;
+    assert!(fixture.event("web", "BackendLimitReached").await?.contains("200 of these 242"));
+    gate_shows(&fixture, "10.0.9.121", "True/BackendLimitReached").await?;
+    until("both groups are full", || members(&fixture.clb(&id).unwrap()).len() == 200).await?;
 
     // Every endpoint is replaced while the quota is full.
-    let start = scene.cloud.calls().len();
-    scene.set_endpoints("web", &json!(ready(151..=250))).await?;
-    has_members(&scene, "Ip", addresses(151..=250)).await?;
-    until("both groups are full", || members(&scene.clb(&id).unwrap()).len() == 200).await?;
+    let start = fixture.cloud.calls().len();
+    fixture.set_endpoints("web", &json!(ready(151..=250))).await?;
+    has_members(&fixture, "Ip", addresses(151..=250)).await?;
+    until("both groups are full", || members(&fixture.clb(&id).unwrap()).len() == 200).await?;
     let mut sizes = std::collections::BTreeMap::new();
-    for call in scene.cloud.calls().iter().skip(start).filter(|call| call.is_write()) {
+    for call in fixture.cloud.calls().iter().skip(start).filter(|call| call.is_write()) {
         let size = sizes.entry(call.body["ServerGroupId"].to_string()).or_insert(100);
         *size = *size + items(&call.body["Servers"]).len() - items(&call.body["ServerIds"]).len();
         assert!(*size > 0, "{call} emptied a group");
@@ -132,42 +132,42 @@ async fn the_limit_of_two_hundred_is_kept_before_the_cloud_has_to() -> Result<()
     assert_eq!(sizes.into_values().collect::<Vec<_>>(), [100, 100]);
 
     // Another Service's backends count too.
-    scene.serve(&service("late", 82, &[&format!("id={id}")])).await?;
-    assert!(scene.event("late", "BackendLimitReached").await?.contains("0 of these 2"));
-    scene.check_nothing_was_refused()
+    fixture.serve(&service("late", 82, &[&format!("id={id}")])).await?;
+    assert!(fixture.event("late", "BackendLimitReached").await?.contains("0 of these 2"));
+    fixture.check_nothing_was_refused()
 }
 
 #[tokio::test]
 async fn nodes_follow_their_endpoints_and_one_that_is_gone_holds_up_no_other() -> Result<()> {
-    let scene = Scene::with_nodes().await?;
-    let lb = scene.lb().flags(NO_SWEEP).start().await?;
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().flags(NO_SWEEP).start().await?;
     let mut ids: Vec<_> =
-        scene.all("instances").iter().map(|it| it["InstanceId"].clone()).collect();
-    let dead = scene.add_node("dead").await?;
-    scene.cloud.destroy_instance(text(&dead["InstanceId"]));
-    scene.serve(&service("web", 80, &[])).await?;
-    has_members(&scene, "InstanceId", ids.clone()).await?;
-    assert!(scene.event("web", "SkipSyncBackends").await?.contains(text(&dead["InstanceId"])));
-    scene.remove(Node, "dead").await?;
+        fixture.all("instances").iter().map(|it| it["InstanceId"].clone()).collect();
+    let dead = fixture.add_node("dead").await?;
+    fixture.cloud.destroy_instance(text(&dead["InstanceId"]));
+    fixture.serve(&service("web", 80, &[])).await?;
+    has_members(&fixture, "InstanceId", ids.clone()).await?;
+    assert!(fixture.event("web", "SkipSyncBackends").await?.contains(text(&dead["InstanceId"])));
+    fixture.remove(Node, "dead").await?;
 
-    scene.set_ready("node-b", "False").await?;
+    fixture.set_ready("node-b", "False").await?;
     let b = ids.pop();
-    has_members(&scene, "InstanceId", ids.clone()).await?;
-    scene.set_ready("node-a", "Unknown").await?;
-    scene.event("web", "UnAvailableLoadBalancer").await?;
-    has_members(&scene, "InstanceId", ids.clone()).await?;
+    has_members(&fixture, "InstanceId", ids.clone()).await?;
+    fixture.set_ready("node-a", "Unknown").await?;
+    fixture.event("web", "UnAvailableLoadBalancer").await?;
+    has_members(&fixture, "InstanceId", ids.clone()).await?;
     for name in ["node-a", "node-b"] {
-        scene.set_ready(name, "True").await?;
+        fixture.set_ready(name, "True").await?;
     }
 
-    scene.set_spec("web", json!({"externalTrafficPolicy": "Local"})).await?;
+    fixture.set_spec("web", json!({"externalTrafficPolicy": "Local"})).await?;
     let mut endpoints = ready(1..=3);
     endpoints[2]["node"] = json!("node-b");
-    scene.set_endpoints("web", &json!(endpoints)).await?;
-    has_members(&scene, "Weight", [1, 2]).await?;
+    fixture.set_endpoints("web", &json!(endpoints)).await?;
+    has_members(&fixture, "Weight", [1, 2]).await?;
     endpoints[..2].iter_mut().for_each(|it| it["terminating"] = json!(true));
-    scene.set_endpoints("web", &json!(endpoints)).await?;
-    has_members(&scene, "InstanceId", b).await?;
+    fixture.set_endpoints("web", &json!(endpoints)).await?;
+    has_members(&fixture, "InstanceId", b).await?;
     lb.stop().await?;
-    scene.check_nothing_was_refused()
+    fixture.check_nothing_was_refused()
 }

@@ -2,7 +2,7 @@
 
 use e2e::{assets::Assets, manifests, web};
 
-use super::ingress_scene::*;
+use super::ingress_fixture::*;
 
 const GATE: &str = "target-health.ingress.hawser/site";
 

@@ -2,7 +2,7 @@
 
 use cloud_sim::volcengine::{OTHER_ACCOUNTS_ACCESS_KEY, OTHER_ACCOUNTS_SECRET_KEY};
 
-use super::ingress_scene::*;
+use super::ingress_fixture::*;
 
 const CLASSES: &str = "/apis/networking.k8s.io/v1/ingressclasses";
 

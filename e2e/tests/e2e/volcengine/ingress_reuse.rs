@@ -2,7 +2,7 @@
 
 use cloud_sim::volcengine::OTHER_SUBNET_ID;
 
-use super::ingress_scene::*;
+use super::ingress_fixture::*;
 
 #[tokio::test]
 async fn an_ingress_borrows_only_a_clb_that_is_free_to_lend() -> Result<()> {

@@ -1,6 +1,6 @@
 //! Requests through the simulator, for the examples in Kubernetes' page on Ingresses.
 
-use super::ingress_scene::*;
+use super::ingress_fixture::*;
 
 /// Each row of the page's table of path types has a host of its own.
 const PATHS: &[&str] = &[

@@ -2,7 +2,7 @@
 
 use rcgen::generate_simple_self_signed;
 
-use super::ingress_scene::*;
+use super::ingress_fixture::*;
 
 /// A certificate and its key, in PEM.
 pub(super) fn issue() -> [String; 2] {

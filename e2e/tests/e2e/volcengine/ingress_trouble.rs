@@ -4,7 +4,7 @@ use cloud_sim::Fault;
 use e2e::{assets::Assets, manifests};
 
 use super::{
-    ingress_scene::*,
+    ingress_fixture::*,
     ingress_tls::{holding, issue, naming, serves},
 };
 

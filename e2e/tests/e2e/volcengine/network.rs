@@ -3,16 +3,16 @@
 use cloud_sim::volcengine::{CUSTOM_ROUTE_TABLE_ID, ROUTE_TABLE_ID, SECURITY_GROUP_ID, ZONE};
 use e2e::{CLUSTER_ID, node_of};
 
-use super::scene::*;
+use super::fixture::*;
 
 #[tokio::test]
 async fn a_node_is_found_by_id_name_or_address_and_a_crowd_in_pages() -> Result<()> {
-    let scene = Scene::new(Behaviour::quick()).await?;
+    let fixture = Fixture::new(Behaviour::quick()).await?;
     let crowd: Vec<_> =
-        (1..=120).map(|number| scene.cloud.add_instance(&format!("w{number}"))).collect();
+        (1..=120).map(|number| fixture.cloud.add_instance(&format!("w{number}"))).collect();
     let address = text(&crowd[119]["NetworkInterfaces"][0]["PrimaryIpAddress"]);
-    scene.cloud.add_instance("w118");
-    scene
+    fixture.cloud.add_instance("w118");
+    fixture
         .cloud
         .amend(text(&crowd[0]["InstanceId"]), json!({"EipAddress": {"IpAddress": "203.0.113.9"}}));
     for (index, instance) in crowd.iter().enumerate() {
@@ -23,17 +23,17 @@ async fn a_node_is_found_by_id_name_or_address_and_a_crowd_in_pages() -> Result<
             node["spec"]["providerID"] =
                 json!(format!("volcengine://{}", text(&instance["InstanceId"])));
         }
-        scene.cluster.create(Node, &node).await?;
+        fixture.cluster.create(Node, &node).await?;
     }
-    scene.cluster.create(Node, &node_of(&json!({"name": "nobody"}))).await?;
+    fixture.cluster.create(Node, &node_of(&json!({"name": "nobody"}))).await?;
     let _controller =
-        scene.launch("node-controller")?.flags("--node-monitor-period=1h").start().await?;
-    assert!(scene.event("w118", "InstanceNotFound").await?.contains("are all called w118"));
+        fixture.launch("node-controller")?.flags("--node-monitor-period=1h").start().await?;
+    assert!(fixture.event("w118", "InstanceNotFound").await?.contains("are all called w118"));
     assert!(
-        scene.event("nobody", "InstanceNotFound").await?.contains("--provider-id=volcengine://")
+        fixture.event("nobody", "InstanceNotFound").await?.contains("--provider-id=volcengine://")
     );
     eventually(async || {
-        let tainted = scene
+        let tainted = fixture
             .cluster
             .list(Node)
             .await?
@@ -43,36 +43,37 @@ async fn a_node_is_found_by_id_name_or_address_and_a_crowd_in_pages() -> Result<
         has(&json!(tainted), "", &json!(2))
     })
     .await?;
-    let calls = scene.cloud.calls().len();
+    let calls = fixture.cloud.calls().len();
     assert!(calls <= 20, "{calls} calls");
     for (name, instance) in [("w1", &crowd[0]), (address, &crowd[119])] {
-        let node = scene.cluster.get(Node, name).await?;
+        let node = fixture.cluster.get(Node, name).await?;
         assert_eq!(
             node["spec"]["providerID"],
             format!("volcengine://{}", text(&instance["InstanceId"]))
         );
         assert_eq!(node["metadata"]["labels"]["topology.kubernetes.io/zone"], ZONE);
     }
-    let addresses = scene.cluster.get(Node, "w1").await?["status"]["addresses"].take();
+    let addresses = fixture.cluster.get(Node, "w1").await?["status"]["addresses"].take();
     assert!(items(&addresses).contains(&json!({"type": "ExternalIP", "address": "203.0.113.9"})));
 
-    scene.cloud.amend(text(&crowd[1]["InstanceId"]), json!({"Status": "STOPPED"}));
-    scene.set_ready("w2", "Unknown").await?;
-    scene
+    fixture.cloud.amend(text(&crowd[1]["InstanceId"]), json!({"Status": "STOPPED"}));
+    fixture.set_ready("w2", "Unknown").await?;
+    fixture
         .sees(Node, "w2", "/spec/taints/0/key", json!("node.cloudprovider.kubernetes.io/shutdown"))
         .await
 }
 
 #[tokio::test]
 async fn routes_reach_every_named_table_of_a_busy_vpc_and_follow_their_range() -> Result<()> {
-    let scene =
-        Scene::new(Behaviour { busy_for: Duration::from_millis(40), ..Behaviour::quick() }).await?;
+    let fixture =
+        Fixture::new(Behaviour { busy_for: Duration::from_millis(40), ..Behaviour::quick() })
+            .await?;
     let vpn = json!({"RouteTableId": ROUTE_TABLE_ID, "DestinationCidrBlock": "172.20.99.0/24", "NextHopType": "VpnGW", "NextHopId": "vgw-1"});
-    scene.cloud.console("vpc", "CreateRouteEntry", vpn)?;
+    fixture.cloud.console("vpc", "CreateRouteEntry", vpn)?;
     let join = async |name: &str, third: u8| {
-        let id = scene.add_node(name).await?["InstanceId"].take();
+        let id = fixture.add_node(name).await?["InstanceId"].take();
         let range = format!("172.20.{third}.0/24");
-        scene
+        fixture
             .cluster
             .patch(Node, name, json!({"spec": {"podCIDR": range, "podCIDRs": [range]}}))
             .await?;
@@ -91,7 +92,7 @@ async fn routes_reach_every_named_table_of_a_busy_vpc_and_follow_their_range() -
                 .join(" ")
         };
         eventually(async || {
-            let found: BTreeSet<_> = scene.all("routes").iter().map(line).collect();
+            let found: BTreeSet<_> = fixture.all("routes").iter().map(line).collect();
             ensure!(found == wanted, "the routes are {found:?}");
             Ok(())
         })
@@ -99,18 +100,18 @@ async fn routes_reach_every_named_table_of_a_busy_vpc_and_follow_their_range() -
     };
     let mut wanted = vec![join("w1", 1).await?, join("w2", 2).await?, join("w3", 3).await?];
     let launch =
-        || anyhow::Ok(scene.launch("route-controller")?.flags("--cluster-cidr=172.20.0.0/16"));
+        || anyhow::Ok(fixture.launch("route-controller")?.flags("--cluster-cidr=172.20.0.0/16"));
     let unsure = launch()?.spawn()?;
     unsure.says("name those that pods use in VOLCENGINE_ROUTE_TABLE_IDS").await?;
     drop(unsure);
 
     let tables = format!("{ROUTE_TABLE_ID}, {CUSTOM_ROUTE_TABLE_ID}");
-    scene.fail("POST", "/vpc/CreateRouteEntry", 1, Mishap::LoseReply);
+    fixture.fail("POST", "/vpc/CreateRouteEntry", 1, Mishap::LoseReply);
     let controller = launch()?.env("VOLCENGINE_ROUTE_TABLE_IDS", &tables).start().await?;
     holds(&wanted).await?;
     controller.stop().await?;
 
-    scene.remove(Node, "w3").await?;
+    fixture.remove(Node, "w3").await?;
     wanted[2] = join("w4", 3).await?;
     let _controller = launch()?.env("VOLCENGINE_ROUTE_TABLE_IDS", &tables).start().await?;
     holds(&wanted).await
@@ -119,14 +120,15 @@ async fn routes_reach_every_named_table_of_a_busy_vpc_and_follow_their_range() -
 #[tokio::test]
 async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_only() -> Result<()>
 {
-    let scene =
-        Scene::new(Behaviour { busy_for: Duration::from_millis(20), ..Behaviour::quick() }).await?;
+    let fixture =
+        Fixture::new(Behaviour { busy_for: Duration::from_millis(20), ..Behaviour::quick() })
+            .await?;
     for (port, description) in [(22, "by hand"), (30099, "hawser=another-cluster")] {
         let rule = json!({
             "SecurityGroupId": SECURITY_GROUP_ID, "Protocol": "tcp", "PortStart": port, "PortEnd": port,
             "CidrIp": "0.0.0.0/0", "Priority": 100, "Description": description,
         });
-        scene.cloud.console("vpc", "AuthorizeSecurityGroupIngress", rule)?;
+        fixture.cloud.console("vpc", "AuthorizeSecurityGroupIngress", rule)?;
     }
     let holds = async |ours: &[&str]| {
         let wanted =
@@ -136,7 +138,7 @@ async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_
                 format!("{} {} {}", text(&it["Protocol"]), it["PortStart"], text(&it["CidrIp"]))
             };
             let found: BTreeSet<_> =
-                items(&scene.all("security_groups")[0]["Permissions"]).iter().map(line).collect();
+                items(&fixture.all("security_groups")[0]["Permissions"]).iter().map(line).collect();
             ensure!(found.iter().eq(&wanted), "the group has {found:?}");
             Ok(())
         })
@@ -144,7 +146,7 @@ async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_
     };
     let launch = |group| {
         anyhow::Ok(
-            scene
+            fixture
                 .launch("firewall-controller")?
                 .flags(&format!("--firewall={group} --drift-period=200ms")),
         )
@@ -159,25 +161,25 @@ async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_
     for (name, port) in [("a", 30001), ("b", 30002)] {
         let mut manifest = service(name, 53, &[&ranges("192.0.2.0/24")]);
         manifest["spec"]["ports"] = json!([{"port": 53, "protocol": "UDP", "nodePort": port}]);
-        scene.cluster.create(Service, &manifest).await?;
+        fixture.cluster.create(Service, &manifest).await?;
     }
     let a = ["icmp -1 100.64.0.0/10", "udp 30001 100.64.0.0/10", "udp 30001 192.0.2.0/24"];
     holds(&[&a[..], &["udp 30002 100.64.0.0/10", "udp 30002 192.0.2.0/24"]].concat()).await?;
     assert_eq!(
-        scene.all("security_groups")[0]["Permissions"][2]["Description"],
+        fixture.all("security_groups")[0]["Permissions"][2]["Description"],
         format!("hawser={CLUSTER_ID}")
     );
 
     // The ping stays with its last user, and an invalid Service keeps what it had.
-    scene.annotate("a", &["scheduler=best", &ranges("")]).await?;
-    scene.remove(Service, "b").await?;
+    fixture.annotate("a", &["scheduler=best", &ranges("")]).await?;
+    fixture.remove(Service, "b").await?;
     holds(&a).await?;
     controller.reconciles(3).await?;
     holds(&a).await?;
     // A CLB takes no such range.
-    scene.annotate("a", &["scheduler", &ranges("0.0.0.0/1")]).await?;
+    fixture.annotate("a", &["scheduler", &ranges("0.0.0.0/1")]).await?;
     controller.reconciles(3).await?;
     holds(&a).await?;
-    scene.remove(Service, "a").await?;
+    fixture.remove(Service, "a").await?;
     holds(&[]).await
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use cloud_sim::volcengine::{ACCESS_KEY, SECRET_KEY};
 
-use super::scene::*;
+use super::fixture::*;
 
 #[tokio::test]
 #[ignore = "needs HAWSER_SDK_PYTHON, a Python that has e2e/sdk/requirements.txt"]

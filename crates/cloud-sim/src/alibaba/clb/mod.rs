@@ -4,9 +4,8 @@ pub(super) mod domains;
 pub(super) mod groups;
 pub(super) mod listeners;
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     REGION,

@@ -7,9 +7,8 @@ pub(super) mod listeners;
 pub(super) mod rules;
 pub(super) mod tags;
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     Request,

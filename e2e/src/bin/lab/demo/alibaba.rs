@@ -5,7 +5,7 @@ use cloud_sim::{
     Traffic,
     alibaba::{Alibaba, Behaviour, REGION},
 };
-use e2e::{Controller, Kind, World, eventually, items, node_of, text, until, web};
+use e2e::{Controller, Kind, Testbed, eventually, items, node_of, text, until, web};
 use serde_json::{Value, json};
 
 use super::{NODES, Story, initialised, socket};
@@ -21,8 +21,8 @@ impl Story for Alibaba {
         Behaviour { health_second: Duration::from_millis(100), ..Behaviour::default() }
     }
 
-    async fn start_controllers(world: &World<Self>) -> Result<Vec<Controller>> {
-        world.cloud.seed(&json!({"security_groups": [{"SecurityGroupId": SECURITY_GROUP}]}));
+    async fn start_controllers(testbed: &Testbed<Self>) -> Result<Vec<Controller>> {
+        testbed.cloud.seed(&json!({"security_groups": [{"SecurityGroupId": SECURITY_GROUP}]}));
         let mut controllers = Vec::new();
         for (name, flags) in [
             ("node-controller", "--configure-cloud-routes"),
@@ -31,28 +31,28 @@ impl Story for Alibaba {
             ("firewall-controller", &format!("--firewall={SECURITY_GROUP}")),
         ] {
             controllers
-                .push(world.launch(name)?.flags("--leader-elect").flags(flags).start().await?);
+                .push(testbed.launch(name)?.flags("--leader-elect").flags(flags).start().await?);
         }
         Ok(controllers)
     }
 
-    async fn join(world: &World<Self>) -> Result<String> {
-        let state = world.cloud.state();
+    async fn join(testbed: &Testbed<Self>) -> Result<String> {
+        let state = testbed.cloud.state();
         for (number, instance) in (1..=NODES).zip(items(&state["instances"])) {
             let id = text(&instance["InstanceId"]);
             let name = id.trim_start_matches("i-");
             let pods = web::serve_page(format!("hello from {name}\n")).await?;
-            world.cloud.traffic().wire(text(&instance["PrivateIp"]).parse()?, None, pods);
+            testbed.cloud.traffic().wire(text(&instance["PrivateIp"]).parse()?, None, pods);
             let mut node = node_of(&json!({"name": name}));
             node["spec"]["providerID"] = json!(format!("{REGION}.{id}"));
             node["spec"]["podCIDR"] = json!(format!("172.20.{number}.0/24"));
-            world.cluster.create(Kind::Node, &node).await?;
+            testbed.cluster.create(Kind::Node, &node).await?;
         }
-        Ok(initialised(world).await? + &routed(world).await?)
+        Ok(initialised(testbed).await? + &routed(testbed).await?)
     }
 
-    async fn served(world: &World<Self>) -> Result<String> {
-        let balancer = world.cloud.state()["clbs"][0].take();
+    async fn served(testbed: &Testbed<Self>) -> Result<String> {
+        let balancer = testbed.cloud.state()["clbs"][0].take();
         let group = &balancer["VServerGroups"][0];
         Ok(format!(
             "the CLB {} sends port 80 to the {} backends of {}",
@@ -62,16 +62,16 @@ impl Story for Alibaba {
         ))
     }
 
-    async fn tamper(world: &World<Self>) -> Result<()> {
-        let id = world.cloud.state()["clbs"][0]["LoadBalancerId"].take();
+    async fn tamper(testbed: &Testbed<Self>) -> Result<()> {
+        let id = testbed.cloud.state()["clbs"][0]["LoadBalancerId"].take();
         let listener =
             json!({"LoadBalancerId": id, "ListenerPort": "80", "ListenerProtocol": "tcp"});
-        world.cloud.console("slb", "DeleteLoadBalancerListener", listener)?;
+        testbed.cloud.console("slb", "DeleteLoadBalancerListener", listener)?;
         Ok(())
     }
 
-    async fn emptied(world: &World<Self>) -> Result<String> {
-        until("the CLB is gone", || items(&world.cloud.state()["clbs"]).is_empty()).await?;
+    async fn emptied(testbed: &Testbed<Self>) -> Result<String> {
+        until("the CLB is gone", || items(&testbed.cloud.state()["clbs"]).is_empty()).await?;
         Ok("its CLB is gone".into())
     }
 
@@ -96,12 +96,15 @@ impl Story for Alibaba {
 }
 
 /// Waits until every Node says that it has its route, and lists the routes.
-async fn routed(world: &World<Alibaba>) -> Result<String> {
+async fn routed(testbed: &Testbed<Alibaba>) -> Result<String> {
     let has_route = |node: &Value| {
         items(&node["status"]["conditions"]).iter().any(|it| it["reason"] == "RouteCreated")
     };
     eventually(async || {
-        ensure!(world.cluster.list(Kind::Node).await?.iter().all(has_route), "a Node has no route");
+        ensure!(
+            testbed.cluster.list(Kind::Node).await?.iter().all(has_route),
+            "a Node has no route"
+        );
         Ok(())
     })
     .await?;
@@ -109,5 +112,5 @@ async fn routed(world: &World<Alibaba>) -> Result<String> {
         let [table, pods, hop] = ["table", "cidr", "next_hop"].map(|it| text(&route[it]));
         format!("{table} routes {pods} to {hop}\n")
     };
-    Ok(items(&world.cloud.state()["routes"]).iter().map(line).collect())
+    Ok(items(&testbed.cloud.state()["routes"]).iter().map(line).collect())
 }

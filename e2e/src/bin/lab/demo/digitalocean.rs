@@ -5,7 +5,7 @@ use cloud_sim::{
     Traffic,
     digitalocean::{Behaviour, DigitalOcean, TOKEN, droplet},
 };
-use e2e::{Controller, Kind, World, items, node_of, text, until};
+use e2e::{Controller, Kind, Testbed, items, node_of, text, until};
 use serde_json::{Value, json};
 
 use super::{NODES, SERVICE, Story, initialised, socket};
@@ -20,13 +20,13 @@ impl Story for DigitalOcean {
         Behaviour { health_second: Duration::from_millis(100), ..Behaviour::default() }
     }
 
-    async fn start_controllers(world: &World) -> Result<Vec<Controller>> {
-        droplets().for_each(|droplet| world.cloud.put_droplet(droplet));
+    async fn start_controllers(testbed: &Testbed) -> Result<Vec<Controller>> {
+        droplets().for_each(|droplet| testbed.cloud.put_droplet(droplet));
         let mut controllers = Vec::new();
         for (name, period) in
             [("node-controller", "60s"), ("lb-controller", "5s"), ("firewall-controller", "60s")]
         {
-            let launch = world
+            let launch = testbed
                 .launch(name)?
                 .flags(&format!("--leader-elect --drift-period={period}"))
                 .env("PUBLIC_ACCESS_FIREWALL_NAME", "demo")
@@ -36,31 +36,31 @@ impl Story for DigitalOcean {
         Ok(controllers)
     }
 
-    async fn join(world: &World) -> Result<String> {
+    async fn join(testbed: &Testbed) -> Result<String> {
         for droplet in droplets() {
-            world.run_pods_on(&droplet).await?;
-            world.cluster.create(Kind::Node, &node_of(&droplet)).await?;
+            testbed.run_pods_on(&droplet).await?;
+            testbed.cluster.create(Kind::Node, &node_of(&droplet)).await?;
         }
-        initialised(world).await
+        initialised(testbed).await
     }
 
-    async fn served(world: &World) -> Result<String> {
-        until("the firewall opens port 80", || open_ports(world).contains("80")).await?;
-        let ports = Vec::from_iter(open_ports(world)).join(" and ");
+    async fn served(testbed: &Testbed) -> Result<String> {
+        until("the firewall opens port 80", || open_ports(testbed).contains("80")).await?;
+        let ports = Vec::from_iter(open_ports(testbed)).join(" and ");
         Ok(format!("the firewall has opened ports {ports}"))
     }
 
-    async fn tamper(world: &World) -> Result<()> {
-        let id = world.balancer_of(SERVICE).await?["id"].take();
-        world
+    async fn tamper(testbed: &Testbed) -> Result<()> {
+        let id = testbed.balancer_of(SERVICE).await?["id"].take();
+        testbed
             .cloud
             .edit_balancer(text(&id), |it| it["forwarding_rules"][0]["entry_port"] = json!(8080))?;
         Ok(())
     }
 
-    async fn emptied(world: &World) -> Result<String> {
+    async fn emptied(testbed: &Testbed) -> Result<String> {
         until("the load balancer and its ports are gone", || {
-            world.cloud.balancers().is_empty() && open_ports(world).is_empty()
+            testbed.cloud.balancers().is_empty() && open_ports(testbed).is_empty()
         })
         .await?;
         Ok("its load balancer is gone and its ports are closed".into())
@@ -90,8 +90,8 @@ fn droplets() -> impl Iterator<Item = Value> {
     (1..=NODES).map(|id| droplet(id, &format!("worker-{id}")))
 }
 
-fn open_ports(world: &World) -> BTreeSet<String> {
-    let firewalls = world.cloud.firewalls();
+fn open_ports(testbed: &Testbed) -> BTreeSet<String> {
+    let firewalls = testbed.cloud.firewalls();
     firewalls
         .iter()
         .flat_map(|it| items(&it["inbound_rules"]))

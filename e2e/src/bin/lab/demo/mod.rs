@@ -11,7 +11,7 @@ use cloud_sim::{
     Traffic, Transport, alibaba::Alibaba, digitalocean::DigitalOcean, volcengine::Volcengine,
 };
 use e2e::{
-    Cloud, Controller, Kind, World,
+    Cloud, Controller, Kind, Testbed,
     assets::{Assets, Sources},
     eventually, items, text, web,
 };
@@ -37,18 +37,18 @@ trait Story: Cloud {
     const TAMPERING: &str;
 
     fn behaviour() -> Self::Behaviour;
-    async fn start_controllers(world: &World<Self>) -> Result<Vec<Controller>>;
+    async fn start_controllers(testbed: &Testbed<Self>) -> Result<Vec<Controller>>;
     /// Registers the Nodes as their kubelets would, and waits until they can run pods.
-    async fn join(world: &World<Self>) -> Result<String>;
+    async fn join(testbed: &Testbed<Self>) -> Result<String>;
     /// Waits for what else the cloud does for a Service that is ready.
-    async fn served(world: &World<Self>) -> Result<String>;
-    async fn tamper(world: &World<Self>) -> Result<()>;
+    async fn served(testbed: &Testbed<Self>) -> Result<String>;
+    async fn tamper(testbed: &Testbed<Self>) -> Result<()>;
     /// Stages that only this cloud has.
-    async fn show_more(_world: &World<Self>) -> Result<()> {
+    async fn show_more(_testbed: &Testbed<Self>) -> Result<()> {
         Ok(())
     }
     /// Waits until nothing of the Service is left in the cloud.
-    async fn emptied(world: &World<Self>) -> Result<String>;
+    async fn emptied(testbed: &Testbed<Self>) -> Result<String>;
     fn traffic(&self) -> &Traffic;
     /// The addresses and ports at which the simulator forwards TCP.
     fn listeners(&self) -> Vec<SocketAddr>;
@@ -93,30 +93,30 @@ pub(crate) fn run(provider: Provider, keep: bool) -> Result<()> {
 
 async fn demo<C: Story>(assets: &Assets, keep: bool) -> Result<()> {
     let stage = Stage::begin(C::STARTING_CLOUD);
-    let world = World::<C>::start_with(assets, C::behaviour()).await?;
+    let testbed = Testbed::<C>::start_with(assets, C::behaviour()).await?;
     stage.end("");
 
     let story = async {
         let stage = Stage::begin(C::STARTING_CONTROLLERS);
-        let _controllers = C::start_controllers(&world).await?;
+        let _controllers = C::start_controllers(&testbed).await?;
         stage.end("");
-        Stage::run("Joining three Nodes", C::join(&world)).await?;
-        Stage::run("Applying a Service of type LoadBalancer", apply(&world)).await?;
-        Stage::run("Fetching a page through the load balancer", fetch(&world)).await?;
-        Stage::run(C::TAMPERING, tamper(&world)).await?;
-        C::show_more(&world).await?;
+        Stage::run("Joining three Nodes", C::join(&testbed)).await?;
+        Stage::run("Applying a Service of type LoadBalancer", apply(&testbed)).await?;
+        Stage::run("Fetching a page through the load balancer", fetch(&testbed)).await?;
+        Stage::run(C::TAMPERING, tamper(&testbed)).await?;
+        C::show_more(&testbed).await?;
         if keep {
-            return stay(&world).await;
+            return stay(&testbed).await;
         }
-        Stage::run("Deleting the Service", delete(&world)).await
+        Stage::run("Deleting the Service", delete(&testbed)).await
     };
-    story.await.inspect_err(|_| eprintln!("{}", world.last_words()))
+    story.await.inspect_err(|_| eprintln!("{}", testbed.last_words()))
 }
 
 /// Waits until no Node is tainted, and says what each has become.
-async fn initialised<C: Cloud>(world: &World<C>) -> Result<String> {
+async fn initialised<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
     eventually(async || {
-        let nodes = world.cluster.list(Kind::Node).await?;
+        let nodes = testbed.cluster.list(Kind::Node).await?;
         ensure!(
             nodes.iter().all(|node| items(&node["spec"]["taints"]).is_empty()),
             "a Node is still tainted"
@@ -131,20 +131,24 @@ async fn initialised<C: Cloud>(world: &World<C>) -> Result<String> {
     .await
 }
 
-async fn address<C: Cloud>(world: &World<C>) -> Result<String> {
-    let service = world.condition(SERVICE, "Ready").await?;
+async fn address<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
+    let service = testbed.condition(SERVICE, "Ready").await?;
     Ok(text(&service["status"]["loadBalancer"]["ingress"][0]["ip"]).to_owned())
 }
 
-async fn apply<C: Story>(world: &World<C>) -> Result<String> {
+async fn apply<C: Story>(testbed: &Testbed<C>) -> Result<String> {
     let service = json!({"metadata": {"name": SERVICE}, "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}});
-    world.cluster.create(Kind::Service, &service).await?;
-    Ok(format!("{SERVICE} has the address {}\n{}", address(world).await?, C::served(world).await?))
+    testbed.cluster.create(Kind::Service, &service).await?;
+    Ok(format!(
+        "{SERVICE} has the address {}\n{}",
+        address(testbed).await?,
+        C::served(testbed).await?
+    ))
 }
 
-async fn fetch<C: Story>(world: &World<C>) -> Result<String> {
-    let address = address(world).await?.parse()?;
-    let entrance = world.cloud.traffic().entrance(address, Transport::Tcp, 80).await?;
+async fn fetch<C: Story>(testbed: &Testbed<C>) -> Result<String> {
+    let address = address(testbed).await?.parse()?;
+    let entrance = testbed.cloud.traffic().entrance(address, Transport::Tcp, 80).await?;
     let mut pages = BTreeSet::new();
     eventually(async || {
         pages.insert(web::get(entrance, "/").await?.1);
@@ -155,35 +159,35 @@ async fn fetch<C: Story>(world: &World<C>) -> Result<String> {
     Ok(pages.into_iter().collect())
 }
 
-async fn tamper<C: Story>(world: &World<C>) -> Result<String> {
-    C::tamper(world).await?;
-    let event = world.event(SERVICE, "DriftRepaired").await?;
-    fetch(world).await?;
+async fn tamper<C: Story>(testbed: &Testbed<C>) -> Result<String> {
+    C::tamper(testbed).await?;
+    let event = testbed.event(SERVICE, "DriftRepaired").await?;
+    fetch(testbed).await?;
     Ok(format!("Event on {SERVICE}: {event}\nport 80 serves again"))
 }
 
-async fn delete<C: Story>(world: &World<C>) -> Result<String> {
-    world.remove(Kind::Service, SERVICE).await?;
-    let emptied = C::emptied(world).await?;
-    Ok(format!("{emptied}\nall this took {} calls to the cloud", world.cloud.calls().len()))
+async fn delete<C: Story>(testbed: &Testbed<C>) -> Result<String> {
+    testbed.remove(Kind::Service, SERVICE).await?;
+    let emptied = C::emptied(testbed).await?;
+    Ok(format!("{emptied}\nall this took {} calls to the cloud", testbed.cloud.calls().len()))
 }
 
 /// Prints where each listener can be reached, as it appears.
-async fn stay<C: Story>(world: &World<C>) -> Result<()> {
+async fn stay<C: Story>(testbed: &Testbed<C>) -> Result<()> {
     println!("\nEverything keeps running until Ctrl-C. In another terminal:\n");
-    println!("export KUBECONFIG={}", world.cluster.kubeconfig().display());
+    println!("export KUBECONFIG={}", testbed.cluster.kubeconfig().display());
     println!("kubectl create service loadbalancer mine --tcp=443");
-    if let Some(command) = world.cloud.look_inside() {
+    if let Some(command) = testbed.cloud.look_inside() {
         println!("{command}");
     }
     println!(
         "\nLogs are in {}. No pods run: each Node answers on every TCP port.\n",
-        world.cluster.folder().display()
+        testbed.cluster.folder().display()
     );
     let mut announced = BTreeSet::new();
     loop {
-        for listener in world.cloud.listeners().into_iter().filter(|it| announced.insert(*it)) {
-            println!("{listener} is at http://{}/", world.cloud.entrance(listener).await?);
+        for listener in testbed.cloud.listeners().into_iter().filter(|it| announced.insert(*it)) {
+            println!("{listener} is at http://{}/", testbed.cloud.entrance(listener).await?);
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
     }

@@ -5,7 +5,7 @@ use cloud_sim::{
     Traffic, Transport,
     volcengine::{Behaviour, SECURITY_GROUP_ID, Volcengine},
 };
-use e2e::{Controller, Kind, World, ingress, items, node_of, text, until, web};
+use e2e::{Controller, Kind, Testbed, ingress, items, node_of, text, until, web};
 use serde_json::json;
 
 use super::{NODES, Story, initialised, socket};
@@ -23,10 +23,10 @@ impl Story for Volcengine {
         Behaviour { health_second: Duration::from_millis(100), ..Behaviour::default() }
     }
 
-    async fn start_controllers(world: &World<Self>) -> Result<Vec<Controller>> {
+    async fn start_controllers(testbed: &Testbed<Self>) -> Result<Vec<Controller>> {
         let firewall = format!("--firewall={SECURITY_GROUP_ID}");
         let start = async |name, flags| {
-            world.launch(name)?.flags("--leader-elect").flags(flags).start().await
+            testbed.launch(name)?.flags("--leader-elect").flags(flags).start().await
         };
         Ok(vec![
             start("node-controller", "").await?,
@@ -36,36 +36,36 @@ impl Story for Volcengine {
         ])
     }
 
-    async fn join(world: &World<Self>) -> Result<String> {
+    async fn join(testbed: &Testbed<Self>) -> Result<String> {
         for name in (1..=NODES).map(|number| format!("node-{number}")) {
-            let instance = world.cloud.add_instance(&name);
+            let instance = testbed.cloud.add_instance(&name);
             let address = text(&instance["NetworkInterfaces"][0]["PrimaryIpAddress"]).parse()?;
             let page = web::serve_page(format!("hello from {name}\n")).await?;
-            world.cloud.traffic().wire(address, None, page);
-            world.cluster.create(Kind::Node, &node_of(&json!({"name": name}))).await?;
+            testbed.cloud.traffic().wire(address, None, page);
+            testbed.cluster.create(Kind::Node, &node_of(&json!({"name": name}))).await?;
         }
-        initialised(world).await
+        initialised(testbed).await
     }
 
-    async fn served(world: &World<Self>) -> Result<String> {
-        let clb = world.cloud.state()["clbs"][0].take();
+    async fn served(testbed: &Testbed<Self>) -> Result<String> {
+        let clb = testbed.cloud.state()["clbs"][0].take();
         let backends = items(&clb["ServerGroups"][0]["Servers"]).len();
         Ok(format!("the CLB {} sends port 80 to {backends} Nodes", text(&clb["LoadBalancerId"])))
     }
 
-    async fn tamper(world: &World<Self>) -> Result<()> {
-        let id = world.cloud.state()["clbs"][0]["Listeners"][0]["ListenerId"].take();
-        Ok(world.cloud.console("clb", "DeleteListener", json!({"ListenerId": id})).map(drop)?)
+    async fn tamper(testbed: &Testbed<Self>) -> Result<()> {
+        let id = testbed.cloud.state()["clbs"][0]["Listeners"][0]["ListenerId"].take();
+        Ok(testbed.cloud.console("clb", "DeleteListener", json!({"ListenerId": id})).map(drop)?)
     }
 
-    async fn show_more(world: &World<Self>) -> Result<()> {
-        Stage::run("Applying an Ingress with two hosts", apply_ingress(world)).await?;
-        Stage::run("Fetching each host's page from its pod", fetch_hosts(world)).await
+    async fn show_more(testbed: &Testbed<Self>) -> Result<()> {
+        Stage::run("Applying an Ingress with two hosts", apply_ingress(testbed)).await?;
+        Stage::run("Fetching each host's page from its pod", fetch_hosts(testbed)).await
     }
 
-    async fn emptied(world: &World<Self>) -> Result<String> {
-        world.remove(Kind::Ingress, INGRESS).await?;
-        until("the CLBs are gone", || items(&world.cloud.state()["clbs"]).is_empty()).await?;
+    async fn emptied(testbed: &Testbed<Self>) -> Result<String> {
+        testbed.remove(Kind::Ingress, INGRESS).await?;
+        until("the CLBs are gone", || items(&testbed.cloud.state()["clbs"]).is_empty()).await?;
         Ok("deleted the Ingress too, and both CLBs are gone".into())
     }
 
@@ -100,19 +100,19 @@ fn listeners(cloud: &Volcengine, protocols: &[&str]) -> Vec<SocketAddr> {
     found
 }
 
-async fn apply_ingress(world: &World<Volcengine>) -> Result<String> {
+async fn apply_ingress(testbed: &Testbed<Volcengine>) -> Result<String> {
     for (name, pod_ip) in APPS {
-        world.add_app(name, pod_ip).await?;
+        testbed.add_app(name, pod_ip).await?;
     }
     let paths = APPS.map(|(name, _)| format!("{name}.example.com/ Prefix {name}"));
     let manifest = ingress::manifest(INGRESS, &[], &paths.each_ref().map(String::as_str));
-    world.cluster.create(Kind::Ingress, &manifest).await?;
-    let status = world.ingress_says(INGRESS, "Ready", "").await?["status"].take();
+    testbed.cluster.create(Kind::Ingress, &manifest).await?;
+    let status = testbed.ingress_says(INGRESS, "Ready", "").await?["status"].take();
     Ok(format!("{INGRESS} has the address {}", text(&status["loadBalancer"]["ingress"][0]["ip"])))
 }
 
-async fn fetch_hosts(world: &World<Volcengine>) -> Result<String> {
-    let (entrance, mut lines) = (world.ingress_entrance(INGRESS, 80).await?, String::new());
+async fn fetch_hosts(testbed: &Testbed<Volcengine>) -> Result<String> {
+    let (entrance, mut lines) = (testbed.ingress_entrance(INGRESS, 80).await?, String::new());
     for (name, _) in APPS {
         let place = format!("{name}.example.com/");
         ingress::answers(entrance, &place, name).await?;

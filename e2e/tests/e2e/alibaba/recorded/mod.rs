@@ -8,7 +8,7 @@ mod takeover;
 
 use e2e::departures;
 
-use super::scene::*;
+use super::fixture::*;
 
 /// Picks the cases whose names hold one of its comma-separated parts.
 const FILTER: &str = "HAWSER_CASE";
@@ -26,21 +26,25 @@ async fn replay_half(file: &str, half: usize) -> Result<()> {
     if cases.is_empty() {
         return Ok(());
     }
-    let (mut scene, mut failed) = (Scene::with_nodes().await?, Vec::new());
+    let (mut fixture, mut failed) = (Fixture::with_nodes().await?, Vec::new());
     let (recorded, mut taken_over, count) = (departures::recorded(CLOUD, file)?, 0, cases.len());
     for case in cases {
         let name = text(&case["name"]);
-        if let Err(error) = replay::run(&scene, case).await {
-            println!("=== {name}: {error:#}\nwrites: {:?}\n{}", scene.writes(), scene.last_words());
+        if let Err(error) = replay::run(&fixture, case).await {
+            println!(
+                "=== {name}: {error:#}\nwrites: {:?}\n{}",
+                fixture.writes(),
+                fixture.last_words()
+            );
             failed.push(format!("{name}: {error:#}"));
         }
-        reset(&mut scene, case).await?;
+        reset(&mut fixture, case).await?;
         let vendors = recorded.iter().find(|it| it["name"] == name).unwrap();
-        match takeover::run(&mut scene, vendors, case).await {
+        match takeover::run(&mut fixture, vendors, case).await {
             Ok(has_balancer) => taken_over += usize::from(has_balancer),
             Err(error) => failed.push(format!("{name}, taken over: {error:#}")),
         }
-        reset(&mut scene, case).await?;
+        reset(&mut fixture, case).await?;
     }
     println!("{taken_over} of {count} cases left a load balancer to take over");
     ensure!(taken_over > 0 || std::env::var(FILTER).is_ok(), "nothing was taken over: {failed:?}");
@@ -54,21 +58,21 @@ async fn replay_half(file: &str, half: usize) -> Result<()> {
 }
 
 /// Takes away all that a case has left, wherever it stopped.
-async fn reset(scene: &mut Scene, case: &Value) -> Result<()> {
+async fn reset(fixture: &mut Fixture, case: &Value) -> Result<()> {
     for kind in [Service, EndpointSlice, Pod] {
-        for object in scene.cluster.list(kind).await? {
+        for object in fixture.cluster.list(kind).await? {
             let name = text(&object["metadata"]["name"]);
-            scene.cluster.patch(kind, name, json!({"metadata": {"finalizers": null}})).await?;
+            fixture.cluster.patch(kind, name, json!({"metadata": {"finalizers": null}})).await?;
             if object["metadata"]["deletionTimestamp"].is_null() {
-                scene.cluster.delete(kind, name).await?;
+                fixture.cluster.delete(kind, name).await?;
             }
-            scene.gone(kind, name).await?;
+            fixture.gone(kind, name).await?;
         }
     }
     for node in items(&case["given"]["nodes"]) {
-        scene.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
+        fixture.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
     }
-    scene.0.replace_cloud(Alibaba::simulate(Behaviour::quick()).await?)
+    fixture.0.replace_cloud(Alibaba::simulate(Behaviour::quick()).await?)
 }
 
 #[tokio::test]

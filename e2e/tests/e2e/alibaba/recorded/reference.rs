@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::alibaba::scene::*;
+use crate::alibaba::fixture::*;
 
 pub(super) struct Reference {
     pub(super) cloud: Alibaba,

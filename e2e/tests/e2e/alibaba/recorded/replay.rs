@@ -1,11 +1,12 @@
 //! One case, from the Service's creation to its deletion.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::bail;
+use tokio::time::Instant;
 
 use super::{reference::Reference, state::State};
-use crate::alibaba::scene::*;
+use crate::alibaba::fixture::*;
 
 const HASH_LABEL: &str = "service.beta.kubernetes.io/hash";
 /// A step fails once nothing has come nearer for this long, or else at the deadline.
@@ -14,7 +15,7 @@ const DEADLINE: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(40);
 
 struct Replay<'a> {
-    scene: &'a Scene,
+    fixture: &'a Fixture,
     case: &'a Value,
     name: &'a str,
     controller: Controller,
@@ -35,9 +36,9 @@ pub(super) fn outcomes(case: &Value) -> impl Iterator<Item = &Value> {
     [&case["expect"]].into_iter().chain(later).chain([&case["on_delete"]])
 }
 
-pub(super) async fn run(scene: &Scene, case: &Value) -> Result<()> {
+pub(super) async fn run(fixture: &Fixture, case: &Value) -> Result<()> {
     for node in items(&case["given"]["nodes"]) {
-        scene.cluster.create(Node, node).await?;
+        fixture.cluster.create(Node, node).await?;
     }
     let mut manifest = case["service"].clone();
     // Where the cloud holds something already, the vendor's CCM may have served the Service.
@@ -46,35 +47,35 @@ pub(super) async fn run(scene: &Scene, case: &Value) -> Result<()> {
             case["expect"]["labels_added"][HASH_LABEL].clone();
     }
     // The last case's node ports are freed a moment after its Service has gone.
-    let service = eventually(async || scene.cluster.create(Service, &manifest).await).await?;
+    let service = eventually(async || fixture.cluster.create(Service, &manifest).await).await?;
     let (case, name) =
         (&for_service(case, &default_name(&service))?, text(&service["metadata"]["name"]));
-    scene.cloud.seed(&case["given"]);
-    scene.set_endpoints(name, &case["endpoints"]).await?;
+    fixture.cloud.seed(&case["given"]);
+    fixture.set_endpoints(name, &case["endpoints"]).await?;
     // A gate waits for health checks too, so the pods that have one must really answer.
     for endpoint in items(&case["endpoints"]).iter().filter(|it| it["pod"]["gate"] == true) {
-        crate::alibaba::gates::answer(scene, text(&endpoint["ip"]), None).await?;
+        crate::alibaba::gates::answer(fixture, text(&endpoint["ip"]), None).await?;
     }
-    let launch = scene.launch_with("lb-controller", case["config"].clone())?;
+    let launch = fixture.launch_with("lb-controller", case["config"].clone())?;
     let (controller, reference) =
         (launch.flags("--drift-period=100ms").spawn()?, Reference::start(case).await?);
     let mut replay =
-        Replay { scene, case, name, controller, reference, manifest, last_good: &Value::Null };
+        Replay { fixture, case, name, controller, reference, manifest, last_good: &Value::Null };
 
     replay.reach(&case["expect"]).await.context("at creation")?;
     for (index, step) in items(&case["then"]).iter().enumerate() {
         if let Some(patch) = step.get("patch") {
-            scene.cluster.patch(Service, name, patch.clone()).await?;
+            fixture.cluster.patch(Service, name, patch.clone()).await?;
             json_patch::merge(&mut replay.manifest, patch);
         } else {
-            scene.set_endpoints(name, &step["endpoints"]).await?;
+            fixture.set_endpoints(name, &step["endpoints"]).await?;
         }
         replay.reach(&step["expect"]).await.with_context(|| format!("at step {}", index + 1))?;
     }
-    scene.cluster.delete(Service, name).await?;
+    fixture.cluster.delete(Service, name).await?;
     replay.reach(&case["on_delete"]).await.context("at deletion")?;
 
-    check_against_spec(&scene.cloud)
+    check_against_spec(&fixture.cloud)
 }
 
 impl<'a> Replay<'a> {
@@ -99,12 +100,12 @@ impl<'a> Replay<'a> {
             }
             tokio::time::sleep(POLL).await;
         }
-        let settled = self.scene.writes().len();
+        let settled = self.fixture.writes().len();
         let sweeps = tokio::time::timeout(DEADLINE, self.further_sweeps(outcome));
         sweeps.await.context("no further sweeps came")??;
         let differences = self.differences(outcome).await?;
         ensure!(differences.is_empty(), "it did not last:\n    {}", differences.join("\n    "));
-        let needless = self.scene.writes().split_off(settled);
+        let needless = self.fixture.writes().split_off(settled);
         ensure!(needless.is_empty(), "it wrote with nothing to change: {needless:?}");
         Ok(())
     }
@@ -117,8 +118,8 @@ impl<'a> Replay<'a> {
         // one shows that the controller has seen it.
         if std::ptr::eq(outcome, &self.case["expect"]) {
             let witness = service("witness", &["protocol-port=none"]);
-            self.scene.cluster.create(Service, &witness).await?;
-            self.scene
+            self.fixture.cluster.create(Service, &witness).await?;
+            self.fixture
                 .sees(Service, "witness", "/status/conditions/0/status", json!("False"))
                 .await?;
             self.controller.reconciles(2).await?;
@@ -127,14 +128,14 @@ impl<'a> Replay<'a> {
     }
 
     async fn differences(&self, outcome: &Value) -> Result<Vec<String>> {
-        let services = self.scene.cluster.list(Service).await?;
+        let services = self.fixture.cluster.list(Service).await?;
         let service = services.iter().find(|it| it["metadata"]["name"] == self.name);
-        let state = State::of(&self.scene.cloud, self.case);
+        let state = State::of(&self.fixture.cloud, self.case);
         let mut found = state.differences(&State::of(&self.reference.cloud, self.case));
         let mut compare = |what: &str, got: Value, want: Value| {
             found.extend((got != want).then(|| format!("{what}: {got}, not {want}")));
         };
-        let calls = self.scene.cloud.calls();
+        let calls = self.fixture.cloud.calls();
         let purchases =
             calls.iter().filter(|it| it.path.ends_with("/CreateLoadBalancer") && it.status == 200);
         compare("load balancers bought", json!(purchases.count()), json!(self.reference.purchases));
@@ -163,7 +164,7 @@ impl<'a> Replay<'a> {
             );
         }
         for (ip, want) in outcome["pod_gates"].as_object().into_iter().flatten() {
-            let pod = self.scene.cluster.get(Pod, &pod_name(self.name, ip)).await?;
+            let pod = self.fixture.cluster.get(Pod, &pod_name(self.name, ip)).await?;
             let got = condition(&pod, &gate(self.name));
             let got = got.map(|it| json!({"status": it["status"], "reason": it["reason"]}));
             compare(&format!("the gate of {ip}"), got.unwrap_or_default(), want.clone());

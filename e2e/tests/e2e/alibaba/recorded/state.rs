@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::alibaba::scene::*;
+use crate::alibaba::fixture::*;
 
 /// Each field whose value the cloud makes up, its placeholder, and the fields beside it that tell
 /// one such value from another.

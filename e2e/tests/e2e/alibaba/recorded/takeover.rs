@@ -5,7 +5,7 @@ use super::{
     replay::{for_service, outcomes},
     state::State,
 };
-use crate::alibaba::scene::*;
+use crate::alibaba::fixture::*;
 
 /// What a departure may change at once, since backends follow the cluster.
 const BACKEND_CALLS: [&str; 5] = [
@@ -29,7 +29,7 @@ async fn cloud_after(case: &Value) -> Result<Alibaba> {
 
 /// `recorded` is as the vendor's CCM ran it, and `expected` has our departures. Says whether that
 /// CCM left a load balancer serving.
-pub(super) async fn run(scene: &mut Scene, recorded: &Value, expected: &Value) -> Result<bool> {
+pub(super) async fn run(fixture: &mut Fixture, recorded: &Value, expected: &Value) -> Result<bool> {
     let last = *lifetime(recorded).last().unwrap();
     if items(&last["status"]["ingress"]).is_empty() {
         return Ok(false);
@@ -42,31 +42,32 @@ pub(super) async fn run(scene: &mut Scene, recorded: &Value, expected: &Value) -
         }
     }
     for node in items(&recorded["given"]["nodes"]) {
-        scene.cluster.create(Node, node).await?;
+        fixture.cluster.create(Node, node).await?;
     }
-    let service = eventually(async || scene.cluster.create(Service, &manifest).await).await?;
+    let service = eventually(async || fixture.cluster.create(Service, &manifest).await).await?;
     let (name, own) = (text(&service["metadata"]["name"]), default_name(&service));
-    scene.set_endpoints(name, endpoints).await?;
+    fixture.set_endpoints(name, endpoints).await?;
     // Where the API would refuse a recorded write, the departure has the one that it takes.
     let cloud = match cloud_after(&for_service(recorded, &own)?).await {
         Ok(cloud) => cloud,
         Err(_) => cloud_after(&for_service(expected, &own)?).await?,
     };
-    scene.0.replace_cloud(cloud)?;
-    let state = State::of(&scene.cloud, recorded);
+    fixture.0.replace_cloud(cloud)?;
+    let state = State::of(&fixture.cloud, recorded);
     let marks =
         json!({"labels": state.reveal(&last["labels_added"]), "finalizers": last["finalizers"]});
-    scene.cluster.patch(Service, name, json!({"metadata": marks})).await?;
+    fixture.cluster.patch(Service, name, json!({"metadata": marks})).await?;
     let status = json!({"status": {"loadBalancer": state.reveal(&last["status"])}});
-    let before = scene.cluster.patch(Service, &format!("{name}/status"), status).await?;
+    let before = fixture.cluster.patch(Service, &format!("{name}/status"), status).await?;
 
-    let hawser = scene.launch_with("hawser", recorded["config"].clone())?;
+    let hawser = fixture.launch_with("hawser", recorded["config"].clone())?;
     let steps = crate::cli::planned_steps(hawser).await?;
 
-    let launch = || scene.launch_with("lb-controller", recorded["config"].clone());
+    let launch = || fixture.launch_with("lb-controller", recorded["config"].clone());
     let controller = launch()?.flags("--drift-period=50ms").spawn()?;
     let verdict = eventually(async || {
-        let condition = scene.cluster.get(Service, name).await?["status"]["conditions"][0].clone();
+        let condition =
+            fixture.cluster.get(Service, name).await?["status"]["conditions"][0].clone();
         ensure!(!["", "Provisioning"].contains(&text(&condition["reason"])), "it is {condition}");
         Ok(condition)
     })
@@ -74,12 +75,12 @@ pub(super) async fn run(scene: &mut Scene, recorded: &Value, expected: &Value) -
     controller.reconciles(1).await?;
 
     let departs = lifetime(recorded) != lifetime(expected);
-    let mut writes = scene.writes();
+    let mut writes = fixture.writes();
     ensure!(steps.is_empty() == writes.is_empty(), "it planned {steps:#?}, and wrote {writes:?}");
     writes.retain(|write| !(departs && BACKEND_CALLS.iter().any(|it| write.contains(it))));
     ensure!(writes.is_empty(), "the takeover wrote {writes:?}");
     ensure!(departs || verdict["reason"] == "Ready", "after the takeover it is {verdict}");
-    let after = scene.cluster.get(Service, name).await?;
+    let after = fixture.cluster.get(Service, name).await?;
     has(&after, "/status/loadBalancer", &before["status"]["loadBalancer"])?;
     has(&after, "/metadata/finalizers", &before["metadata"]["finalizers"])?;
     Ok(true)

@@ -1,9 +1,6 @@
 //! A simulator with one Node, and just enough of a controller to carry out plans.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use cloud_sim::{alibaba, digitalocean, volcengine};
@@ -15,6 +12,7 @@ use provider_sdk::{
 };
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+use tokio::time::Instant;
 
 use crate::conformance::Subject;
 
@@ -64,13 +62,13 @@ impl Bare for alibaba::Alibaba {
     }
 }
 
-pub(super) struct Rig<C> {
+pub(super) struct Harness<C> {
     pub(super) cloud: C,
     pub(super) nodes: Vec<Arc<NodeView>>,
     cloud_config: NamedTempFile,
 }
 
-impl<C: Bare> Rig<C> {
+impl<C: Bare> Harness<C> {
     pub(super) async fn start() -> Result<Self> {
         let cloud = C::simulate(C::quick()).await?;
         cloud.prepare();

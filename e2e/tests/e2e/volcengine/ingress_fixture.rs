@@ -4,18 +4,18 @@ use std::ops::Deref;
 
 pub(super) use e2e::ingress::{annotations, answers, backend, fetch, manifest, rules};
 
-pub(super) use super::scene::*;
+pub(super) use super::fixture::*;
 
-pub(super) struct Shop(Scene);
+pub(super) struct Shop(Fixture);
 
 impl Shop {
     /// Two Nodes, and a Service with one pod for each name. The pods are 10.0.9.1 and onwards.
     pub(super) async fn with_apps(names: &[&str]) -> Result<Self> {
-        let scene = Scene::with_nodes().await?;
+        let fixture = Fixture::with_nodes().await?;
         for (number, name) in (1..).zip(names) {
-            scene.add_app(name, &format!("10.0.9.{number}")).await?;
+            fixture.add_app(name, &format!("10.0.9.{number}")).await?;
         }
-        Ok(Self(scene))
+        Ok(Self(fixture))
     }
 
     /// An ingress-controller that sweeps five times a second.
@@ -54,9 +54,9 @@ impl Shop {
 }
 
 impl Deref for Shop {
-    type Target = Scene;
+    type Target = Fixture;
 
-    fn deref(&self) -> &Scene {
+    fn deref(&self) -> &Fixture {
         &self.0
     }
 }

@@ -1,4 +1,4 @@
-//! What the tests share: the world of the recorded cases, and checks made after each test.
+//! What the tests share: the environment of the recorded cases, and checks made after each test.
 
 use std::{collections::BTreeSet, ops::Deref, sync::LazyLock};
 
@@ -10,35 +10,36 @@ pub(crate) use cloud_sim::{
 pub(crate) use e2e::{
     Cloud, Controller, Kind::*, Launch, eventually, has, items, pod_name, text, until,
 };
-use e2e::{World, departures, spec::alibaba::Spec};
+use e2e::{Testbed, departures, spec::alibaba::Spec};
 pub(crate) use serde_json::{Value, json};
 
 use crate::checked::Checked;
-pub(crate) use crate::scene::{default_name, message};
+pub(crate) use crate::fixture::{default_name, message};
 
 pub(crate) const CLOUD: &str = "alibaba";
 pub(crate) const ID_LABEL: &str = "service.k8s.alibaba/loadbalancer-id";
 
-/// What the cases were recorded in. Every scene's cloud starts as this one.
-pub(crate) static WORLD: LazyLock<Value> = LazyLock::new(|| departures::world(CLOUD).unwrap());
+/// What the cases were recorded in. Every fixture's cloud starts as this one.
+pub(crate) static ENVIRONMENT: LazyLock<Value> =
+    LazyLock::new(|| departures::environment(CLOUD).unwrap());
 pub(crate) static SPEC: LazyLock<Option<Spec>> =
     LazyLock::new(|| Spec::from_environment().unwrap());
 
-pub(crate) struct Scene(pub(crate) Checked<Alibaba>);
+pub(crate) struct Fixture(pub(crate) Checked<Alibaba>);
 
-impl Scene {
-    /// With the world's instances, and no Nodes.
+impl Fixture {
+    /// With the testbed's instances, and no Nodes.
     pub(crate) async fn new(behaviour: Behaviour) -> Result<Self> {
         Checked::new(behaviour).await.map(Self)
     }
 
-    /// A quick world with its Nodes, of which `node-a`, `node-b` and `node-c` can be backends.
+    /// A quick testbed with its Nodes, of which `node-a`, `node-b` and `node-c` can be backends.
     pub(crate) async fn with_nodes() -> Result<Self> {
-        let scene = Self::new(Behaviour::quick()).await?;
-        for node in items(&WORLD["nodes"]) {
-            scene.cluster.create(Node, node).await?;
+        let fixture = Self::new(Behaviour::quick()).await?;
+        for node in items(&ENVIRONMENT["nodes"]) {
+            fixture.cluster.create(Node, node).await?;
         }
-        Ok(scene)
+        Ok(fixture)
     }
 
     /// An lb-controller that sweeps five times a second.
@@ -80,15 +81,15 @@ impl Scene {
     }
 }
 
-impl Deref for Scene {
-    type Target = World<Alibaba>;
+impl Deref for Fixture {
+    type Target = Testbed<Alibaba>;
 
     fn deref(&self) -> &Self::Target {
         &self.0
     }
 }
 
-impl Drop for Scene {
+impl Drop for Fixture {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             check_against_spec(&self.cloud).unwrap();

@@ -6,7 +6,7 @@ use cloud_sim::{
 };
 use serde_json::{Value, json};
 
-use crate::{CLUSTER_ID, Cloud, Kind, Launch, World, text};
+use crate::{CLUSTER_ID, Cloud, Kind, Launch, Testbed, text};
 
 impl Cloud for Volcengine {
     type Behaviour = Behaviour;
@@ -34,7 +34,7 @@ impl Cloud for Volcengine {
     }
 }
 
-impl World<Volcengine> {
+impl Testbed<Volcengine> {
     /// A controller that is set up for this cluster and this cloud. Its keys are in the
     /// environment.
     pub fn launch(&self, name: &str) -> Result<Launch> {

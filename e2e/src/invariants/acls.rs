@@ -17,16 +17,16 @@ pub(super) enum Clients {
 
 /// The first rule that matches decides.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Door {
+pub(super) struct Acl {
     pub(super) rules: Vec<(Clients, bool)>,
     refuses_the_rest: bool,
     is_private: bool,
 }
 
 /// By transport and port. A port without a running listener has none.
-pub(super) type Doors = BTreeMap<String, Door>;
+pub(super) type Acls = BTreeMap<String, Acl>;
 
-impl Door {
+impl Acl {
     pub(super) fn admits(&self, client: &Clients) -> bool {
         let is_public = matches!(client, Clients::Range(IpNet::V4(it)) if !it.addr().is_private());
         let matches = |rule: &Clients| match (rule, client) {
@@ -46,8 +46,8 @@ pub(super) fn range(text: &str) -> Option<IpNet> {
 }
 
 impl Past<'_> {
-    pub(super) fn doors(&self, balancer: &Part, step: usize) -> Doors {
-        let Some(fields) = balancer.at(step) else { return Doors::new() };
+    pub(super) fn acls(&self, balancer: &Part, step: usize) -> Acls {
+        let Some(fields) = balancer.at(step) else { return Acls::new() };
         let is_private = ["network", "AddressType", "Type"].iter().any(|it| {
             ["internal", "intranet", "private"].contains(&text(&fields[it]).to_lowercase().as_str())
         });
@@ -63,17 +63,17 @@ impl Past<'_> {
                 let mut all = names.iter().map(|it| &listener[it]);
                 all.find(|it| !it.is_null() && **it != 0).unwrap_or(&Value::Null)
             };
-            let door = match listener["AclStatus"] == "on" {
+            let acl = match listener["AclStatus"] == "on" {
                 true => self.access_lists(listener, step),
                 false => self.security_groups(fields, step),
             };
             let port = field(&["ListenerPort", "Port", "StartPort"]);
-            (name(field(&["ListenerProtocol", "Protocol"]), port), door)
+            (name(field(&["ListenerProtocol", "Protocol"]), port), acl)
         });
-        rules.chain(listeners).map(|(name, door)| (name, Door { is_private, ..door })).collect()
+        rules.chain(listeners).map(|(name, acl)| (name, Acl { is_private, ..acl })).collect()
     }
 
-    fn access_lists(&self, listener: &Value, step: usize) -> Door {
+    fn access_lists(&self, listener: &Value, step: usize) -> Acl {
         let is_white = listener["AclType"] == "white";
         let unknown = text(&listener["AclId"]).split(',').filter(|it| !it.is_empty());
         let known = self
@@ -83,11 +83,11 @@ impl Past<'_> {
         let clients = entries.filter_map(|it| range(text(&it["Entry"]))).map(Clients::Range);
         let clients = clients.chain(unknown.map(|id| Clients::List(id.into())));
         let rules = clients.map(|it| (it, is_white)).collect();
-        Door { rules, refuses_the_rest: is_white, is_private: false }
+        Acl { rules, refuses_the_rest: is_white, is_private: false }
     }
 
     /// An NLB lets in whom no rule drops. At one priority, a drop comes first.
-    fn security_groups(&self, nlb: &Value, step: usize) -> Door {
+    fn security_groups(&self, nlb: &Value, step: usize) -> Acl {
         let joined = items(&nlb["SecurityGroupIds"]);
         let groups = self.of_kind(Kind::Firewall).filter(|it| joined.iter().any(|id| *id == it.id));
         let rules = groups.flat_map(|it| self.children(it)).filter_map(|it| it.at(step));
@@ -101,17 +101,17 @@ impl Past<'_> {
         let has_ipv6 = nlb["AddressIpVersion"].as_str().is_none_or(|it| it == "DualStack");
         let no_ipv6 = range("::/0").filter(|_| !has_ipv6).map(|it| (Clients::Range(it), false));
         let rules = rules.into_iter().map(|(_, accepts, it)| (Clients::Range(it), accepts));
-        Door { rules: no_ipv6.into_iter().chain(rules).collect(), ..Door::default() }
+        Acl { rules: no_ipv6.into_iter().chain(rules).collect(), ..Acl::default() }
     }
 }
 
-fn firewall(firewall: &Value) -> Door {
+fn firewall(firewall: &Value) -> Acl {
     let rules = [("deny", false), ("allow", true)].into_iter().flat_map(|(list, admits)| {
         let ranges = items(&firewall[list]).iter().filter_map(|it| range(text(it)));
         ranges.map(move |it| (Clients::Range(it), admits))
     });
     let refuses_the_rest = !items(&firewall["allow"]).is_empty();
-    Door { rules: rules.collect(), refuses_the_rest, is_private: false }
+    Acl { rules: rules.collect(), refuses_the_rest, is_private: false }
 }
 
 fn name(protocol: &Value, port: &Value) -> String {

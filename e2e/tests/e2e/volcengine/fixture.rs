@@ -1,4 +1,4 @@
-//! What the tests share: a quick world, and builders for its objects.
+//! What the tests share: a quick testbed, and builders for its objects.
 
 pub(crate) use std::{collections::BTreeSet, time::Duration};
 
@@ -12,22 +12,22 @@ pub(crate) use e2e::{Kind::*, Launch, eventually, has, items, pod_name, text, un
 pub(crate) use serde_json::{Value, json};
 
 use crate::checked::Checked;
-pub(crate) use crate::scene::message;
+pub(crate) use crate::fixture::message;
 
 const PREFIX: &str = "service.beta.kubernetes.io/volcengine-loadbalancer-";
 pub(crate) const ID_LABEL: &str = "service.beta.kubernetes.io/volcengine-loadbalancer-id";
 pub(crate) const CREATED: &str =
     "service.beta.kubernetes.io/system-volcengine-loadbalancer-create-response-id";
 
-pub(crate) type Scene = Checked<Volcengine>;
+pub(crate) type Fixture = Checked<Volcengine>;
 
-impl Scene {
-    /// A quick world with the initialised Nodes `node-a` and `node-b`.
+impl Fixture {
+    /// A quick testbed with the initialised Nodes `node-a` and `node-b`.
     pub(crate) async fn with_nodes() -> Result<Self> {
-        let scene = Self::new(Behaviour::quick()).await?;
-        scene.add_node("node-a").await?;
-        scene.add_node("node-b").await?;
-        Ok(scene)
+        let fixture = Self::new(Behaviour::quick()).await?;
+        fixture.add_node("node-a").await?;
+        fixture.add_node("node-b").await?;
+        Ok(fixture)
     }
 
     /// An lb-controller that sweeps five times a second.
@@ -169,5 +169,5 @@ pub(crate) fn annotations(pairs: &[&str]) -> Value {
     let is_long = |pair: &str| pair.split('=').next().unwrap().contains('/');
     let long: Vec<_> =
         pairs.iter().map(|it| format!("{}{it}", if is_long(it) { "" } else { PREFIX })).collect();
-    crate::scene::annotations(&long.iter().map(String::as_str).collect::<Vec<_>>())
+    crate::fixture::annotations(&long.iter().map(String::as_str).collect::<Vec<_>>())
 }

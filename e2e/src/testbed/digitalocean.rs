@@ -6,7 +6,7 @@ use cloud_sim::{
 };
 use serde_json::{Value, json};
 
-use crate::{Cloud, Kind, Launch, World, items, text, web};
+use crate::{Cloud, Kind, Launch, Testbed, items, text, web};
 
 pub const CLUSTER_ID: &str = "0c9e7a44-51b2-4f6d-8a37-d4e1b6c2f905";
 const ID_KEY: &str = "kubernetes.digitalocean.com/load-balancer-id";
@@ -37,7 +37,7 @@ impl Cloud for DigitalOcean {
     }
 }
 
-impl World<DigitalOcean> {
+impl Testbed<DigitalOcean> {
     /// A controller that is set up for this cluster and this cloud.
     pub fn launch(&self, name: &str) -> Result<Launch> {
         Ok(Launch::new(name, self.cloud.url(), self.cluster.folder())?

@@ -1,4 +1,4 @@
-//! What the tests share: a quick world, builders for its objects, and checks made after each test.
+//! What the tests share: a quick testbed, builders for its objects, and checks made after each test.
 
 use std::{collections::BTreeSet, ops::Deref, sync::LazyLock, time::Duration};
 
@@ -11,7 +11,7 @@ pub(crate) use cloud_sim::{
 pub(crate) use e2e::{
     CLUSTER_ID, Controller, Kind::*, Launch, eventually, items, node_of, text, until,
 };
-use e2e::{World, has, spec::digitalocean::Spec};
+use e2e::{Testbed, has, spec::digitalocean::Spec};
 pub(crate) use serde_json::{Value, json};
 
 use crate::checked::Checked;
@@ -24,7 +24,7 @@ pub(crate) const BALANCERS: &str = "/v2/load_balancers";
 pub(crate) static SPEC: LazyLock<Option<Spec>> =
     LazyLock::new(|| Spec::from_environment().unwrap());
 
-pub(crate) struct Scene(pub(crate) Checked<DigitalOcean>);
+pub(crate) struct Fixture(pub(crate) Checked<DigitalOcean>);
 
 /// A cloud that keeps no test waiting.
 pub(crate) fn quick() -> Behaviour {
@@ -38,16 +38,16 @@ pub(crate) fn quick() -> Behaviour {
     }
 }
 
-impl Scene {
+impl Fixture {
     pub(crate) async fn new(behaviour: Behaviour) -> Result<Self> {
         Checked::new(behaviour).await.map(Self)
     }
 
-    /// A quick world with the initialised Nodes `node-1` and `node-2`.
+    /// A quick testbed with the initialised Nodes `node-1` and `node-2`.
     pub(crate) async fn with_nodes() -> Result<Self> {
-        let scene = Self::new(quick()).await?;
-        scene.join(1..=2).await?;
-        Ok(scene)
+        let fixture = Self::new(quick()).await?;
+        fixture.join(1..=2).await?;
+        Ok(fixture)
     }
 
     /// Adds droplets with these IDs, and their initialised Nodes.
@@ -97,15 +97,15 @@ impl Scene {
     }
 }
 
-impl Deref for Scene {
-    type Target = World;
+impl Deref for Fixture {
+    type Target = Testbed;
 
-    fn deref(&self) -> &World {
+    fn deref(&self) -> &Testbed {
         &self.0
     }
 }
 
-impl Drop for Scene {
+impl Drop for Fixture {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             check_against_spec(&self.cloud);

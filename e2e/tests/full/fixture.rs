@@ -14,7 +14,7 @@ pub(crate) use e2e::{
 pub(crate) use serde_json::{Value, json};
 
 pub(crate) const SECURITY_GROUP: &str = "sg-workers";
-/// Two instances of the recorded cases' world.
+/// Two instances of the recorded cases' environment.
 pub(crate) const ECS: [Machine; 2] = [
     Machine {
         name: "node-a",
@@ -46,7 +46,7 @@ pub(crate) async fn prepare_alibaba(full: &Full<Alibaba>) -> Result<()> {
 
 pub(crate) fn put_cloud_config(full: &Full<Alibaba>, id: &str, secret: &str) -> Result<()> {
     use base64::prelude::*;
-    let mut global = e2e::departures::world("alibaba")?["cloud_config"].take();
+    let mut global = e2e::departures::environment("alibaba")?["cloud_config"].take();
     global["accessKeyID"] = json!(BASE64_STANDARD.encode(id));
     global["accessKeySecret"] = json!(BASE64_STANDARD.encode(secret));
     full.put_secret("alibaba", "cloud-config.conf", &json!({"Global": global}).to_string())
@@ -78,7 +78,7 @@ pub(crate) fn service(name: &str, kind: &str, annotations: Value) -> Value {
 }
 
 /// Waits for the Service's address.
-pub(crate) async fn door_of<C: Cloud>(full: &Full<C>, name: &str) -> Result<SocketAddr> {
+pub(crate) async fn frontend_of<C: Cloud>(full: &Full<C>, name: &str) -> Result<SocketAddr> {
     let service = full.condition(name, "Ready").await?;
     Ok(SocketAddr::new(text(&service["status"]["loadBalancer"]["ingress"][0]["ip"]).parse()?, 80))
 }

@@ -6,7 +6,7 @@ use cloud_sim::{
 };
 use serde_json::{Value, json};
 
-use crate::{Cloud, Launch, World, departures};
+use crate::{Cloud, Launch, Testbed, departures};
 
 impl Cloud for Alibaba {
     type Behaviour = Behaviour;
@@ -16,7 +16,7 @@ impl Cloud for Alibaba {
     /// With the network, the instances and the certificates that the cases were recorded with.
     async fn simulate(behaviour: Behaviour) -> Result<Self> {
         let cloud = Self::start(behaviour).await?;
-        cloud.seed(&departures::world("alibaba")?);
+        cloud.seed(&departures::environment("alibaba")?);
         Ok(cloud)
     }
 
@@ -37,7 +37,7 @@ impl Cloud for Alibaba {
     }
 }
 
-impl World<Alibaba> {
+impl Testbed<Alibaba> {
     /// A controller that is set up for this cluster and this cloud. Its keys are in the
     /// environment.
     pub fn launch(&self, name: &str) -> Result<Launch> {
@@ -46,7 +46,7 @@ impl World<Alibaba> {
 
     /// The same, with keys laid over the cloud-config's `Global`. A null removes its key.
     pub fn launch_with(&self, name: &str, config: Value) -> Result<Launch> {
-        let mut global = departures::world("alibaba")?["cloud_config"].take();
+        let mut global = departures::environment("alibaba")?["cloud_config"].take();
         if !config.is_null() {
             json_patch::merge(&mut global, &config);
         }

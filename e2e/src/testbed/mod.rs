@@ -31,12 +31,12 @@ pub trait Cloud: Sized {
     fn journal(&self) -> Option<Journal>;
 }
 
-pub struct World<C = DigitalOcean> {
+pub struct Testbed<C = DigitalOcean> {
     pub cluster: Cluster,
     pub cloud: C,
 }
 
-impl<C: Cloud> World<C> {
+impl<C: Cloud> Testbed<C> {
     pub async fn start(behaviour: C::Behaviour) -> Result<Self> {
         Self::start_with(Assets::shared()?, behaviour).await
     }
@@ -45,12 +45,12 @@ impl<C: Cloud> World<C> {
         Self::boot(assets, behaviour, false).await
     }
 
-    /// A world that records what [`crate::invariants::check`] judges.
+    /// A testbed that records what [`crate::invariants::check`] judges.
     pub async fn watched(behaviour: C::Behaviour) -> Result<Self> {
-        let world = Self::boot(Assets::shared()?, behaviour, true).await?;
-        world.cloud.keep_journal();
-        world.cluster.collect_spans().await?;
-        Ok(world)
+        let testbed = Self::boot(Assets::shared()?, behaviour, true).await?;
+        testbed.cloud.keep_journal();
+        testbed.cluster.collect_spans().await?;
+        Ok(testbed)
     }
 
     async fn boot(assets: &Assets, behaviour: C::Behaviour, is_watched: bool) -> Result<Self> {
