@@ -67,10 +67,10 @@ impl Replica {
     pub fn turns(&mut self) -> Result<Turns> {
         while self.log.read_line(&mut self.unread)? > 0 && self.unread.ends_with('\n') {
             let line = std::mem::take(&mut self.unread);
-            if let Some((_, key)) = line.split_once("a turn began object=") {
+            if let Some((_, key)) = line.split_once("a reconcile began object=") {
                 self.busy.insert(key.trim_end().to_owned());
-            } else if let Some((_, rest)) = line.split_once("a turn ended object=") {
-                let (key, next) = rest.split_once(" next=").context("a turn has no outcome")?;
+            } else if let Some((_, rest)) = line.split_once("a reconcile ended object=") {
+                let (key, next) = rest.split_once(" next=").context("a reconcile has no outcome")?;
                 if ["Done", "Idle", "Recheck"].iter().any(|it| next.starts_with(it)) {
                     self.busy.remove(key);
                 }

@@ -2,13 +2,17 @@ tokio::task_local! {
     static CURRENT: Priority;
 }
 
-/// Whether somebody waits for the work at hand.
+/// How urgent the work at hand is, from least to most.
 ///
 /// It travels with the task, so a provider needs no parameter for it and the cloud client can
-/// still keep sweeps from spending what users' changes need.
+/// still keep other work from spending what users' edits need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
+    /// A sweep: nothing is known to have changed.
     Background,
+    /// One change that concerns every object, such as a Node that joins.
+    FanOut,
+    /// A user's edit, creation or deletion, or a change of endpoints.
     Foreground,
 }
 

@@ -83,7 +83,7 @@ impl<K: Kind> Reconciler<K> {
             as_of: work.as_of.checked_sub(POLL_SLACK).filter(|_| was_waiting).unwrap_or(work.as_of),
             is_new,
             backends_only: (was_at_rest || unfinished.backends_only)
-                && work.priority == Priority::Foreground
+                && work.priority != Priority::Background
                 && Standing::of(&**object) != Standing::Edited,
             gates_only: false,
             gates: Vec::new(),

@@ -46,7 +46,7 @@ impl<K: Kind> Reconciler<K> {
             loop {
                 // A turn whose backends come out the same makes no call.
                 let began = burst(&mut nodes, |_| true).await;
-                queue.changed_since(self.keys(|duty, _| duty == Duty::Ensure), began);
+                queue.fan_out(self.keys(|duty, _| duty == Duty::Ensure), began);
             }
         };
         let on_timer = async {

@@ -14,6 +14,15 @@ const PAUSE_WITHOUT_ADVICE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// Background work may fill this much of a minute, so a user's change always finds room.
 const BACKGROUND_OF_MINUTE: f64 = 0.75;
+/// The fan-out of a Node change may fill this much of a minute. The rest is kept for edits.
+const FAN_OUT_OF_MINUTE: f64 = 0.8;
+/// This much of the account's hourly quota is kept for edits: within it, a fan-out only trickles.
+const RESERVE_OF_HOUR: f64 = 0.2;
+/// A trickle has at least this many calls a minute. Backends then still follow the Nodes when
+/// another program keeps the quota low, and the replies tell when it has recovered.
+const LEAST_TRICKLE: usize = 5;
+/// An edit that had to wait has the budget to itself for this long once there is room.
+const HEAD_START: Duration = Duration::from_secs(1);
 /// What users wait for may take this much of a minute, however small the share. Controllers
 /// seldom burst together, and when they do the cloud says how long to wait.
 const LEAST_FOR_USERS: f64 = 0.3;
@@ -40,7 +49,7 @@ pub struct Quota {
     pub remaining: u32,
 }
 
-/// Keeps one controller within its share of the rate limit, and puts users before sweeps.
+/// Keeps one controller within its share of the rate limit, and puts edits before other work.
 #[derive(Clone)]
 pub struct Budget(Arc<Mutex<Ledger>>);
 
@@ -49,7 +58,11 @@ struct Ledger {
     quota: Quota,
     /// When each call of the last minute was sent.
     recent: VecDeque<Instant>,
+    /// The same for the calls that a fan-out took from the hourly reserve.
+    trickled: VecDeque<Instant>,
     paused_until: Instant,
+    /// Only foreground calls are sent before this moment.
+    held_for_edits_until: Instant,
     /// When the background calls made so far will have been paid for.
     sweeps_paid_at: Instant,
 }
@@ -58,8 +71,15 @@ impl Budget {
     pub fn new(limits: Limits) -> Self {
         let now = Instant::now();
         let quota = Quota { limit: limits.per_hour, remaining: limits.per_hour };
-        let recent = VecDeque::new();
-        let ledger = Ledger { limits, quota, recent, paused_until: now, sweeps_paid_at: now };
+        let ledger = Ledger {
+            limits,
+            quota,
+            recent: VecDeque::new(),
+            trickled: VecDeque::new(),
+            paused_until: now,
+            held_for_edits_until: now,
+            sweeps_paid_at: now,
+        };
         Self(Arc::new(Mutex::new(ledger)))
     }
 
@@ -114,20 +134,23 @@ impl Budget {
 impl Ledger {
     /// Books a call, or says when there will be room for one.
     fn take(&mut self, priority: Priority, now: Instant) -> Result<(), Instant> {
-        if now < self.paused_until {
-            return Err(self.paused_until);
-        }
-        while self.recent.front().is_some_and(|sent| *sent + MINUTE <= now) {
-            self.recent.pop_front();
-        }
         let (room, window) = self.allowance(priority);
-        let oldest_that_counts = self.recent.len().checked_sub(room);
-        if let Some(sent) = oldest_that_counts.and_then(|index| self.recent.get(index))
-            && *sent + window > now
-        {
-            return Err(*sent + window);
+        let mut free_at = room_at(&mut self.recent, room, window, now).max(self.paused_until);
+        if priority < Priority::Foreground {
+            free_at = free_at.max(self.held_for_edits_until);
+        }
+        let trickle = self.trickle().filter(|_| priority == Priority::FanOut);
+        if let Some(room) = trickle {
+            free_at = free_at.max(room_at(&mut self.trickled, room, MINUTE, now));
+        }
+        if free_at > now {
+            if priority == Priority::Foreground {
+                self.held_for_edits_until = free_at + HEAD_START;
+            }
+            return Err(free_at);
         }
         self.recent.push_back(now);
+        self.trickled.extend(trickle.map(|_| now));
         if priority == Priority::Background {
             let paid_at = self.sweeps_paid_at.max(now) + self.price_of_background_call();
             self.sweeps_paid_at = paid_at.min(now + LONGEST_PAUSE);
@@ -146,10 +169,19 @@ impl Ledger {
         let raised = f64::from(self.quota.limit) / f64::from(self.limits.per_hour);
         let share = match priority {
             Priority::Background => self.limits.share * BACKGROUND_OF_MINUTE,
+            Priority::FanOut => self.limits.share * FAN_OUT_OF_MINUTE,
             Priority::Foreground => self.limits.share.max(LEAST_FOR_USERS),
         };
         let calls = f64::from(self.limits.per_minute) * raised * share;
         ((calls.round() as usize).max(1), MINUTE)
+    }
+
+    /// The calls a minute that a fan-out may make, if the quota is down to the reserve. An hour of
+    /// that pace would spend half of what is left.
+    fn trickle(&self) -> Option<usize> {
+        let Quota { limit, remaining } = self.quota;
+        let is_low = f64::from(remaining) <= f64::from(limit) * RESERVE_OF_HOUR;
+        is_low.then(|| (remaining as usize / 2 / 60).max(LEAST_TRICKLE))
     }
 
     /// The price rises once half the account's quota is gone, whoever spent it.
@@ -161,68 +193,14 @@ impl Ledger {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const LIMITS: Limits = Limits { per_minute: 40, per_hour: 2880, share: 0.5, fixed_pace: None };
-
-    async fn calls_until_refused(budget: &Budget, priority: Priority) -> usize {
-        let mut calls = 0;
-        while priority.scope(budget.acquire()).await.is_ok() {
-            calls += 1;
-        }
-        calls
+/// When there will be room for another call, if `room` calls may be sent in each `window`.
+fn room_at(sent: &mut VecDeque<Instant>, room: usize, window: Duration, now: Instant) -> Instant {
+    while sent.front().is_some_and(|it| *it + MINUTE <= now) {
+        sent.pop_front();
     }
-
-    #[tokio::test(start_paused = true)]
-    async fn sweeps_leave_room_for_users() {
-        let budget = Budget::new(LIMITS);
-        assert_eq!(calls_until_refused(&budget, Priority::Background).await, 15);
-        assert_eq!(calls_until_refused(&budget, Priority::Foreground).await, 5);
-        assert_eq!(budget.acquire().await.unwrap_err().retry_after(), Some(MINUTE));
-        tokio::time::advance(MINUTE).await;
-        assert_eq!(calls_until_refused(&budget, Priority::Foreground).await, 20);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_raised_limit_is_used() {
-        let budget = Budget::new(LIMITS);
-        budget.note_quota(Quota { limit: 5760, remaining: 5760 });
-        assert_eq!(calls_until_refused(&budget, Priority::Foreground).await, 40);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn sweeps_slow_down_as_the_quota_falls() {
-        for (remaining, delay) in [(2880, 0), (1440, 0), (180, 500), (144, 700)] {
-            let budget = Budget::new(LIMITS);
-            budget.note_quota(Quota { limit: 2880, remaining });
-            budget.acquire().await.unwrap();
-            for _ in 0..10 {
-                Priority::Background.scope(budget.acquire()).await.unwrap();
-            }
-            assert_eq!(budget.sweep_delay(), Duration::from_secs(delay), "{remaining}");
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn waits_out_a_short_pause_and_hands_back_a_long_one() {
-        let (budget, began) = (Budget::new(LIMITS), Instant::now());
-        budget.pause(Some(Duration::from_secs(3)));
-        budget.acquire().await.unwrap();
-        assert_eq!(began.elapsed(), Duration::from_secs(3));
-        budget.pause(Some(Duration::from_secs(40)));
-        let error = budget.acquire().await.unwrap_err();
-        assert_eq!(error.retry_after(), Some(Duration::from_secs(40)));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn keeps_the_operators_pace() {
-        let budget = Budget::new(Limits { fixed_pace: Some(0.5), ..LIMITS });
-        let began = Instant::now();
-        for _ in 0..4 {
-            budget.acquire().await.unwrap();
-        }
-        assert_eq!(began.elapsed(), Duration::from_secs(6));
-    }
+    let oldest_that_counts = sent.len().checked_sub(room).and_then(|index| sent.get(index));
+    oldest_that_counts.map_or(now, |it| *it + window)
 }
+
+#[cfg(test)]
+mod tests;

@@ -21,8 +21,8 @@ const FOREGROUND_FAILURES: u32 = 5;
 /// However long a key has waited, its reconcile may not rely on reads older than this.
 const STALEST: Duration = Duration::from_secs(10);
 
-/// Keys that need a reconcile. A key is worked on by one worker at a time, and changes that users
-/// wait for go before sweeps.
+/// Keys that need a reconcile. A key is worked on by one worker at a time. Edits go before the
+/// fan-out of a Node change, and that goes before sweeps.
 #[derive(Clone)]
 pub struct Queue(pub(crate) Arc<Shared>);
 
@@ -32,17 +32,17 @@ pub(crate) struct Shared {
     pub(crate) metrics: QueueMetrics,
 }
 
-/// One turn of one key.
+/// One reconcile of one key.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Work {
     pub key: String,
     pub priority: Priority,
-    /// Cloud reads that began at or after this moment are fresh enough for this turn.
+    /// Cloud reads that began at or after this moment are fresh enough for this reconcile.
     pub as_of: Instant,
 }
 
-/// How a turn ended.
+/// How a reconcile ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Next {
@@ -52,13 +52,13 @@ pub enum Next {
     Idle,
     /// Not there yet: go on after this long, at the same priority.
     Pending(Duration),
-    /// Done, or nothing to do now; look again after this long, in the background.
+    /// Done, or nothing to do now; check again after this long, in the background.
     Recheck(Duration),
     /// Try again, after a wait that doubles up to five minutes.
     Failed,
     /// Like `Failed`, but the trouble is not this object's, so its end should be noticed soon.
     Unavailable,
-    /// The turn worked on an old version. Go on soon, and later each time that this repeats, since
+    /// The reconcile worked on an old version. Go on soon, and later each time that this repeats, since
     /// a cache that lags would otherwise have the API server asked without pause.
     Stale,
 }
@@ -68,6 +68,7 @@ struct State {
     entries: HashMap<String, Entry>,
     /// A key whose priority was raised stays in the lower line too, and is skipped there.
     foreground: VecDeque<String>,
+    fan_out: VecDeque<String>,
     background: VecDeque<String>,
     timers: BTreeSet<(Instant, String)>,
     waiting: usize,
@@ -108,8 +109,14 @@ impl Queue {
         self.add(keys, Priority::Foreground, Some(since));
     }
 
-    /// Asks for a look at these keys when there is time. A key that already waits, or is backing
-    /// off, keeps its turn.
+    /// One change, which came at `since`, concerns every object, as a Node's does. These keys give
+    /// way to edits in the queue, among the workers and in the cloud's rate limit.
+    pub fn fan_out(&self, keys: impl IntoIterator<Item = String>, since: Instant) {
+        self.add(keys, Priority::FanOut, Some(since));
+    }
+
+    /// Asks for these keys to be checked when there is time. A key that already waits, or is
+    /// backing off, keeps its place.
     pub fn sweep(&self, keys: impl IntoIterator<Item = String>) {
         self.add(keys, Priority::Background, None);
     }
@@ -123,7 +130,7 @@ impl Queue {
             if at.is_some() {
                 entry.failures = entry.failures.min(FOREGROUND_FAILURES - 1);
             }
-            if priority == Priority::Foreground || entry.failures == 0 || entry.timer.is_none() {
+            if at.is_some() || entry.failures == 0 || entry.timer.is_none() {
                 state.want(key, priority, now);
                 self.0.metrics.added();
             }
@@ -138,7 +145,7 @@ impl Queue {
             let next_timer = {
                 let mut state = self.0.state.lock();
                 state.fire_timers(Instant::now());
-                for priority in [Priority::Foreground, Priority::Background] {
+                for priority in [Priority::Foreground, Priority::FanOut, Priority::Background] {
                     if priority < lowest {
                         break;
                     }
@@ -185,7 +192,7 @@ impl Queue {
                 if let Some(changed_at) = entry.changed_at.take().filter(|_| next != Next::Idle) {
                     self.0.metrics.converged(now - changed_at);
                 }
-                let again = entry.wanted.filter(|w| w.priority == Priority::Foreground);
+                let again = entry.wanted.filter(|w| w.priority > Priority::Background);
                 entry.changed_at = again.map(|wanted| wanted.since);
             }
         }
@@ -214,6 +221,7 @@ impl State {
     fn line(&mut self, priority: Priority) -> &mut VecDeque<String> {
         match priority {
             Priority::Foreground => &mut self.foreground,
+            Priority::FanOut => &mut self.fan_out,
             Priority::Background => &mut self.background,
         }
     }
@@ -267,79 +275,4 @@ fn backoff(tries: u32, waits: RangeInclusive<Duration>) -> Duration {
 }
 
 #[cfg(test)]
-mod tests {
-    use futures::FutureExt;
-
-    use super::*;
-
-    fn ready(queue: &Queue) -> Option<Work> {
-        queue.take(1, Priority::Background).now_or_never()?.pop()
-    }
-
-    fn keys(queue: &Queue) -> Vec<String> {
-        std::iter::from_fn(|| ready(queue)).map(|work| work.key).collect()
-    }
-
-    #[tokio::test]
-    async fn a_change_overtakes_a_sweep_and_is_worked_once() {
-        let queue = Queue::new("test");
-        queue.sweep(["a", "b", "c"].map(String::from));
-        queue.changed("c");
-        queue.changed("c");
-        assert_eq!(keys(&queue), ["c", "a", "b"]);
-    }
-
-    #[tokio::test]
-    async fn a_change_during_a_turn_gets_another_turn_afterwards() {
-        let queue = Queue::new("test");
-        queue.changed("a");
-        let work = ready(&queue).unwrap();
-        queue.changed("a");
-        assert!(ready(&queue).is_none());
-        queue.finish(&work, Next::Done);
-        queue.finish(&ready(&queue).unwrap(), Next::Done);
-        assert!(queue.0.state.lock().entries.is_empty());
-    }
-
-    #[tokio::test]
-    async fn a_reserved_worker_takes_no_sweep() {
-        let queue = Queue::new("test");
-        queue.sweep(["a".to_owned()]);
-        assert!(queue.take(1, Priority::Foreground).now_or_never().is_none());
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn failures_back_off_through_sweeps_until_a_change() {
-        let queue = Queue::new("test");
-        queue.changed("a");
-        let mut work = ready(&queue).unwrap();
-        for nominal in [0.5, 1.0, 2.0, 4.0] {
-            let failed_at = Instant::now();
-            queue.finish(&work, Next::Failed);
-            queue.sweep(["a".to_owned()]);
-            work = queue.take(1, Priority::Background).await.remove(0);
-            let waited = failed_at.elapsed().as_secs_f64();
-            assert!((nominal * 0.9..=nominal + 0.01).contains(&waited), "{waited}");
-            assert_eq!(work.priority, Priority::Foreground);
-        }
-        queue.finish(&work, Next::Failed);
-        queue.changed("a");
-        assert_eq!(keys(&queue), ["a"]);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn stale_turns_slow_down_only_while_they_follow_each_other() {
-        let queue = Queue::new("test");
-        queue.changed("a");
-        let mut work = ready(&queue).unwrap();
-        let stale = [0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2.0, 2.0].map(|wait| (Next::Stale, wait));
-        let afterwards = [(Next::Pending(Duration::from_secs(1)), 1.0), (Next::Stale, 0.05)];
-        for (next, nominal) in stale.into_iter().chain(afterwards) {
-            let ended_at = Instant::now();
-            queue.finish(&work, next);
-            work = queue.take(1, Priority::Foreground).await.remove(0);
-            let waited = ended_at.elapsed().as_secs_f64();
-            assert!((nominal * 0.9..=nominal + 0.01).contains(&waited), "{waited}");
-        }
-    }
-}
+mod tests;

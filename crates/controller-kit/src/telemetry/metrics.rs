@@ -104,6 +104,7 @@ impl QueueMetrics {
     pub(crate) fn waited(&self, wait: Duration, priority: Priority) {
         let priority = match priority {
             Priority::Foreground => "foreground",
+            Priority::FanOut => "fan_out",
             Priority::Background => "background",
         };
         self.wait.record(wait.as_secs_f64(), &self.with("priority", priority));
