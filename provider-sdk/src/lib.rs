@@ -20,6 +20,7 @@
 pub mod annotations;
 mod audit;
 mod clock;
+mod cluster_uid;
 mod endpoint;
 mod error;
 mod facts;
@@ -48,6 +49,7 @@ pub use audit::{
     Allowance, Audit, CloudBalancer, CloudPart, Container, Contents, FormerOwner, Quotas,
 };
 pub use clock::now;
+pub use cluster_uid::ClusterUid;
 pub use endpoint::{Backends, Endpoint, Gate};
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
 pub use facts::Facts;

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use crate::{
-    AnyFirewalls, AnyIngresses, AnyLoadBalancers, CloudError, ConfigError, Fence, Instances, Routes,
+    AnyFirewalls, AnyIngresses, AnyLoadBalancers, CloudError, ClusterUid, ConfigError, Fence, Instances, Routes,
 };
 
 /// A cloud. It offers the capabilities that it has, and never talks to Kubernetes.
@@ -88,6 +88,7 @@ pub struct ProviderConfig {
     pub fence: Fence,
     pub cloud_config: Option<PathBuf>,
     pub cluster_name: Option<String>,
+    pub cluster_uid: ClusterUid,
     /// The flags that only some clouds read, as far as they were given, by name without dashes.
     /// A boolean is `true` or `false`.
     pub flags: BTreeMap<&'static str, String>,
@@ -110,6 +111,7 @@ impl ProviderConfig {
             fence,
             cloud_config: None,
             cluster_name: None,
+            cluster_uid: ClusterUid::default(),
             flags: BTreeMap::new(),
             transport: None,
             variables,

@@ -40,7 +40,8 @@ impl Controller for IngressController {
         "Turns Ingresses into cloud load balancers",
         10277,
         Role::Ingresses,
-    );
+    )
+    .with_cluster_uid();
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {
         let cloud = context.provider.ingresses();

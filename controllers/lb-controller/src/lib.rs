@@ -39,7 +39,8 @@ impl Controller for LbController {
         "Turns Services into cloud load balancers",
         10273,
         Role::LoadBalancers,
-    );
+    )
+    .with_cluster_uid();
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {
         let balancers = context.provider.load_balancers();

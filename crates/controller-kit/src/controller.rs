@@ -39,12 +39,20 @@ pub struct Identity {
     pub(crate) about: &'static str,
     pub(crate) admin_port: u16,
     pub(crate) role: Role,
+    pub(crate) needs_cluster_uid: bool,
 }
 
 impl Identity {
     /// `name` is the binary's. `admin_port` must differ per controller: they share a host network.
     pub const fn new(name: &'static str, about: &'static str, admin_port: u16, role: Role) -> Self {
-        Self { name, about, admin_port, role }
+        Self { name, about, admin_port, role, needs_cluster_uid: false }
+    }
+
+    /// Has [`ProviderConfig::cluster_uid`] filled before the controller is ready or leads. It then
+    /// needs the permission to get the Namespace `kube-system`.
+    pub const fn with_cluster_uid(mut self) -> Self {
+        self.needs_cluster_uid = true;
+        self
     }
 
     pub const fn name(&self) -> &'static str {
@@ -66,6 +74,8 @@ pub struct Context {
     pub events: Recorder,
     /// Where Events go that concern no single object.
     pub lease: Subject,
+    /// The namespace of the Lease, where a controller keeps what tenants must not write.
+    pub namespace: String,
     pub(crate) provider_name: String,
     pub(crate) watch_client: kube::Client,
     /// Stands in for the watches, for a preview.
@@ -86,7 +96,13 @@ impl Context {
     where
         T::Object: kube::Resource<Scope = kube::core::NamespaceResourceScope>,
     {
-        Cache::watch(kube::Api::namespaced(self.watch_client.clone(), namespace), Some(name))
+        match &self.snapshot {
+            Some(snapshot) => snapshot.cache_one(namespace, name),
+            None => {
+                let api = kube::Api::namespaced(self.watch_client.clone(), namespace);
+                Cache::watch(api, Some(name))
+            }
+        }
     }
 
     /// The error for a cloud that lacks what this controller needs, such as "load balancers".

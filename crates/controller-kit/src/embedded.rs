@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Connect, Context, Controller, Recorder, Subject, clients,
     cloud_check::reach_cloud,
+    cluster_uid,
     flags::given,
     process::{Arguments, command, parse_from, provider_config_from},
 };
@@ -35,12 +36,15 @@ pub async fn embed<C: Controller>(
         events: Recorder::start(clients.fenced.clone(), component),
         client: clients.fenced,
         provider: provider.clone(),
+        namespace: namespace.clone(),
         provider_name,
         watch_client: clients.unfenced,
         snapshot: None,
     };
+    let client = context.client.clone();
     let controller = Arc::new(C::new(own, context)?);
     let work = async {
+        cluster_uid::learn(C::IDENTITY, &client, &config.cluster_uid).await;
         controller.synced().await;
         fence.open();
         controller.lead(CancellationToken::new()).await;

@@ -9,6 +9,7 @@ mod admin;
 mod cache;
 mod clients;
 mod cloud_check;
+mod cluster_uid;
 mod controller;
 mod embedded;
 mod events;

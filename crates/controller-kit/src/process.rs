@@ -20,6 +20,7 @@ use crate::{
     admin::{self, Readiness},
     clients,
     cloud_check::reach_cloud,
+    cluster_uid,
     flags::{CommonFlags, given, given_path, set_aside_foreign, with_variable},
     lease::Election,
     listen::listen,
@@ -124,7 +125,8 @@ async fn run<C: Controller>(
     let stop = on_signal()?;
     let fence = Fence::closed();
     let provider_name = given(&common.cloud_provider).unwrap_or_default().to_owned();
-    let provider = connect(&provider_name, &provider_config(C::IDENTITY, &common, &fence))?;
+    let config = provider_config(C::IDENTITY, &common, &fence);
+    let provider = connect(&provider_name, &config)?;
     let clients = clients::connect(&common, fence.clone()).await?;
 
     let component = format!("hawser-{}", C::IDENTITY.name);
@@ -133,7 +135,8 @@ async fn run<C: Controller>(
     let namespace = Some(common.election.namespace.as_str());
     let events = Recorder::start(clients.fenced.clone(), component);
     let context = Context {
-        client: clients.fenced,
+        client: clients.fenced.clone(),
+        namespace: common.election.namespace.clone(),
         provider: provider.clone(),
         events: events.clone(),
         lease: Subject::new("coordination.k8s.io/v1", "Lease", namespace, &lease_name, None),
@@ -160,8 +163,12 @@ async fn run<C: Controller>(
         )
     });
     let replica = Replica { controller, events, fence, leadership, stop };
+    let read_cluster = async {
+        cluster_uid::learn(C::IDENTITY, &clients.fenced, &config.cluster_uid).await;
+        replica.controller.synced().await;
+    };
     let work = async {
-        if replica.stop.run_until_cancelled(replica.controller.synced()).await.is_some() {
+        if replica.stop.run_until_cancelled(read_cluster).await.is_some() {
             readiness.caches_synced.store(true, Ordering::Relaxed);
             match rival {
                 Some((rival, lease)) => {

@@ -4,18 +4,21 @@ use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use kube::{Client, Resource, api::ListParams};
-use provider_sdk::{ConfigError, Fence, Provider, ProviderConfig, Role};
+use provider_sdk::{ClusterUid, ConfigError, Fence, Provider, ProviderConfig, Role};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Context, Identity, Recorder, Subject, Trim, clients,
+    Context, Identity, Recorder, Subject, Trim, clients, cluster_uid,
     flags::{CommonFlags, given, set_aside_foreign, with_variable},
     process::provider_config,
     snapshot::{Snapshot, list_each},
 };
 
 /// The flags that every controller takes.
-pub struct Settings(CommonFlags);
+pub struct Settings {
+    flags: CommonFlags,
+    cluster_uid: ClusterUid,
+}
 
 /// A connection to the cluster that cannot write.
 pub struct Session {
@@ -24,6 +27,7 @@ pub struct Session {
     /// For the questions that are asked by POST, and store nothing: access reviews and dry runs.
     pub reviewer: Client,
     cloud_provider: String,
+    namespace: String,
     snapshot: Arc<Snapshot>,
 }
 
@@ -48,26 +52,31 @@ impl Settings {
             flags.kubeconfig = usual.filter(|it| it.is_file()).map(|it| it.display().to_string());
         }
         flags.context = context;
-        Ok(Self(flags))
+        Ok(Self { flags, cluster_uid: ClusterUid::default() })
     }
 
     /// It is empty if none was given.
     pub fn cloud_provider(&self) -> &str {
-        given(&self.0.cloud_provider).unwrap_or_default()
+        given(&self.flags.cloud_provider).unwrap_or_default()
     }
 
     /// Where the controllers and their Leases are.
     pub fn namespace(&self) -> &str {
-        &self.0.election.namespace
+        &self.flags.election.namespace
     }
 
+    /// Its cluster UID is filled by [`connect`](Self::connect), whichever is called first.
     pub fn provider_config(&self, role: Role, fence: &Fence) -> ProviderConfig {
-        provider_config(Identity::new("hawser", "", 0, role), &self.0, fence)
+        let mut config = provider_config(Identity::new("hawser", "", 0, role), &self.flags, fence);
+        config.cluster_uid = self.cluster_uid.clone();
+        config
     }
 
     pub async fn connect(&self) -> Result<Session, ConfigError> {
-        let clients = clients::connect(&self.0, Fence::closed()).await?;
+        let clients = clients::connect(&self.flags, Fence::closed()).await?;
+        cluster_uid::read(&clients.fenced, &self.cluster_uid).await?;
         Ok(Session {
+            namespace: self.namespace().to_owned(),
             snapshot: Snapshot::new(clients.fenced.clone()),
             client: clients.fenced,
             reviewer: clients.unfenced,
@@ -85,6 +94,7 @@ impl Session {
             provider,
             events: Recorder::silent(),
             lease: Subject::new("coordination.k8s.io/v1", "Lease", None, "", None),
+            namespace: self.namespace.clone(),
             provider_name: self.cloud_provider.clone(),
             watch_client: self.client.clone(),
             snapshot: Some(self.snapshot.clone()),

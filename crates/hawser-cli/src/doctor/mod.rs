@@ -52,13 +52,15 @@ struct Patient<'a> {
 pub(crate) async fn run(invocation: &Invocation) -> Result<ExitCode> {
     invocation.rules()?;
     let (mut diagnosis, progress) = (Diagnosis::default(), Progress::start("asking the cloud"));
+    // Connecting tells the provider which cluster this is.
+    let session = invocation.settings.connect().await;
     let provider = invocation.provider(Role::LoadBalancers);
     let is_readable = cloud::examine(invocation, &provider, &mut diagnosis).await;
     let provider = provider.ok();
 
     progress.say("reading the cluster");
     let reached = async {
-        let session = invocation.settings.connect().await?;
+        let session = session?;
         let installed = installed::read(&session, invocation.settings.namespace()).await?;
         anyhow::Ok((session, installed))
     };

@@ -70,26 +70,30 @@ impl Run {
     }
 }
 
-/// The flag for a user who may only get and list what docs/cli.md names.
-async fn as_reader<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
+/// Lets `user` get and list `resources`, of which the first is in the core group.
+async fn let_read<C: Cloud>(testbed: &Testbed<C>, user: &str, resources: &[&str]) -> Result<()> {
     const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-    let resources = ["nodes", "services", "pods", "endpointslices", "ingresses", "leases"];
     let rule = json!({"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list"]});
-    let role = json!({"metadata": {"name": "reader"}, "rules": [rule]});
+    let role = json!({"metadata": {"name": user}, "rules": [rule]});
     testbed.cluster.send("POST", &format!("{RBAC}/clusterroles"), &role).await?;
     let binding = json!({
-        "metadata": {"name": "reader"},
-        "roleRef": {"kind": "ClusterRole", "name": "reader"},
-        "subjects": [{"kind": "User", "name": "reader"}],
+        "metadata": {"name": user},
+        "roleRef": {"kind": "ClusterRole", "name": user},
+        "subjects": [{"kind": "User", "name": user}],
     });
     testbed.cluster.send("POST", &format!("{RBAC}/clusterrolebindings"), &binding).await?;
     eventually(async || {
-        let wish = json!({"spec": {"user": "reader", "resourceAttributes": {"resource": "nodes", "verb": "list"}}});
+        let review = json!({"spec": {"user": user, "resourceAttributes": {"resource": resources[0], "verb": "list"}}});
         let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-        e2e::has(&testbed.cluster.send("POST", path, &wish).await?, "/status/allowed", &json!(true))
+        e2e::has(&testbed.cluster.send("POST", path, &review).await?, "/status/allowed", &json!(true))
     })
-    .await?;
+    .await
+}
 
+/// The flag for a user who may only get and list what docs/cli.md names.
+async fn as_reader<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
+    let resources = ["nodes", "services", "pods", "endpointslices", "ingresses", "leases", "namespaces"];
+    let_read(testbed, "reader", &resources).await?;
     let mut config: Value = serde_json::from_slice(&std::fs::read(testbed.cluster.kubeconfig())?)?;
     config["users"][0]["user"]["as"] = json!("reader");
     let file = testbed.cluster.folder().join("reader.kubeconfig");

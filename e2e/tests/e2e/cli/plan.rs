@@ -177,7 +177,10 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
     let other_user = format!("--kubeconfig={}", fixture.cluster.folder().join("nobody").display());
     let config = std::fs::read_to_string(reader.trim_start_matches("--kubeconfig="))?;
     std::fs::write(fixture.cluster.folder().join("nobody"), config.replace("reader", "nobody"))?;
-    run(hawser("plan").argument(other_user), "").await?.says(1, &["cannot list", "forbidden"]);
+    let plan = async || run(hawser("plan").argument(other_user.clone()), "").await;
+    plan().await?.says(1, &["cannot read the Namespace kube-system", "grant get on namespaces"]);
+    super::let_read(&fixture, "nobody", &["namespaces"]).await?;
+    plan().await?.says(1, &["cannot list", "forbidden"]);
     Ok(())
 }
 
