@@ -70,7 +70,8 @@ impl Replica {
             if let Some((_, key)) = line.split_once("a reconcile began object=") {
                 self.busy.insert(key.trim_end().to_owned());
             } else if let Some((_, rest)) = line.split_once("a reconcile ended object=") {
-                let (key, next) = rest.split_once(" next=").context("a reconcile has no outcome")?;
+                let (key, next) =
+                    rest.split_once(" next=").context("a reconcile has no outcome")?;
                 if ["Done", "Idle", "Recheck"].iter().any(|it| next.starts_with(it)) {
                     self.busy.remove(key);
                 }

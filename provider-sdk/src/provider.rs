@@ -5,7 +5,8 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use crate::{
-    AnyFirewalls, AnyIngresses, AnyLoadBalancers, CloudError, ClusterUid, ConfigError, Fence, Instances, Routes,
+    AnyFirewalls, AnyIngresses, AnyLoadBalancers, CloudError, ClusterUid, ConfigError, Fence,
+    Instances, Routes,
 };
 
 /// A cloud. It offers the capabilities that it has, and never talks to Kubernetes.

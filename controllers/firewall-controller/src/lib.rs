@@ -104,7 +104,7 @@ impl FirewallController {
     async fn reconcile(self: Arc<Self>, work: Work) -> Next {
         self.converge(&work).await.unwrap_or_else(|failure| {
             if !failure.is_routine() {
-                self.context.events.standing(
+                self.context.events.lasting_warning(
                     self.context.lease.clone(),
                     "SyncFirewallFailed",
                     &failure.summary(),
@@ -119,7 +119,7 @@ impl FirewallController {
         let (events, subject) = (&self.context.events, || self.context.lease.clone());
         let (desired, problems) = self.firewalls.desire(&services.snapshot());
         for (service, problem) in problems {
-            events.standing(&*service, problem.reason, &problem.to_string());
+            events.lasting_warning(&*service, problem.reason, &problem.to_string());
         }
         let mut digest = Some(desired.digest());
         if matches!(*self.memory.lock(), Memory { applied, is_sweep_due: false } if applied == digest)
@@ -143,11 +143,11 @@ impl FirewallController {
         if is_drift && self.flags.drift == Drift::Report && !plan.is_empty() {
             let message =
                 format!("the firewall was changed outside the cluster; a repair would {plan}");
-            events.standing(subject(), "DriftDetected", &message);
+            events.lasting_warning(subject(), "DriftDetected", &message);
             plan.withhold(|_| true);
         }
         for caution in plan.steps().flat_map(|step| &step.caution) {
-            events.standing(subject(), "CreatingFirewall", caution);
+            events.lasting_warning(subject(), "CreatingFirewall", caution);
         }
         let mut outcome = Outcome::default();
         while plan.apply_stage(&mut outcome).await.is_some() {}

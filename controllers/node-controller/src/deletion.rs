@@ -25,7 +25,7 @@ impl NodeController {
     }
 
     /// Starts the clock, if the Node may be deleted. Returns the end of the grace period if that
-    /// comes before the next regular look.
+    /// comes before the next regular check.
     pub(crate) fn note_missing(&self, node: &NodeView) -> Option<Next> {
         if !self.may_delete(node) {
             return None;
@@ -33,7 +33,7 @@ impl NodeController {
         let since =
             self.with_trouble(node, |it| *it.missing_since.get_or_insert_with(Instant::now));
         let left = self.flags.node_deletion_grace.saturating_sub(since.elapsed());
-        match self.next_look(node) {
+        match self.next_check(node) {
             Next::Pending(delay) | Next::Recheck(delay) if delay < left => None,
             _ => Some(Next::Recheck(left)),
         }
@@ -70,7 +70,7 @@ impl NodeController {
                     Ok(true) => self.delete_and_tell(node).await,
                     Ok(false) => {
                         self.note_present(node);
-                        self.next_look(node)
+                        self.next_check(node)
                     }
                     Err(error) => Failure::from(error).retry(),
                 };
@@ -82,8 +82,8 @@ impl NodeController {
 
     fn hold_back(&self, node: &NodeView) -> Next {
         self.with_trouble(node, |trouble| trouble.is_held_back = true);
-        self.context.events.standing(node, "NodeDeletionHeldBack", HELD_BACK);
-        self.next_look(node)
+        self.context.events.lasting_warning(node, "NodeDeletionHeldBack", HELD_BACK);
+        self.next_check(node)
     }
 
     async fn delete_and_tell(&self, node: &NodeView) -> Next {

@@ -101,13 +101,13 @@ impl Controller for NodeController {
         self.rehearse(rehearsal.as_of).await
     }
 
-    async fn lead(self: Arc<Self>, term: CancellationToken) {
+    async fn lead(self: Arc<Self>, leadership: CancellationToken) {
         let _forget = ForgetOnDrop(&self.troubles);
         let (queue, controller) = (Queue::new("Nodes"), self.clone());
         let reconcile = move |batch| controller.clone().reconcile(batch);
         tokio::select! {
             () = self.feed(&queue) => {}
-            () = queue.work_in_batches(WORKERS, BATCH, &term, reconcile) => {}
+            () = queue.work_in_batches(WORKERS, BATCH, &leadership, reconcile) => {}
         }
     }
 }

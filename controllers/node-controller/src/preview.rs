@@ -16,8 +16,8 @@ impl NodeController {
         let ours: Vec<_> = all.iter().filter(|node| self.is_ours(node)).cloned().collect();
         let mut previews = Vec::new();
         for (node, lookup) in ours.iter().zip(self.instances.lookup(&ours, as_of).await) {
-            let look = |it| self.rehearse_one(it, node, lookup.clone(), &all, as_of);
-            previews.push(Preview::patiently(format!("Node {}", node.name), look).await);
+            let preview = |it| self.rehearse_one(it, node, lookup.clone(), &all, as_of);
+            previews.push(Preview::patiently(format!("Node {}", node.name), preview).await);
         }
         previews
     }

@@ -1,4 +1,4 @@
-//! One turn for a batch of Nodes: one look at the cloud, then each Node by itself.
+//! One reconcile for a batch of Nodes: one read of the cloud, then each Node by itself.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -63,7 +63,7 @@ pub(crate) fn initialize(node: &mut NodeView, instance: &Instance) {
     node.taints.retain(|taint| taint.key != NodeView::UNINITIALIZED_TAINT);
 }
 
-/// A Node turns not Ready well after its kubelet has stopped, so the first looks tell the most.
+/// A Node becomes not Ready well after its kubelet has stopped, so the first checks tell the most.
 /// Each pace is a multiple of the one before, which lets Nodes of any age share a read.
 fn slowed(period: Duration, age: Duration) -> Duration {
     match age {
@@ -107,16 +107,16 @@ impl NodeController {
     }
 
     async fn sync_each(&self, nodes: Vec<(Cached<NodeView>, Sighting)>) -> Answers {
-        // A turn is large, so each is made only when it is due.
-        let turns = stream::iter(nodes).map(|(node, lookup)| self.answer(node, lookup));
-        turns.buffer_unordered(self.flags.concurrent_node_syncs.into()).collect().await
+        // Each future is large, so each is made only when it is due.
+        let syncs = stream::iter(nodes).map(|(node, lookup)| self.answer(node, lookup));
+        syncs.buffer_unordered(self.flags.concurrent_node_syncs.into()).collect().await
     }
 
     async fn answer(&self, node: Cached<NodeView>, lookup: Sighting) -> (String, Next) {
         let view = node.view.clone();
-        let turn =
+        let sync =
             async { self.sync(node, lookup).await.unwrap_or_else(|it| self.failed(&view, &it)) };
-        (view.name.clone(), turn.instrument(tracing::info_span!("node", name = view.name)).await)
+        (view.name.clone(), sync.instrument(tracing::info_span!("node", name = view.name)).await)
     }
 
     async fn sync(&self, mut node: Cached<NodeView>, lookup: Sighting) -> Result<Next, Failure> {
@@ -124,7 +124,7 @@ impl NodeController {
         let view = node.view.clone();
         let events = &self.context.events;
         match lookup.transpose()? {
-            None => Ok(self.next_look(&view)),
+            None => Ok(self.next_check(&view)),
             Some(Lookup::Found(instance)) => {
                 self.note_present(&view);
                 if let Err(obstacle) = self.follow(&mut node, &instance).await? {
@@ -133,18 +133,18 @@ impl NodeController {
                     } else {
                         "NodeNotInitialized"
                     };
-                    events.standing(&*view, reason, &obstacle);
+                    events.lasting_warning(&*view, reason, &obstacle);
                 }
-                Ok(self.next_look(&node.view))
+                Ok(self.next_check(&node.view))
             }
             Some(Lookup::Unmatched(why)) => {
-                events.standing(&*view, "InstanceNotFound", &why);
-                Ok(self.next_look(&view))
+                events.lasting_warning(&*view, "InstanceNotFound", &why);
+                Ok(self.next_check(&view))
             }
             Some(_) => {
                 if !view.is_initialized() {
                     let id = view.provider_id.as_deref().unwrap_or_default();
-                    events.standing(
+                    events.lasting_warning(
                         &*view,
                         "InstanceNotFound",
                         &format!(
@@ -152,7 +152,7 @@ impl NodeController {
                         ),
                     );
                 }
-                Ok(self.note_missing(&view).unwrap_or_else(|| self.next_look(&view)))
+                Ok(self.note_missing(&view).unwrap_or_else(|| self.next_check(&view)))
             }
         }
     }
@@ -191,8 +191,8 @@ impl NodeController {
         Ok(addresses.map(drop))
     }
 
-    /// A Node in trouble is looked at less and less often, and together with the others.
-    pub(crate) fn next_look(&self, node: &NodeView) -> Next {
+    /// A Node in trouble is checked less and less often, and together with the others.
+    pub(crate) fn next_check(&self, node: &NodeView) -> Next {
         if node.ready && node.is_initialized() {
             self.troubles.lock().remove(&node.uid);
             return Next::Done;
@@ -210,7 +210,7 @@ impl NodeController {
 
     fn failed(&self, node: &NodeView, failure: &Failure) -> Next {
         if !node.is_initialized() && !failure.is_routine() {
-            self.context.events.standing(node, "NodeNotInitialized", &failure.summary());
+            self.context.events.lasting_warning(node, "NodeNotInitialized", &failure.summary());
         }
         failure.retry()
     }
@@ -221,15 +221,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_node_that_stays_not_ready_is_looked_at_ten_times_at_most_in_three_minutes() {
+    fn a_node_that_stays_not_ready_is_checked_ten_times_at_most_in_three_minutes() {
         for began in 0..30 {
             let next_tick = |now: &u64| {
                 let pace = slowed(Duration::from_secs(5), Duration::from_secs(now - began));
                 Some((now + 1).next_multiple_of(pace.as_secs())).filter(|it| *it <= began + 180)
             };
-            let looks = Vec::from_iter(std::iter::successors(Some(began), next_tick).skip(1));
-            assert!(looks.len() <= 10 && looks[0] <= began + 5, "{looks:?}");
-            assert!(looks.windows(2).all(|it| it[1] - it[0] <= 30), "{looks:?}");
+            let checks = Vec::from_iter(std::iter::successors(Some(began), next_tick).skip(1));
+            assert!(checks.len() <= 10 && checks[0] <= began + 5, "{checks:?}");
+            assert!(checks.windows(2).all(|it| it[1] - it[0] <= 30), "{checks:?}");
         }
     }
 }

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use controller_kit::{Failure, Next};
 use tokio::time::Instant;
 
-use crate::{Setup, term::Term};
+use crate::{Setup, leader::Leader};
 
 pub(crate) const HELD_BACK: &str = "some routes look stale, but the account shows no instance of the cluster, \
     so they are kept; check that the credentials are for the right account";
 
-impl Term {
+impl Leader {
     pub(crate) async fn find_blackholes(&self, as_of: Instant) -> Result<Next, Failure> {
         let Setup { nodes, routes, instances, .. } = &self.setup;
         let nodes = nodes.snapshot();
@@ -51,6 +51,6 @@ impl Term {
 
     pub(crate) fn warn_of_holding_back(&self) {
         let context = &self.setup.context;
-        context.events.standing(context.lease.clone(), "RouteDeletionHeldBack", HELD_BACK);
+        context.events.lasting_warning(context.lease.clone(), "RouteDeletionHeldBack", HELD_BACK);
     }
 }

@@ -11,7 +11,7 @@ use kube::{
 use provider_sdk::NodeView;
 use serde_json::json;
 
-use crate::{memory::Standing, term::Term};
+use crate::{leader::Leader, memory::Routing};
 
 pub(crate) struct Condition {
     pub(crate) is_unavailable: bool,
@@ -34,7 +34,7 @@ pub(crate) fn in_table(table: &str, text: &str) -> String {
     format!("route table {table}: {text}")
 }
 
-impl Term {
+impl Leader {
     pub(crate) fn needs_report(&self, node: &NodeView) -> bool {
         self.correction(node).is_some()
     }
@@ -43,13 +43,13 @@ impl Term {
     pub(crate) fn correction(&self, node: &NodeView) -> Option<Condition> {
         self.setup.routes.next_hop(node)?;
         let present = node.network_unavailable.as_ref();
-        let wanted = match self.memory.lock().standing(node) {
+        let wanted = match self.memory.lock().routing(node) {
             _ if node.pod_cidrs.is_empty() => present.is_none().then_some(UNROUTED)?,
-            Standing::Routed => ROUTED,
-            Standing::Unrouted => UNROUTED,
+            Routing::Routed => ROUTED,
+            Routing::Unrouted => UNROUTED,
             // An outage must not close Nodes that were open, but a new one has to wait.
-            Standing::Unknown(_) if present.is_none() => UNROUTED,
-            Standing::Unknown(_) | Standing::Undecided => return None,
+            Routing::Unknown(_) if present.is_none() => UNROUTED,
+            Routing::Unknown(_) | Routing::Undecided => return None,
         };
         let is_said = present.is_some_and(|(is_unavailable, reason)| {
             *is_unavailable == wanted.is_unavailable && reason == wanted.reason
@@ -73,14 +73,14 @@ impl Term {
         let is_waiting = !matches!(node.network_unavailable, Some((false, _)))
             && !node.pod_cidrs.is_empty()
             && self.setup.routes.next_hop(node).is_some();
-        let standing = self.memory.lock().standing(node);
-        if let (true, Standing::Unknown(why)) = (is_waiting, standing) {
+        let routing = self.memory.lock().routing(node);
+        if let (true, Routing::Unknown(why)) = (is_waiting, routing) {
             self.tell_why_unrouted(node, &why);
         }
     }
 
     pub(crate) fn tell_why_unrouted(&self, node: &NodeView, why: &str) {
-        self.setup.context.events.standing(node, "FailedToCreateRoute", why);
+        self.setup.context.events.lasting_warning(node, "FailedToCreateRoute", why);
     }
 
     async fn write(

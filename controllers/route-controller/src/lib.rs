@@ -3,13 +3,13 @@
 mod blackholes;
 mod cluster_cidr;
 mod condition;
+mod leader;
 mod live;
 mod memory;
 mod metrics;
 mod plan;
 mod preview;
 mod table;
-mod term;
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,7 +21,7 @@ use controller_kit::{
 };
 use provider_sdk::{ConfigError, Instances, NodeView, Role, Routes};
 
-use crate::{cluster_cidr::ClusterCidr, metrics::Metrics, term::Term};
+use crate::{cluster_cidr::ClusterCidr, leader::Leader, metrics::Metrics};
 
 #[derive(clap::Args, Debug)]
 pub struct Flags {
@@ -43,7 +43,7 @@ pub struct Flags {
 /// It is empty when routes are turned off, so that nothing is watched either.
 pub struct RouteController(Option<Setup>);
 
-/// What outlasts a term as leader.
+/// What outlasts a period of leadership.
 #[derive(Clone)]
 struct Setup {
     context: Context,
@@ -96,15 +96,15 @@ impl Controller for RouteController {
 
     async fn preview(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
         match &self.0 {
-            Some(setup) => Term::new(setup.clone()).rehearse(rehearsal.as_of).await,
+            Some(setup) => Leader::new(setup.clone()).rehearse(rehearsal.as_of).await,
             None => Vec::new(),
         }
     }
 
-    async fn lead(self: Arc<Self>, term: CancellationToken) {
+    async fn lead(self: Arc<Self>, leadership: CancellationToken) {
         match &self.0 {
-            Some(setup) => Term::new(setup.clone()).run(&term).await,
-            None => term.cancelled().await,
+            Some(setup) => Leader::new(setup.clone()).run(&leadership).await,
+            None => leadership.cancelled().await,
         }
     }
 }

@@ -8,13 +8,13 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Api, api::ListParams};
 use provider_sdk::NodeView;
 
-use crate::{plan::Plan, term::Term};
+use crate::{leader::Leader, plan::Plan};
 
 /// Reading one Node by name costs the API server about as much as this many in a list.
 const PRICE_BY_NAME: usize = 5;
 const READS_AT_ONCE: usize = 8;
 
-impl Term {
+impl Leader {
     /// Whether a few reads by name bear the plan out, so that a Node that joins a large cluster
     /// costs no list. A deletion always needs one: only the whole list proves that no Node has a
     /// range.

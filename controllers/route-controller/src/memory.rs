@@ -17,40 +17,40 @@ pub(crate) struct Memory {
 
 #[derive(Default)]
 pub(crate) struct Table {
-    /// By Node UID, as of the last look that succeeded.
+    /// By Node UID, as of the last read that succeeded.
     pub(crate) routed: HashMap<String, bool>,
-    /// Why the last look failed.
+    /// Why the last read failed.
     pub(crate) unreadable: Option<String>,
     /// The routes that were seen to serve a Node of this cluster, and are still there.
     pub(crate) served: Vec<Route>,
-    /// Turns in a row that left work undone and routed no further Node.
-    pub(crate) fruitless_turns: u32,
+    /// Reconciles in a row that left work undone and routed no further Node.
+    pub(crate) stalled_reconciles: u32,
     pub(crate) held_back: usize,
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum Routing {
     Routed,
     Unrouted,
     /// The cloud cannot be read, for this reason.
     Unknown(String),
-    /// Some table has yet to be looked at.
+    /// Some table has yet to be read.
     Undecided,
 }
 
 impl Memory {
-    pub(crate) fn standing(&self, node: &NodeView) -> Standing {
+    pub(crate) fn routing(&self, node: &NodeView) -> Routing {
         let verdicts = || self.tables.values().map(|table| table.routed.get(&node.uid));
         if verdicts().any(|it| it == Some(&false)) {
-            return Standing::Unrouted;
+            return Routing::Unrouted;
         }
         let unreadable = self.tables.values().find_map(|table| table.unreadable.as_ref());
         match unreadable.or(self.no_tables.as_ref().filter(|_| self.tables.is_empty())) {
-            Some(why) => Standing::Unknown(why.clone()),
+            Some(why) => Routing::Unknown(why.clone()),
             None if self.tables.is_empty() || verdicts().any(|it| it.is_none()) => {
-                Standing::Undecided
+                Routing::Undecided
             }
-            None => Standing::Routed,
+            None => Routing::Routed,
         }
     }
 

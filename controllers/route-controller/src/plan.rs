@@ -76,13 +76,13 @@ impl Plan {
         }
 
         let mut owners = HashMap::new();
-        for (range, mut rivals) in claims {
+        for (range, mut claimants) in claims {
             let routes = present(range);
-            rivals.sort_by_key(|it| {
+            claimants.sort_by_key(|it| {
                 let holds_it = routes.iter().any(|route| it.is_hop_of(route));
                 (Reverse((it.is_active(), holds_it)), &it.node.name)
             });
-            let Some((owner, losers)) = rivals.split_first() else { continue };
+            let Some((owner, losers)) = claimants.split_first() else { continue };
             for loser in losers {
                 let name = &owner.node.name;
                 plan.obstruct(loser, format!("Node {name} has the pod CIDR {range} too"));

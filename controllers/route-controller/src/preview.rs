@@ -1,15 +1,15 @@
-//! What the next turns would do to each table, and to the Nodes' conditions.
+//! What the next reconciles would do to each table, and to the Nodes' conditions.
 
 use controller_kit::{Failure, Intent, Preview};
 use provider_sdk::{Change, Concern, Problem};
 use tokio::time::Instant;
 
-use crate::{blackholes::HELD_BACK, table::Unfinished, term::Term};
+use crate::{blackholes::HELD_BACK, leader::Leader, table::Unfinished};
 
-/// A wrong route goes in one turn, the right one comes in the next, and a third sees it.
-const TURNS: usize = 3;
+/// A wrong route goes in one reconcile, the right one comes in the next, and a third sees it.
+const RECONCILES: usize = 3;
 
-impl Term {
+impl Leader {
     pub(crate) async fn rehearse(&self, as_of: Instant) -> Vec<Preview> {
         let find = |mut preview: Preview| async move {
             self.find_tables().await?;
@@ -21,8 +21,8 @@ impl Term {
         };
         let mut previews = vec![Preview::patiently("route tables".into(), find).await];
         for table in self.tables() {
-            let look = |it| self.rehearse_table(it, &table);
-            previews.push(Preview::patiently(format!("route table {table}"), look).await);
+            let preview = |it| self.rehearse_table(it, &table);
+            previews.push(Preview::patiently(format!("route table {table}"), preview).await);
         }
 
         for node in self.setup.nodes.snapshot().iter() {
@@ -43,7 +43,7 @@ impl Term {
     async fn rehearse_table(&self, mut preview: Preview, table: &str) -> Result<Preview, Failure> {
         let (nodes, mut present) =
             (self.setup.nodes.snapshot(), self.setup.routes.list(table).await?);
-        for _ in 0..TURNS {
+        for _ in 0..RECONCILES {
             let (mut plan, mut left) = (self.plan(&nodes, &present), Unfinished::default());
             self.publish(table, &plan, &present);
             self.hold_back_unproven(table, &nodes, &mut plan, &mut left).await;

@@ -1,4 +1,4 @@
-//! One turn for one route table: read it, compare, write. The next turn sees what came of it.
+//! One reconcile for one route table: read it, compare, write. The next reconcile sees what came of it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,9 +7,9 @@ use provider_sdk::{CloudError, ErrorKind, NodeView, Route};
 
 use crate::{
     condition::in_table,
+    leader::Leader,
     memory::Table,
     plan::{Claimant, Plan},
-    term::Term,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -17,9 +17,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_secs(4);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 /// About a minute of polls.
-const MOST_FRUITLESS_TURNS: u32 = 18;
+const MOST_STALLED_RECONCILES: u32 = 18;
 
-/// What a turn left undone.
+/// What a reconcile left undone.
 #[derive(Default)]
 pub(crate) struct Unfinished {
     /// The cloud is at work, or a write has yet to be seen in the table.
@@ -48,7 +48,7 @@ impl Unfinished {
     }
 }
 
-impl Term {
+impl Leader {
     pub(crate) async fn sync_table(&self, table: &str) -> Result<Next, Failure> {
         if !self.memory.lock().tables.contains_key(table) {
             return Ok(Next::Idle);
@@ -68,7 +68,7 @@ impl Term {
         // Deletions go first, since they make room in a full table.
         self.delete(table, &plan, &mut left).await;
         self.create(table, &plan, &mut left).await;
-        self.next_turn(table, left)
+        self.next_reconcile(table, left)
     }
 
     fn with_table<T: Default>(&self, table: &str, access: impl FnOnce(&mut Table) -> T) -> T {
@@ -99,7 +99,7 @@ impl Term {
         self.with_table(table, |known| {
             let was_routed = |uid| known.routed.get(uid) == Some(&true);
             if plan.routed.iter().any(|(uid, is_routed)| *is_routed && !was_routed(uid)) {
-                known.fruitless_turns = 0;
+                known.stalled_reconciles = 0;
             }
             (known.routed, known.unreadable, known.held_back) = (plan.routed.clone(), None, 0);
             known.served.retain(|route| present.contains(route) && !plan.kept.contains(route));
@@ -128,7 +128,7 @@ impl Term {
         if unproven == 0 {
             return;
         }
-        // With no Node there is nothing to judge by, and the first to join brings another turn.
+        // With no Node there is nothing to judge by, and the first to join brings another reconcile.
         if nodes.iter().any(|node| self.setup.routes.next_hop(node).is_some()) {
             match self.setup.instances.shows_any(nodes).await {
                 Ok(true) => return,
@@ -157,7 +157,7 @@ impl Term {
             }
             if let Some(error) = left.note(result) {
                 let text = format!("cannot delete {route}: {}", error.summary());
-                events.standing(lease(), "FailedToDeleteRoute", &in_table(table, &text));
+                events.lasting_warning(lease(), "FailedToDeleteRoute", &in_table(table, &text));
             }
         }
     }
@@ -186,19 +186,21 @@ impl Term {
         }
     }
 
-    fn next_turn(&self, table: &str, left: Unfinished) -> Result<Next, Failure> {
+    fn next_reconcile(&self, table: &str, left: Unfinished) -> Result<Next, Failure> {
         let is_done = !left.is_settling && !left.is_stuck && left.failure.is_none();
-        let turns = self.with_table(table, |it| {
-            let counted = if is_done { 0 } else { it.fruitless_turns.saturating_add(1) };
-            std::mem::replace(&mut it.fruitless_turns, counted)
+        let reconciles = self.with_table(table, |it| {
+            let counted = if is_done { 0 } else { it.stalled_reconciles.saturating_add(1) };
+            std::mem::replace(&mut it.stalled_reconciles, counted)
         });
-        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(turns));
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(reconciles));
         match left.failure {
             Some(failure) => Err(failure),
             None if is_done => Ok(Next::Done),
             // Not a failure of the table's, which would keep sweeps from the other routes.
             None if !left.is_settling => Ok(Next::Recheck(pause.min(LONGEST_RETRY))),
-            None if turns < MOST_FRUITLESS_TURNS => Ok(Next::Pending(pause.min(LONGEST_POLL))),
+            None if reconciles < MOST_STALLED_RECONCILES => {
+                Ok(Next::Pending(pause.min(LONGEST_POLL)))
+            }
             None => Err(Failure::Unsettled),
         }
     }

@@ -116,7 +116,7 @@ impl<K: Kind> Reconciler<K> {
         let reason = if is_retained { "RetainingLoadBalancer" } else { "DeletingLoadBalancer" };
         let events = &self.kind.cluster().context.events;
         for problem in problems {
-            events.standing(subject(&*view), problem.reason, &problem.message);
+            events.lasting_warning(subject(&*view), problem.reason, &problem.message);
         }
         let has_steps = !plan.is_empty();
         if has_steps {

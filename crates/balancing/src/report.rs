@@ -208,7 +208,7 @@ impl<K: Kind> Reconciler<K> {
         let warnings =
             findings.problems.iter().filter(|it| !it.is_error() && findings.state.is_some());
         for problem in warnings.chain(&findings.cloud_warnings) {
-            self.kind.cluster().context.events.standing(
+            self.kind.cluster().context.events.lasting_warning(
                 subject(&**object),
                 problem.reason,
                 &problem.to_string(),
@@ -281,7 +281,7 @@ impl<K: Kind> Reconciler<K> {
                 reason,
                 &verdict.message,
             ),
-            Some(reason) => self.kind.cluster().context.events.standing(
+            Some(reason) => self.kind.cluster().context.events.lasting_warning(
                 subject(&**object),
                 reason,
                 &verdict.message,

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) struct Readiness {
     pub(crate) caches_synced: AtomicBool,
     pub(crate) cloud_reached: AtomicBool,
-    pub(crate) awaits_rivals_lease: AtomicBool,
+    pub(crate) awaits_other_lease: AtomicBool,
     /// A replica that is leaving must not answer the probes of the one that waits for its address.
     pub(crate) stop: CancellationToken,
 }
@@ -40,7 +40,7 @@ impl Readiness {
     fn answer(&self) -> (StatusCode, &'static str) {
         if self.stop.is_cancelled() {
             (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
-        } else if self.awaits_rivals_lease.load(Ordering::Relaxed) {
+        } else if self.awaits_other_lease.load(Ordering::Relaxed) {
             (
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the Lease of --yield-to-lease has not been read yet\n",

@@ -71,7 +71,8 @@ pub(crate) mod tests {
             assert_eq!(request.uri().path(), path);
             let code = statuses.pop_front().unwrap();
             let reason = if code == 404 { "NotFound" } else { "Other" };
-            let failure = json!({"status": "Failure", "code": code, "reason": reason, "message": "no"});
+            let failure =
+                json!({"status": "Failure", "code": code, "reason": reason, "message": "no"});
             let body = if code == 200 { object.to_string() } else { failure.to_string() };
             let reply = Response::builder().status(code).body(Body::from(body.into_bytes()));
             std::future::ready(Ok::<_, Infallible>(reply.unwrap()))
@@ -81,7 +82,8 @@ pub(crate) mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn keeps_trying_until_the_api_server_answers() {
-        let client = answering(PATH, &[503, 403, 500, 500, 200], json!({"metadata": {"uid": "u1"}}));
+        let client =
+            answering(PATH, &[503, 403, 500, 500, 200], json!({"metadata": {"uid": "u1"}}));
         let (identity, uid) = (Identity::new("test", "", 0, Role::Other), ClusterUid::default());
         learn(identity, &client, &uid).await;
         assert_eq!(uid.get(), None);

@@ -22,10 +22,10 @@ pub trait Controller: Sized + Send + Sync + 'static {
     /// Returns once the caches are full.
     async fn synced(&self);
 
-    /// Works until `term` is cancelled, then finishes the writes under way and returns. It is
+    /// Works until `leadership` is cancelled, then finishes the writes under way and returns. It is
     /// dropped when the Lease is lost and called again when it is won back, so it must leave no
     /// task behind.
-    async fn lead(self: Arc<Self>, term: CancellationToken);
+    async fn lead(self: Arc<Self>, leadership: CancellationToken);
 
     /// What a new leader would do first. It writes nothing, and is called on caches that are full.
     async fn preview(&self, _rehearsal: &Rehearsal) -> Vec<Preview> {

@@ -59,7 +59,7 @@ impl From<&NodeView> for Subject {
 pub struct Recorder(mpsc::Sender<Request>);
 
 enum Request {
-    Publish { notice: Notice, standing: bool, span: tracing::Span },
+    Publish { notice: Notice, lasts: bool, span: tracing::Span },
     Flush(oneshot::Sender<()>),
 }
 
@@ -99,9 +99,9 @@ impl Recorder {
         self.send(about.into(), true, reason, message, false);
     }
 
-    /// A warning about a state that lasts. Call it on every pass: it is written only often enough
+    /// A warning about a state that lasts. Call it on every reconcile: it is written only often enough
     /// to stay visible.
-    pub fn standing(&self, about: impl Into<Subject>, reason: &'static str, message: &str) {
+    pub fn lasting_warning(&self, about: impl Into<Subject>, reason: &'static str, message: &str) {
         self.send(about.into(), true, reason, message, true);
     }
 
@@ -113,9 +113,9 @@ impl Recorder {
         }
     }
 
-    fn send(&self, subject: Subject, warn: bool, reason: &'static str, text: &str, standing: bool) {
+    fn send(&self, subject: Subject, warn: bool, reason: &'static str, text: &str, lasts: bool) {
         let notice = Notice { subject, is_warning: warn, reason, message: shorten(text) };
-        let request = Request::Publish { notice, standing, span: tracing::Span::current() };
+        let request = Request::Publish { notice, lasts, span: tracing::Span::current() };
         if self.0.try_send(request).is_err() {
             tracing::warn!(
                 reason,
@@ -137,9 +137,9 @@ impl Publisher {
         while let Some(request) = requests.recv().await {
             match request {
                 Request::Flush(done) => drop(done.send(())),
-                Request::Publish { notice, standing, span } => {
+                Request::Publish { notice, lasts, span } => {
                     let earlier = self.published.get(&notice);
-                    if !(standing && earlier.is_some_and(|it| it.at.elapsed() < REMINDER)) {
+                    if !(lasts && earlier.is_some_and(|it| it.at.elapsed() < REMINDER)) {
                         span.in_scope(|| notice.log());
                         drop(span);
                         self.publish(notice).await;

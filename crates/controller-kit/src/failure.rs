@@ -14,7 +14,7 @@ pub enum Failure {
     Cloud(#[from] CloudError),
     #[error("the Kubernetes API call failed")]
     Kubernetes(#[source] Box<kube::Error>),
-    /// The object changed or went while we worked. Its next version gets its own turn.
+    /// The object changed or went while we worked. Its next version gets its own reconcile.
     #[error("the object changed meanwhile")]
     Stale,
     #[error("the cloud still differs after every step was taken several times")]

@@ -38,14 +38,14 @@ pub(crate) struct Election {
 }
 
 /// The Lease as we last wrote it.
-pub(crate) struct Tenure {
+pub(crate) struct HeldLease {
     lease: Lease,
     deadline: Instant,
 }
 
 enum Bid {
-    Won(Box<Tenure>),
-    /// Look again after this long, or when the Lease changes.
+    Won(Box<HeldLease>),
+    /// Try again after this long, or when the Lease changes.
     Wait(Duration),
 }
 
@@ -72,12 +72,12 @@ impl Election {
     }
 
     /// Returns once this replica holds the Lease, with the fence open.
-    pub(crate) async fn campaign(&self) -> Tenure {
+    pub(crate) async fn campaign(&self) -> HeldLease {
         let mut changes = self.changes();
         let mut seen = None;
         loop {
             let wait = match self.within(self.flags.renew_deadline, self.bid(&mut seen)).await {
-                Ok(Ok(Bid::Won(tenure))) => return *tenure,
+                Ok(Ok(Bid::Won(held))) => return *held,
                 Ok(Ok(Bid::Wait(wait))) => wait.min(self.flags.retry_period),
                 Ok(Err(kube::Error::Api(status))) if status.code == 409 => self.flags.retry_period,
                 Ok(Err(error)) => {
@@ -92,19 +92,19 @@ impl Election {
     }
 
     /// Renews the Lease, and returns only when it is lost, with the fence closed.
-    pub(crate) async fn keep(&self, tenure: &mut Tenure) {
+    pub(crate) async fn keep(&self, held: &mut HeldLease) {
         let mut pause = self.flags.retry_period;
         loop {
-            let deadline = tenure.deadline;
+            let deadline = held.deadline;
             // One silent connection must not use up the whole deadline.
             let next_attempt = sleep(pause);
             let attempt = async {
                 next_attempt.await;
-                self.within(self.flags.renew_deadline / 3, self.renew(&tenure.lease)).await
+                self.within(self.flags.renew_deadline / 3, self.renew(&held.lease)).await
             };
             pause = self.flags.retry_period / 4;
             match timeout_at(deadline, attempt).await {
-                Ok(Ok(Ok(Some(renewed)))) => (*tenure, pause) = (renewed, self.flags.retry_period),
+                Ok(Ok(Ok(Some(renewed)))) => (*held, pause) = (renewed, self.flags.retry_period),
                 Ok(Ok(Err(error))) => {
                     tracing::warn!(error = error_chain(&error), "cannot renew the Lease");
                 }
@@ -160,12 +160,12 @@ impl Election {
         let lease = self.api.get_opt(&self.name).await?;
         let version = lease.as_ref().and_then(Lease::resource_version);
         let spec = lease.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
-        let rival = spec.holder_identity.filter(|h| !h.is_empty() && *h != self.identity);
+        let other = spec.holder_identity.filter(|h| !h.is_empty() && *h != self.identity);
         let since = match seen {
             Some((known, since)) if *known == version => *since,
             None if lease.is_none() => return self.take(None).await,
             _ => {
-                if let (Some(leader), None) = (&rival, &seen) {
+                if let (Some(leader), None) = (&other, &seen) {
                     tracing::info!(leader, "standing by");
                     if !leader.contains(&format!("_{}_", self.controller)) {
                         tracing::warn!(
@@ -178,10 +178,10 @@ impl Election {
                 seen.insert((version, Instant::now())).1
             }
         };
-        // A Lease that was deleted under its holder still fences that holder's term.
+        // A Lease that was deleted under its holder still fences that holder's leadership.
         let promised = spec.lease_duration_seconds.and_then(|s| u64::try_from(s).ok());
         let expires = since + promised.map_or(self.flags.lease_duration, Duration::from_secs);
-        if (rival.is_some() || lease.is_none()) && Instant::now() < expires {
+        if (other.is_some() || lease.is_none()) && Instant::now() < expires {
             return Ok(Bid::Wait(expires - Instant::now()));
         }
         self.take(lease).await
@@ -198,11 +198,11 @@ impl Election {
             lease_transitions: Some(transitions.map_or(0, |count| count.saturating_add(1))),
             ..Default::default()
         });
-        self.write(lease).await.map(|tenure| Bid::Won(Box::new(tenure)))
+        self.write(lease).await.map(|held| Bid::Won(Box::new(held)))
     }
 
     /// `None` means that the Lease is no longer ours.
-    async fn renew(&self, lease: &Lease) -> kube::Result<Option<Tenure>> {
+    async fn renew(&self, lease: &Lease) -> kube::Result<Option<HeldLease>> {
         match self.write(lease.clone()).await {
             // An earlier renewal may have landed without a reply.
             Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {
@@ -215,7 +215,7 @@ impl Election {
         }
     }
 
-    async fn write(&self, mut lease: Lease) -> kube::Result<Tenure> {
+    async fn write(&self, mut lease: Lease) -> kube::Result<HeldLease> {
         lease.spec.get_or_insert_default().renew_time = Some(MicroTime(jiff::Timestamp::now()));
         let deadline = Instant::now() + self.flags.renew_deadline;
         let lease = match lease.metadata.resource_version {
@@ -223,7 +223,7 @@ impl Election {
             None => self.api.create(&PostParams::default(), &lease).await?,
         };
         self.fence.open_until(deadline);
-        Ok(Tenure { lease, deadline })
+        Ok(HeldLease { lease, deadline })
     }
 
     async fn read_if_ours(&self) -> kube::Result<Option<Lease>> {

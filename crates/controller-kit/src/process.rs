@@ -24,8 +24,8 @@ use crate::{
     flags::{CommonFlags, given, given_path, set_aside_foreign, with_variable},
     lease::Election,
     listen::listen,
-    telemetry::{Leadership, Telemetry, record_yielding},
-    yielding::{self, Rival},
+    telemetry::{LeaderGauge, Telemetry, record_yielding},
+    yielding::{self, OtherController},
 };
 
 /// Leaves time, within a pod's default 30 s of grace, to release the Lease.
@@ -131,7 +131,7 @@ async fn run<C: Controller>(
 
     let component = format!("hawser-{}", C::IDENTITY.name);
     let lease_name = given(&common.election.name).unwrap_or(&component).to_owned();
-    let rivals_lease = rivals_lease(&common, &*provider, &lease_name)?;
+    let lease_to_yield_to = lease_to_yield_to(&common, &*provider, &lease_name)?;
     let namespace = Some(common.election.namespace.as_str());
     let events = Recorder::start(clients.fenced.clone(), component);
     let context = Context {
@@ -147,11 +147,12 @@ async fn run<C: Controller>(
     let controller = Arc::new(C::new(own, context)?);
 
     let readiness = Arc::new(Readiness { stop: stop.clone(), ..Readiness::default() });
-    readiness.awaits_rivals_lease.store(rivals_lease.is_some(), Ordering::Relaxed);
+    readiness.awaits_other_lease.store(lease_to_yield_to.is_some(), Ordering::Relaxed);
     announce(C::IDENTITY, &common, &foreign, &readiness, telemetry)?;
-    let rival = rivals_lease.map(|it| (yielding::follow(clients.unfenced.clone(), it.clone()), it));
+    let other =
+        lease_to_yield_to.map(|it| (yielding::follow(clients.unfenced.clone(), it.clone()), it));
 
-    let leadership = Leadership::new(&lease_name);
+    let leader_gauge = LeaderGauge::new(&lease_name);
     let election = common.election.enabled.then(|| {
         Election::new(
             clients.unfenced,
@@ -162,7 +163,7 @@ async fn run<C: Controller>(
             fence.clone(),
         )
     });
-    let replica = Replica { controller, events, fence, leadership, stop };
+    let replica = Replica { controller, events, fence, leader_gauge, stop };
     let read_cluster = async {
         cluster_uid::learn(C::IDENTITY, &clients.fenced, &config.cluster_uid).await;
         replica.controller.synced().await;
@@ -170,9 +171,9 @@ async fn run<C: Controller>(
     let work = async {
         if replica.stop.run_until_cancelled(read_cluster).await.is_some() {
             readiness.caches_synced.store(true, Ordering::Relaxed);
-            match rival {
-                Some((rival, lease)) => {
-                    replica.serve_unless(rival, &lease, election.as_ref(), &readiness).await;
+            match other {
+                Some((other, lease)) => {
+                    replica.serve_unless(other, &lease, election.as_ref(), &readiness).await;
                 }
                 None => replica.serve(election.as_ref()).await,
             }
@@ -191,7 +192,7 @@ async fn run<C: Controller>(
 
 /// The Lease to yield to. A controller that campaigns for the vendor's own is kept from its CCM by
 /// the election.
-fn rivals_lease(
+fn lease_to_yield_to(
     flags: &CommonFlags,
     provider: &dyn provider_sdk::Provider,
     own: &str,
@@ -275,33 +276,33 @@ struct Replica<C> {
     controller: Arc<C>,
     events: Recorder,
     fence: Fence,
-    leadership: Leadership,
+    leader_gauge: LeaderGauge,
     stop: CancellationToken,
 }
 
 impl<C: Controller> Replica<C> {
-    /// Serves whenever the rival is gone. One that returns is already writing, so the work under
+    /// Serves whenever the other controller is gone. One that returns is already writing, so the work under
     /// way is dropped, not finished.
     async fn serve_unless(
         &self,
-        mut rival: watch::Receiver<Rival>,
+        mut other: watch::Receiver<OtherController>,
         lease: &LeaseName,
         election: Option<&Election>,
         readiness: &Readiness,
     ) {
         loop {
-            let now = *rival.borrow_and_update();
-            record_yielding(lease, now == Rival::Live);
-            readiness.awaits_rivals_lease.store(now == Rival::Unknown, Ordering::Relaxed);
-            let changed = async { rival.wait_for(|it| *it != now).await.is_ok() };
+            let now = *other.borrow_and_update();
+            record_yielding(lease, now == OtherController::Live);
+            readiness.awaits_other_lease.store(now == OtherController::Unknown, Ordering::Relaxed);
+            let changed = async { other.wait_for(|it| *it != now).await.is_ok() };
             let is_followed = tokio::select! {
                 biased;
                 is_followed = changed => is_followed,
-                () = self.serve(election), if now == Rival::Gone => return,
-                () = self.stop.cancelled(), if now != Rival::Gone => return,
+                () = self.serve(election), if now == OtherController::Gone => return,
+                () = self.stop.cancelled(), if now != OtherController::Gone => return,
             };
             self.fence.close();
-            self.leadership.set(false);
+            self.leader_gauge.set(false);
             if !is_followed {
                 return self.stop.cancel();
             }
@@ -315,12 +316,12 @@ impl<C: Controller> Replica<C> {
             self.lead().await;
             return;
         };
-        while let Some(mut tenure) = self.stop.run_until_cancelled(election.campaign()).await {
+        while let Some(mut held) = self.stop.run_until_cancelled(election.campaign()).await {
             tracing::info!("leading");
             tokio::select! {
                 drained = self.lead() => if drained { break } else { return self.fence.close() },
-                () = election.keep(&mut tenure) => {
-                    self.leadership.set(false);
+                () = election.keep(&mut held) => {
+                    self.leader_gauge.set(false);
                     tracing::warn!("lost the Lease, so stopped writing");
                 }
             }
@@ -331,7 +332,7 @@ impl<C: Controller> Replica<C> {
 
     /// Returns after the signal to stop, and says whether every write has ended.
     async fn lead(&self) -> bool {
-        self.leadership.set(true);
+        self.leader_gauge.set(true);
         let overdue = async {
             self.stop.cancelled().await;
             tokio::time::sleep(DRAIN_TIMEOUT).await;

@@ -74,7 +74,11 @@ impl Queue {
         while tasks.join_next().await.is_some() {}
     }
 
-    async fn run(self, batch: Vec<Work>, reconcile: impl Future<Output = Vec<Next>> + Send + 'static) {
+    async fn run(
+        self,
+        batch: Vec<Work>,
+        reconcile: impl Future<Output = Vec<Next>> + Send + 'static,
+    ) {
         let id = format!("{:08x}", fastrand::u32(..));
         let span = match batch.as_slice() {
             [only] => tracing::info_span!("reconcile", reconcile_id = id, object = only.key),
@@ -200,7 +204,11 @@ mod tests {
             let mut fixture = start(1);
             fixture.queue.changed("a");
             sleep(SLOW * 2).await;
-            if is_shutdown { fixture.leadership.cancel() } else { fixture.workers.abort() }
+            if is_shutdown {
+                fixture.leadership.cancel()
+            } else {
+                fixture.workers.abort()
+            }
             let _ = fixture.workers.await;
             assert_eq!(fixture.ended.try_recv().is_ok(), is_shutdown);
             assert_eq!(fixture.ended.recv().await, None);

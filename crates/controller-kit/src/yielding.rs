@@ -90,34 +90,40 @@ impl fmt::Display for LeaseName {
 /// Who is renewing the Lease, if anybody. It reads until it sees a renewal or the Lease runs out,
 /// which can take the Lease's whole duration.
 pub async fn live_holder(client: Client, lease: &LeaseName) -> kube::Result<Option<String>> {
-    let (api, mut sightings) = (Api::namespaced(client, &lease.namespace), Sightings::default());
+    let (api, mut observations) =
+        (Api::namespaced(client, &lease.namespace), Observations::default());
     loop {
         let found = api.get_opt(&lease.name).await?;
-        match sightings.judge(found.as_ref(), Instant::now(), Timestamp::now()) {
-            Some(term) if !term.was_renewed => sleep(Duration::from_millis(500)).await,
-            term => return Ok(term.map(|it| it.holder)),
+        match observations.judge(found.as_ref(), Instant::now(), Timestamp::now()) {
+            Some(leadership) if !leadership.was_renewed => sleep(Duration::from_millis(500)).await,
+            leadership => return Ok(leadership.map(|it| it.holder)),
         }
     }
 }
 
 /// What the Lease has shown so far. Time counts on our own clock, from the last change.
 #[derive(Default)]
-struct Sightings {
-    /// The holder and the time of its renewal. `None` before the first look.
+struct Observations {
+    /// The holder and the time of its renewal. `None` before the first read.
     record: Option<Option<(String, Option<Timestamp>)>>,
-    term: Option<Term>,
+    leadership: Option<Leadership>,
 }
 
 #[derive(Clone)]
-struct Term {
+struct Leadership {
     holder: String,
     ends: Instant,
     was_renewed: bool,
 }
 
-impl Sightings {
-    /// The term that may still be running.
-    fn judge(&mut self, lease: Option<&Lease>, now: Instant, clock: Timestamp) -> Option<Term> {
+impl Observations {
+    /// The leadership that may not have ended yet.
+    fn judge(
+        &mut self,
+        lease: Option<&Lease>,
+        now: Instant,
+        clock: Timestamp,
+    ) -> Option<Leadership> {
         let spec = lease.and_then(|it| it.spec.clone()).unwrap_or_default();
         // A Hawser controller can be told to campaign for the vendor's own Lease.
         let holder = spec.holder_identity.filter(|it| !it.is_empty() && !is_sibling(it));
@@ -126,16 +132,16 @@ impl Sightings {
         match (lease, holder) {
             // A holder whose Lease was deleted works on, and makes it again.
             (None, _) => {}
-            (_, None) => self.term = None,
+            (_, None) => self.leadership = None,
             _ if before.as_ref() == Some(&record) => {}
             (Some(lease), _) if before.is_none() && is_long_dead(lease, clock) => {}
             (_, Some(holder)) => {
                 let promised = spec.lease_duration_seconds.and_then(|it| u64::try_from(it).ok());
                 let ends = now + promised.map_or(USUAL_DURATION, Duration::from_secs);
-                self.term = Some(Term { holder, ends, was_renewed: before.is_some() });
+                self.leadership = Some(Leadership { holder, ends, was_renewed: before.is_some() });
             }
         }
-        self.term.clone().filter(|term| now < term.ends)
+        self.leadership.clone().filter(|leadership| now < leadership.ends)
     }
 }
 
@@ -149,7 +155,7 @@ fn is_long_dead(lease: &Lease, clock: Timestamp) -> bool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Rival {
+pub(crate) enum OtherController {
     /// The Lease has not been read yet, and an error is not an absence.
     Unknown,
     Live,
@@ -157,16 +163,16 @@ pub(crate) enum Rival {
 }
 
 /// Reports on the Lease for as long as the process lives.
-pub(crate) fn follow(client: Client, lease: LeaseName) -> watch::Receiver<Rival> {
-    let (rival, receiver) = watch::channel(Rival::Unknown);
+pub(crate) fn follow(client: Client, lease: LeaseName) -> watch::Receiver<OtherController> {
+    let (other, receiver) = watch::channel(OtherController::Unknown);
     let api: Api<Lease> = Api::namespaced(client, &lease.namespace);
     let only_it = format!("metadata.name={}", lease.name);
     let config = watcher::Config::default().fields(&only_it).timeout(WATCH_SECONDS);
     let mut events = watcher(api.clone(), config).default_backoff().boxed();
     tokio::spawn(async move {
-        let (mut sightings, mut pushed) = (Sightings::default(), None);
+        let (mut observations, mut pushed) = (Observations::default(), None);
         loop {
-            // Only a read shows that the Lease is still as it was, so only a read ends a term.
+            // Only a read shows that the Lease is still as it was, so only a read ends a leadership.
             let found = match pushed.take() {
                 Some(found) => Ok(Some(found)),
                 None => api.get_opt(&lease.name).await,
@@ -174,22 +180,25 @@ pub(crate) fn follow(client: Client, lease: LeaseName) -> watch::Receiver<Rival>
             let mut wait = POLL;
             match found {
                 Ok(found) => {
-                    let term = sightings.judge(found.as_ref(), Instant::now(), Timestamp::now());
-                    if let Some(term) = &term {
-                        wait = wait.min(term.ends.saturating_duration_since(Instant::now()));
+                    let leadership =
+                        observations.judge(found.as_ref(), Instant::now(), Timestamp::now());
+                    if let Some(leadership) = &leadership {
+                        wait = wait.min(leadership.ends.saturating_duration_since(Instant::now()));
                     }
-                    tell(&rival, &lease, term);
+                    tell(&other, &lease, leadership);
                 }
                 Err(error) => {
                     let is_refusal = matches!(&error, kube::Error::Api(it) if it.code == 403);
                     if is_refusal {
-                        rival.send_replace(Rival::Unknown);
+                        other.send_replace(OtherController::Unknown);
                     }
                     complain(&lease, is_refusal, &error);
                 }
             }
             match timeout(wait, events.next()).await {
-                Ok(Some(Ok(watcher::Event::Apply(found)))) if *rival.borrow() == Rival::Gone => {
+                Ok(Some(Ok(watcher::Event::Apply(found))))
+                    if *other.borrow() == OtherController::Gone =>
+                {
                     pushed = Some(found);
                 }
                 Ok(Some(Err(error))) => complain(&lease, is_refusal(&error), &error),
@@ -200,15 +209,17 @@ pub(crate) fn follow(client: Client, lease: LeaseName) -> watch::Receiver<Rival>
     receiver
 }
 
-fn tell(rival: &watch::Sender<Rival>, lease: &LeaseName, term: Option<Term>) {
-    let now = if term.is_some() { Rival::Live } else { Rival::Gone };
-    match (rival.send_replace(now), term) {
-        (Rival::Live, None) => tracing::info!("the Lease {lease} is no longer live"),
-        (Rival::Gone | Rival::Unknown, Some(Term { holder, .. })) => tracing::warn!(
-            holder,
-            "yielding to the Lease {lease}, and writing nothing while it is live; stop its \
+fn tell(other: &watch::Sender<OtherController>, lease: &LeaseName, leadership: Option<Leadership>) {
+    let now = if leadership.is_some() { OtherController::Live } else { OtherController::Gone };
+    match (other.send_replace(now), leadership) {
+        (OtherController::Live, None) => tracing::info!("the Lease {lease} is no longer live"),
+        (OtherController::Gone | OtherController::Unknown, Some(Leadership { holder, .. })) => {
+            tracing::warn!(
+                holder,
+                "yielding to the Lease {lease}, and writing nothing while it is live; stop its \
              holder, or turn this controller's loop off there and pass --yield-to-lease=none"
-        ),
+            )
+        }
         _ => {}
     }
 }
@@ -240,13 +251,13 @@ mod tests {
 
     const NOON: &str = "2030-01-01T12:00:00Z";
 
-    /// Each look is `seconds holder renewal-time [time written]`, or `seconds` alone if there is no
-    /// Lease. Our wall clock says noon. Gives an `L` for each look at which the Lease is live.
-    fn verdicts(looks: &[&str]) -> String {
-        let (start, mut sightings) = (Instant::now(), Sightings::default());
+    /// Each read is `seconds holder renewal-time [time written]`, or `seconds` alone if there is no
+    /// Lease. Our wall clock says noon. Gives an `L` for each read at which the Lease is live.
+    fn verdicts(reads: &[&str]) -> String {
+        let (start, mut observations) = (Instant::now(), Observations::default());
         let at = |time: &&str| format!("2030-01-01T{time}:00.000000Z");
-        let verdict = |look: &&str| {
-            let words: Vec<_> = look.split(' ').collect();
+        let verdict = |read: &&str| {
+            let words: Vec<_> = read.split(' ').collect();
             let lease: Option<Lease> = words.get(1).map(|holder| {
                 let lease = json!({
                     "metadata": {"managedFields": [{"time": words.get(3).map(at)}]},
@@ -255,14 +266,14 @@ mod tests {
                 serde_json::from_value(lease).unwrap()
             });
             let now = start + Duration::from_secs(words[0].parse().unwrap());
-            sightings.judge(lease.as_ref(), now, NOON.parse().unwrap()).map_or('-', |_| 'L')
+            observations.judge(lease.as_ref(), now, NOON.parse().unwrap()).map_or('-', |_| 'L')
         };
-        looks.iter().map(verdict).collect()
+        reads.iter().map(verdict).collect()
     }
 
     #[test]
     fn a_lease_is_live_for_its_duration_after_each_change_that_is_seen() {
-        for (case, looks, expected) in [
+        for (case, reads, expected) in [
             ("absent", &["0"][..], "-"),
             ("run out", &["0 a 11:59", "14 a 11:59", "15 a 11:59"], "LL-"),
             ("renewed", &["0 a 11:59", "10 a 12:00", "24 a 12:00", "25 a 12:00"], "LLL-"),
@@ -276,7 +287,7 @@ mod tests {
             ("held on a host that is named like one", &["0 k8s-controller_1 12:00"], "L"),
             ("made while we watch", &["0", "1 a 09:00"], "-L"),
         ] {
-            assert_eq!(verdicts(looks), expected, "{case}");
+            assert_eq!(verdicts(reads), expected, "{case}");
         }
     }
 

@@ -122,7 +122,7 @@ pub struct DriftFlags {
     #[arg(long, value_name = "MODE", default_value = "repair")]
     pub drift: Drift,
 
-    /// How often to look for them; stretched when the API quota demands it
+    /// How often to check for them; stretched when the API quota demands it
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_period)]
     pub drift_period: Duration,
 }

@@ -26,20 +26,20 @@ pub(super) fn record_start(controller: &str) {
     gauge.record(jiff::Timestamp::now().as_second(), &labels);
 }
 
-pub(crate) struct Leadership {
+pub(crate) struct LeaderGauge {
     gauge: Gauge<u64>,
     lease: [KeyValue; 1],
 }
 
-impl Leadership {
+impl LeaderGauge {
     pub(crate) fn new(lease: &str) -> Self {
         let gauge = global::meter("hawser")
             .u64_gauge("leader_election_master_status")
             .with_description("1 while this replica leads, 0 while it stands by")
             .build();
-        let leadership = Self { gauge, lease: [KeyValue::new("name", lease.to_owned())] };
-        leadership.set(false);
-        leadership
+        let leader_gauge = Self { gauge, lease: [KeyValue::new("name", lease.to_owned())] };
+        leader_gauge.set(false);
+        leader_gauge
     }
 
     pub(crate) fn set(&self, is_leading: bool) {

@@ -5,7 +5,7 @@ mod traces;
 
 use std::io::IsTerminal;
 
-pub(crate) use metrics::{Leadership, QueueMetrics, record_yielding};
+pub(crate) use metrics::{LeaderGauge, QueueMetrics, record_yielding};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
 use prometheus::Registry;

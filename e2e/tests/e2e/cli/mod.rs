@@ -92,7 +92,8 @@ async fn let_read<C: Cloud>(testbed: &Testbed<C>, user: &str, resources: &[&str]
 
 /// The flag for a user who may only get and list what docs/cli.md names.
 async fn as_reader<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
-    let resources = ["nodes", "services", "pods", "endpointslices", "ingresses", "leases", "namespaces"];
+    let resources =
+        ["nodes", "services", "pods", "endpointslices", "ingresses", "leases", "namespaces"];
     let_read(testbed, "reader", &resources).await?;
     let mut config: Value = serde_json::from_slice(&std::fs::read(testbed.cluster.kubeconfig())?)?;
     config["users"][0]["user"]["as"] = json!("reader");

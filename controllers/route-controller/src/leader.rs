@@ -1,4 +1,4 @@
-//! One term as leader: what is queued when, and who works on it.
+//! One period of leadership: what is queued when, and who works on it.
 
 use std::sync::Arc;
 
@@ -13,25 +13,26 @@ const FIND_TABLES: &str = "(tables)";
 const FIND_BLACKHOLES: &str = "(blackholes)";
 const WORKERS: usize = 16;
 
-pub(crate) struct Term {
+pub(crate) struct Leader {
     pub(crate) setup: Setup,
     pub(crate) memory: Mutex<Memory>,
     cloud: Queue,
     conditions: Queue,
 }
 
-impl Term {
+impl Leader {
     pub(crate) fn new(setup: Setup) -> Arc<Self> {
         let (cloud, conditions) = (Queue::new("Routes"), Queue::new("NetworkUnavailable"));
         Arc::new(Self { setup, memory: Mutex::default(), cloud, conditions })
     }
 
-    pub(crate) async fn run(self: Arc<Self>, term: &CancellationToken) {
+    pub(crate) async fn run(self: Arc<Self>, leadership: &CancellationToken) {
         let (for_cloud, for_nodes) = (self.clone(), self.clone());
         let work = async {
             tokio::join!(
-                self.cloud.work(WORKERS, term, move |work| for_cloud.clone().reconcile(work)),
-                self.conditions.work(WORKERS, term, move |work| for_nodes.clone().report(work)),
+                self.cloud.work(WORKERS, leadership, move |work| for_cloud.clone().reconcile(work)),
+                self.conditions
+                    .work(WORKERS, leadership, move |work| for_nodes.clone().report(work)),
             )
         };
         tokio::select! {
@@ -48,7 +49,7 @@ impl Term {
         let on_burst = async {
             loop {
                 let since = burst(&mut for_tables, |change| self.moves_routes(change)).await;
-                self.memory.lock().tables.values_mut().for_each(|it| it.fruitless_turns = 0);
+                self.memory.lock().tables.values_mut().for_each(|it| it.stalled_reconciles = 0);
                 self.cloud.changed_since(self.tables(), since);
             }
         };
@@ -149,7 +150,7 @@ impl Term {
                 table => condition::in_table(table, &failure.summary()),
             };
             let context = &self.setup.context;
-            context.events.standing(context.lease.clone(), "SyncRoutesFailed", &message);
+            context.events.lasting_warning(context.lease.clone(), "SyncRoutesFailed", &message);
         }
         match failure.retry() {
             // Every joining Node waits for this key, so it does not back off for minutes.
@@ -159,7 +160,7 @@ impl Term {
     }
 }
 
-impl Drop for Term {
+impl Drop for Leader {
     /// A standby holds nothing back.
     fn drop(&mut self) {
         self.setup.metrics.held_back.record(0, &[]);
