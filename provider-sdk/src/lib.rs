@@ -43,6 +43,7 @@ mod rules;
 pub mod security_group;
 mod service;
 mod swap;
+mod view;
 mod wording;
 
 pub use audit::{
@@ -79,4 +80,5 @@ pub use service::{
     Ingress, IpMode, Protocol, READY_CONDITION, ServiceKind, ServicePort, ServiceView,
 };
 pub use swap::last_to_leave;
+pub use view::{NamedView, View};
 pub use wording::some_of;

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{any::Any, collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,8 +10,11 @@ use crate::{
 };
 
 /// A cloud. It offers the capabilities that it has, and never talks to Kubernetes.
+///
+/// A controller in another workspace reaches a capability that is not listed here by downcasting
+/// to its own provider.
 #[async_trait]
-pub trait Provider: Send + Sync {
+pub trait Provider: Any + Send + Sync {
     /// Tries the credentials, and the part of the configuration that only the cloud can judge.
     async fn check(&self) -> Result<(), CheckError>;
 
@@ -68,8 +71,9 @@ pub enum Role {
     Routes,
     LoadBalancers,
     Firewall,
-    Other,
     Ingresses,
+    /// Any job that a CCM does not have. It gets the smallest share.
+    Other,
 }
 
 /// Answers HTTP requests in place of the network. The error

@@ -40,7 +40,8 @@ impl Controller for FirewallController {
         "Opens Services' ports in the cloud firewall",
         10274,
         Role::Firewall,
-    );
+    )
+    .ignoring(shared_flags::ALL);
 
     fn new(flags: DriftFlags, context: Context) -> Result<Self, ConfigError> {
         let firewalls = context.provider.firewalls().ok_or_else(|| context.lacks("firewall"))?;

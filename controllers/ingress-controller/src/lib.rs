@@ -41,6 +41,7 @@ impl Controller for IngressController {
         10277,
         Role::Ingresses,
     )
+    .ignoring(shared_flags::ALL)
     .with_cluster_uid();
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {

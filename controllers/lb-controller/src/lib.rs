@@ -40,6 +40,7 @@ impl Controller for LbController {
         10273,
         Role::LoadBalancers,
     )
+    .ignoring(shared_flags::ALL)
     .with_cluster_uid();
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {

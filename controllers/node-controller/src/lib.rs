@@ -78,7 +78,8 @@ impl Controller for NodeController {
         "Initialises Nodes, and removes those whose instance is gone",
         10271,
         Role::Nodes,
-    );
+    )
+    .ignoring(shared_flags::ALL);
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {
         let instances = context.provider.instances().ok_or_else(|| context.lacks("instances"))?;

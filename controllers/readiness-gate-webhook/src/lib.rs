@@ -53,7 +53,8 @@ impl Server for Webhook {
         "Gives pods readiness gates and a drain, and refuses invalid Services and Ingresses",
         10275,
         Role::Other,
-    );
+    )
+    .ignoring(shared_flags::ALL);
 
     async fn run(flags: Flags, context: ServerContext) -> Result<(), ConfigError> {
         let socket = context.listen("--webhook-address", &flags.webhook_address)?;

@@ -63,7 +63,8 @@ impl Controller for RouteController {
         "Routes each Node's pod CIDRs to its instance",
         10272,
         Role::Routes,
-    );
+    )
+    .ignoring(shared_flags::ALL);
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {
         let routes = context.provider.routes().ok_or_else(|| context.lacks("routes"))?;

@@ -5,16 +5,12 @@ use std::{
 };
 
 use futures::StreamExt;
-use k8s_openapi::api::{
-    core::v1::{Node, Secret, Service},
-    networking::v1::Ingress,
-};
 use kube::{
     Api, Resource, ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
 use parking_lot::Mutex;
-use provider_sdk::{IngressView, NodeView, SecretView, ServiceView, error_chain};
+use provider_sdk::{View, error_chain};
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, watch};
 
@@ -30,35 +26,15 @@ pub trait Trim: PartialEq + Send + Sync + 'static {
     fn trim(object: &Self::Object) -> Self;
 }
 
-impl Trim for NodeView {
-    type Object = Node;
+impl<V> Trim for V
+where
+    V: View + PartialEq + Send + Sync + 'static,
+    V::Object: Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + Sync,
+{
+    type Object = V::Object;
 
-    fn trim(node: &Node) -> Self {
-        node.into()
-    }
-}
-
-impl Trim for ServiceView {
-    type Object = Service;
-
-    fn trim(service: &Service) -> Self {
-        service.into()
-    }
-}
-
-impl Trim for IngressView {
-    type Object = Ingress;
-
-    fn trim(ingress: &Ingress) -> Self {
-        ingress.into()
-    }
-}
-
-impl Trim for SecretView {
-    type Object = Secret;
-
-    fn trim(secret: &Secret) -> Self {
-        secret.into()
+    fn trim(object: &V::Object) -> Self {
+        object.into()
     }
 }
 
@@ -290,6 +266,8 @@ fn key_of(object: &impl ResourceExt) -> String {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::Node;
+    use provider_sdk::NodeView;
     use serde_json::json;
     use watcher::Event::*;
 

@@ -40,12 +40,22 @@ pub struct Identity {
     pub(crate) admin_port: u16,
     pub(crate) role: Role,
     pub(crate) needs_cluster_uid: bool,
+    pub(crate) ignored_flags: &'static [&'static str],
 }
 
 impl Identity {
     /// `name` is the binary's. `admin_port` must differ per controller: they share a host network.
+    /// A controller that does none of the jobs of a CCM has [`Role::Other`].
     pub const fn new(name: &'static str, about: &'static str, admin_port: u16, role: Role) -> Self {
-        Self { name, about, admin_port, role, needs_cluster_uid: false }
+        Self { name, about, admin_port, role, needs_cluster_uid: false, ignored_flags: &[] }
+    }
+
+    /// Accepts these flags of other programs with a notice, so that one argument list can serve
+    /// them all. A name ends in `=` if its flag takes a value, as in `["profiling", "secure-port="]`.
+    /// The controller's own flags may be among them.
+    pub const fn ignoring(mut self, flags: &'static [&'static str]) -> Self {
+        self.ignored_flags = flags;
+        self
     }
 
     /// Has [`ProviderConfig::cluster_uid`] filled before the controller is ready or leads. It then

@@ -23,7 +23,8 @@ pub async fn embed<C: Controller>(
     variables: Vec<(String, String)>,
 ) -> Result<(), ConfigError> {
     let typed = std::iter::once(C::IDENTITY.name.into()).chain(flags);
-    let Arguments { common, own, .. } = parse_from(command::<C::Flags>(C::IDENTITY), typed)?;
+    let Arguments { common, own, .. } =
+        parse_from(C::IDENTITY, command::<C::Flags>(C::IDENTITY), typed)?;
     let fence = Fence::closed();
     let provider_name = given(&common.cloud_provider).unwrap_or_default().to_owned();
     let config = provider_config_from(C::IDENTITY, &common, &fence, variables);

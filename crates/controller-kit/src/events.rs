@@ -1,11 +1,14 @@
 use std::{collections::HashMap, time::Duration};
 
-use k8s_openapi::api::core::v1::{Event, ObjectReference};
+use k8s_openapi::{
+    Resource,
+    api::core::v1::{Event, ObjectReference},
+};
 use kube::{
     Api, Client,
     api::{Patch, PatchParams, PostParams},
 };
-use provider_sdk::{NodeView, ServiceView, error_chain};
+use provider_sdk::{NamedView, error_chain};
 use serde_json::json;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -41,15 +44,10 @@ impl Subject {
     }
 }
 
-impl From<&ServiceView> for Subject {
-    fn from(service: &ServiceView) -> Self {
-        Self::new("v1", "Service", Some(&service.namespace), &service.name, Some(&service.uid))
-    }
-}
-
-impl From<&NodeView> for Subject {
-    fn from(node: &NodeView) -> Self {
-        Self::new("v1", "Node", None, &node.name, Some(&node.uid))
+impl<V: NamedView> From<&V> for Subject {
+    fn from(view: &V) -> Self {
+        let (namespace, name, uid) = view.reference();
+        Self::new(V::Object::API_VERSION, V::Object::KIND, namespace, name, Some(uid))
     }
 }
 

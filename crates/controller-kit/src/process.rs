@@ -58,7 +58,7 @@ pub(crate) fn execute<F: FromArgMatches>(
     command: Command,
     run: impl AsyncFnOnce(Arguments<F>, &Telemetry) -> Result<(), ConfigError>,
 ) -> ExitCode {
-    let result = parse::<F>(command).and_then(|arguments| {
+    let result = parse_from::<F>(identity, command, std::env::args_os()).and_then(|arguments| {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(THREADS).enable_all().build();
         let runtime =
@@ -84,15 +84,12 @@ pub(crate) struct Arguments<F> {
     pub(crate) foreign: Vec<&'static str>,
 }
 
-fn parse<F: FromArgMatches>(command: Command) -> Result<Arguments<F>, ConfigError> {
-    parse_from(command, std::env::args_os())
-}
-
 pub(crate) fn parse_from<F: FromArgMatches>(
+    identity: Identity,
     command: Command,
     arguments: impl Iterator<Item = OsString>,
 ) -> Result<Arguments<F>, ConfigError> {
-    let (typed, foreign) = set_aside_foreign(&command, arguments);
+    let (typed, foreign) = set_aside_foreign(&command, identity.ignored_flags, arguments);
     let parsed = command.try_get_matches_from(typed).and_then(|matches| {
         Ok((CommonFlags::from_arg_matches(&matches)?, F::from_arg_matches(&matches)?))
     });

@@ -37,9 +37,9 @@ impl Settings {
         CommonFlags::augment_args(command).mut_args(with_variable)
     }
 
-    /// The process's arguments, without the flags of a vendor's CCM that `command` lacks.
-    pub fn arguments(command: &Command) -> Vec<OsString> {
-        set_aside_foreign(command, std::env::args_os()).0
+    /// The process's arguments, without those of the `ignored` flags that `command` lacks.
+    pub fn arguments(command: &Command, ignored: &[&'static str]) -> Vec<OsString> {
+        set_aside_foreign(command, ignored, std::env::args_os()).0
     }
 
     /// `context` chooses among those of the kubeconfig, which is kubectl's unless one is named.

@@ -76,7 +76,7 @@ impl Invocation {
         if program.file_stem().is_some_and(|name| name == "kubectl-hawser") {
             command = command.bin_name("kubectl hawser");
         }
-        let arguments = Settings::arguments(&command);
+        let arguments = Settings::arguments(&command, shared_flags::ALL);
         let matches = command.try_get_matches_from(arguments)?;
         let Own { task, output, context } = Own::from_arg_matches(&matches)?;
         Ok(Self { task, format: output, settings: Settings::new(&matches, context)?, matches })

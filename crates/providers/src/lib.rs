@@ -71,6 +71,7 @@ fn cloud(name: &str) -> Result<&'static Cloud, ConfigError> {
     }
     let known = CLOUDS.iter().map(|cloud| cloud.name).collect::<Vec<_>>().join(" or ");
     Err(ConfigError::new(match name {
+        _ if CLOUDS.is_empty() => "this build has no cloud; turn on one's cargo feature".into(),
         "" => format!("--cloud-provider is required; use {known}"),
         _ => format!("--cloud-provider: {name:?} is not a cloud of this build; use {known}"),
     }))

@@ -131,3 +131,32 @@ async fn outlives_an_outage_and_a_refused_token() -> Result<()> {
     lb.ready().await?;
     fixture.condition("web", "Ready").await.map(drop)
 }
+
+#[tokio::test]
+async fn every_controller_accepts_the_flags_of_every_other() -> Result<()> {
+    let logs = tempfile::tempdir()?;
+    let help = async |name: &str, flags: &str| {
+        let launch = Launch::new(name, "http://127.0.0.1:1", logs.path())?;
+        let mut controller = launch.flags(&format!("{flags} --help")).spawn()?;
+        assert!(controller.exit().await?.success(), "{}", controller.log());
+        let log = controller.log();
+        let flags =
+            log.lines().filter_map(|it| it.trim().strip_prefix("--")?.split([' ', '[']).next());
+        anyhow::Ok(flags.map(str::to_owned).collect::<std::collections::BTreeSet<_>>())
+    };
+    let mut own = Vec::new();
+    for entry in std::fs::read_dir(e2e::root().join("controllers"))? {
+        let name = entry?.file_name().into_string().unwrap();
+        own.push((help(&name, "").await?, name));
+    }
+    // The webhook takes these without showing them.
+    let is_hidden = |flag: &str| flag.starts_with("leader-elect") || flag == "yield-to-lease";
+    for (flags, name) in &own {
+        let others = own.iter().flat_map(|(all, _)| all.difference(flags));
+        let typed: String =
+            others.filter(|it| !is_hidden(it)).map(|it| format!("--{it}=x ")).collect();
+        assert!(!typed.is_empty());
+        help(name, &typed).await?;
+    }
+    Ok(())
+}
