@@ -9,23 +9,24 @@ use k8s_openapi::api::{
     core::v1::{Node, Pod, Service},
     networking::v1::Ingress,
 };
+use manifest_reader::{
+    documents,
+    object::{self, Object},
+};
 use provider_sdk::{
     AddressKind, Backends, Claim, Endpoint, IngressView, NodeAddress, NodeView, Problem, Provider,
     Record, Rules, ServiceView,
     annotations::{APPLIED, Annotation, ON_EVERY_CLOUD, ON_EVERY_INGRESS},
 };
 use providers::{CLOUDS, Cloud};
+use readiness_gate_webhook::{
+    pods::{self, Front, Setting},
+    review::{Request, Verdict},
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{
-    manifest_documents,
-    manifest_object::{self, Object},
-    manifest_text,
-    pods::{self, Front, Setting},
-    review::{Request, Verdict},
-    settings::{config, file_with},
-};
+use crate::settings::{config, file_with};
 
 type Built = (&'static Cloud, Arc<dyn Provider>, Rules);
 
@@ -150,10 +151,10 @@ fn judge(object: &Object) -> Vec<Problem> {
 }
 
 pub(crate) fn manifests(data: &[u8]) {
-    let Ok(text) = manifest_text::read(&file_with(data)) else { return };
-    for (line, document) in manifest_documents::parse(&text).unwrap_or_default() {
+    let Ok(text) = manifest_reader::text::read(&file_with(data)) else { return };
+    for (line, document) in documents::parse(&text).unwrap_or_default() {
         assert!(line <= text.matches(['\n', '\r']).count() + 1, "{line}");
-        match manifest_object::read(&document) {
+        match object::read(&document) {
             Some(Ok(object)) => drop(judge(&object)),
             Some(Err(problems)) => assert!(!problems.is_empty()),
             None => {}

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use cloud_client::{KeySource, Keys};
 use controller_kit::{YieldTo, parse_duration, parse_period};
 use futures::FutureExt;
+use provider_alibaba::parsers::open_addon_token;
 use provider_sdk::{Fence, ProviderConfig, Role, error_chain};
+use provider_volcengine::parsers::Source;
 use secrecy::ExposeSecret;
 use tempfile::NamedTempFile;
-
-use crate::{addon_token, volcengine_credentials::Source};
 
 /// The seeds have this in every secret, and no error may.
 pub(crate) const SECRET: &str = "s3cret-canary";
@@ -71,7 +71,7 @@ pub(crate) fn cloud_config(data: &[u8]) {
 
 pub(crate) fn credentials(data: &[u8]) {
     let from_file = Source::File(file_with(data)).read().now_or_never().unwrap();
-    for result in [addon_token::open(data), from_file.map_err(|error| error_chain(&error))] {
+    for result in [open_addon_token(data), from_file.map_err(|error| error_chain(&error))] {
         match result {
             Ok(Keys { id, secret, token, .. }) => {
                 for part in [id, secret].iter().chain(&token).map(ExposeSecret::expose_secret) {

@@ -1,15 +1,13 @@
 //! What a cloud answers.
 
 use cloud_client::{Dialect, Keys};
+use provider_alibaba::parsers as alibaba;
+use provider_digitalocean::parsers::{Token, Wire};
 use provider_sdk::{ErrorKind, error_chain};
+use provider_volcengine::parsers as volcengine;
 use serde_json::Value;
 
-use crate::{
-    alibaba_errors,
-    digitalocean_wire::{Token, Wire},
-    settings::SECRET,
-    volcengine_errors,
-};
+use crate::settings::SECRET;
 
 /// A line with the status and the value of every header that is read, and then the body.
 pub(crate) fn error_replies(data: &[u8]) {
@@ -31,11 +29,11 @@ pub(crate) fn error_replies(data: &[u8]) {
     let digitalocean = Wire::new(Token::Fixed(SECRET.into()));
     digitalocean.quota(&reply);
     let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(body).is_ok();
-    alibaba_errors::is_success(&serde_json::from_slice::<Value>(body).unwrap_or_default());
+    alibaba::is_success(&serde_json::from_slice::<Value>(body).unwrap_or_default());
     for error in [
         digitalocean.error(&reply),
-        alibaba_errors::read(&reply, Some(&keys)),
-        volcengine_errors::read(&reply, Some(&keys)),
+        alibaba::read_error(&reply, Some(&keys)),
+        volcengine::read_error(&reply, Some(&keys)),
     ] {
         assert!(error.is_some() || reply.status().is_success());
         let Some(error) = error else { continue };

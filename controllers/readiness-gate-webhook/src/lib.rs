@@ -7,8 +7,10 @@ mod ingresses;
 mod listener;
 mod metrics;
 mod namespace;
-mod pods;
-mod review;
+#[doc(hidden)] // Public for the fuzz targets.
+pub mod pods;
+#[doc(hidden)] // Public for the fuzz targets.
+pub mod review;
 mod routes;
 mod services;
 mod version;

@@ -15,22 +15,22 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const DEFAULT_GRACE: i64 = 30;
 
 /// An object, of any kind, whose load balancer leads to the pod.
-pub(crate) struct Front {
+pub struct Front {
     /// `None` if the traffic goes through Nodes, whose health checks count only ready pods.
-    pub(crate) gate: Option<String>,
+    pub gate: Option<String>,
     /// `None` leaves it to the namespace.
-    pub(crate) drain: Option<u32>,
+    pub drain: Option<u32>,
 }
 
 /// What the pod's namespace and cluster have to say.
-pub(crate) struct Setting {
-    pub(crate) wants_gates: bool,
-    pub(crate) drain: Result<u32, Problem>,
-    pub(crate) has_sleep: bool,
+pub struct Setting {
+    pub wants_gates: bool,
+    pub drain: Result<u32, Problem>,
+    pub has_sleep: bool,
 }
 
 /// Never refuses. Given its own result, it changes nothing.
-pub(crate) fn equip(pod: &Pod, fronts: &[Front], setting: &Setting) -> Verdict {
+pub fn equip(pod: &Pod, fronts: &[Front], setting: &Setting) -> Verdict {
     let mut verdict = Verdict::default();
     let Some(spec) = pod.spec.as_ref().filter(|_| !pod.annotations().contains_key(MIRROR)) else {
         return verdict;
@@ -53,14 +53,14 @@ pub(crate) fn equip(pod: &Pod, fronts: &[Front], setting: &Setting) -> Verdict {
 }
 
 /// With its feature gate off, the API server drops the hook without a word.
-pub(crate) fn confirm_drain(pod: &Pod) -> Verdict {
+pub fn confirm_drain(pod: &Pod) -> Verdict {
     let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let was_dropped =
         pod.labels().contains_key(DRAIN_LABEL) && containers.all(|it| sleep_of(it).is_none());
     Verdict { warnings: Vec::from_iter(was_dropped.then(lacks_sleep)), ..Verdict::default() }
 }
 
-pub(crate) fn lacks_sleep() -> String {
+pub fn lacks_sleep() -> String {
     format!(
         "{}: has no effect, since the cluster lacks the preStop sleep action; it needs Kubernetes \
          1.30 and the feature gate PodLifecycleSleepAction",

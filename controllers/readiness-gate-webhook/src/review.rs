@@ -9,7 +9,7 @@ const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Malformed {
+pub enum Malformed {
     #[error("the body is not an {KIND}: {0}")]
     Body(serde_json::Error),
     #[error("apiVersion and kind must be {API_VERSION} and {KIND}")]
@@ -28,15 +28,15 @@ struct Review {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Request {
-    pub(crate) uid: String,
-    pub(crate) kind: GroupKind,
-    pub(crate) operation: Operation,
+pub struct Request {
+    pub uid: String,
+    pub kind: GroupKind,
+    pub operation: Operation,
     /// A new object may not name its own.
     #[serde(default)]
-    pub(crate) namespace: String,
+    pub namespace: String,
     #[serde(default)]
-    pub(crate) sub_resource: String,
+    pub sub_resource: String,
     #[serde(default)]
     object: Value,
     #[serde(default)]
@@ -44,15 +44,15 @@ pub(crate) struct Request {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct GroupKind {
+pub struct GroupKind {
     #[serde(default)]
-    pub(crate) group: String,
-    pub(crate) kind: String,
+    pub group: String,
+    pub kind: String,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "UPPERCASE")]
-pub(crate) enum Operation {
+pub enum Operation {
     Create,
     Update,
     #[serde(other)]
@@ -61,34 +61,34 @@ pub(crate) enum Operation {
 
 /// The default admits the object as it is.
 #[derive(Debug, Default)]
-pub(crate) struct Verdict {
+pub struct Verdict {
     /// With any, the object is refused.
-    pub(crate) errors: Vec<String>,
-    pub(crate) warnings: Vec<String>,
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
     /// JSON Patch operations.
-    pub(crate) patch: Vec<Value>,
+    pub patch: Vec<Value>,
 }
 
 impl Request {
-    pub(crate) fn parse(body: &[u8]) -> Result<Self, Malformed> {
+    pub fn parse(body: &[u8]) -> Result<Self, Malformed> {
         let review: Review = serde_json::from_slice(body).map_err(Malformed::Body)?;
         let is_known = review.api_version == API_VERSION && review.kind == KIND;
         is_known.then_some(review.request).ok_or(Malformed::Version)
     }
 
-    pub(crate) fn object<T: DeserializeOwned>(&self) -> Result<T, Malformed> {
+    pub fn object<T: DeserializeOwned>(&self) -> Result<T, Malformed> {
         T::deserialize(&self.object).map_err(|error| Malformed::Object("object", error))
     }
 
     /// `None` at creation.
-    pub(crate) fn old_object<T: DeserializeOwned>(&self) -> Result<Option<T>, Malformed> {
+    pub fn old_object<T: DeserializeOwned>(&self) -> Result<Option<T>, Malformed> {
         let old = (self.operation == Operation::Update).then(|| T::deserialize(&self.old_object));
         old.transpose().map_err(|error| Malformed::Object("oldObject", error))
     }
 }
 
 impl Verdict {
-    pub(crate) fn of(problems: &[Problem]) -> Self {
+    pub fn of(problems: &[Problem]) -> Self {
         let lines = |is_error| {
             problems.iter().filter(|it| it.is_error() == is_error).map(Problem::to_string).collect()
         };
@@ -96,11 +96,11 @@ impl Verdict {
     }
 
     /// Sets the value at a JSON pointer, whose parent must exist.
-    pub(crate) fn add(&mut self, path: &str, value: Value) {
+    pub fn add(&mut self, path: &str, value: Value) {
         self.patch.push(json!({"op": "add", "path": path, "value": value}));
     }
 
-    pub(crate) fn outcome(&self) -> &'static str {
+    pub fn outcome(&self) -> &'static str {
         match (self.errors.is_empty(), self.patch.is_empty(), self.warnings.is_empty()) {
             (false, ..) => "denied",
             (_, false, _) => "patched",
@@ -109,7 +109,7 @@ impl Verdict {
         }
     }
 
-    pub(crate) fn reply(self, uid: &str) -> Value {
+    pub fn reply(self, uid: &str) -> Value {
         let message = match self.errors.as_slice() {
             [] => None,
             [only] => Some(only.clone()),

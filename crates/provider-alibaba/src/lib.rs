@@ -10,6 +10,8 @@ mod credentials;
 mod firewall;
 mod metadata;
 mod nodes;
+#[doc(hidden)]
+pub mod parsers;
 mod routes;
 
 use std::{sync::Arc, time::Duration};

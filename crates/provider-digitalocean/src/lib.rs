@@ -7,6 +7,8 @@ mod balancers;
 mod config;
 mod droplets;
 mod firewall;
+#[doc(hidden)]
+pub mod parsers;
 mod region;
 
 use std::{sync::Arc, time::Duration};

@@ -22,7 +22,7 @@ const TOKEN_HEADER: &str = "x-volc-ecs-metadata-token";
 const TOKEN_LIFE: (&str, &str) = ("x-volc-ecs-metadata-token-ttl-seconds", "21600");
 const ROLE_PERIOD: Duration = Duration::from_secs(600);
 
-pub(crate) enum Source {
+pub enum Source {
     File(PathBuf),
     Variables { id: SecretString, secret: SecretString, token: Option<SecretString> },
     Role { metadata: Box<MetadataService>, name: Option<String> },

@@ -26,7 +26,7 @@ const REFERENCES: &[&str] =
     &["vswitch", "zone", "cert", "acl", "resourcegroup", "eip", "bandwidthpackage", "policy"];
 
 /// The error in a reply, or `None` for a success.
-pub(super) fn read(reply: &Reply, keys: Option<&Keys>) -> Option<CloudError> {
+pub fn read(reply: &Reply, keys: Option<&Keys>) -> Option<CloudError> {
     let status = reply.status();
     if status.is_success() {
         return None;
@@ -56,7 +56,7 @@ pub(super) fn read(reply: &Reply, keys: Option<&Keys>) -> Option<CloudError> {
 
 /// Whether a body that came as a success is one. Every answer has a request ID, so anything else came
 /// from something in between.
-pub(super) fn is_success(body: &Value) -> bool {
+pub fn is_success(body: &Value) -> bool {
     let text = |name: &str| body.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
     let is_good = |code: &str| ["200", "ok", "success"].contains(&plain(code).as_str());
     text("RequestId").is_some()

@@ -1,7 +1,7 @@
 //! Calls to Alibaba's RPC APIs, which all share one form.
 
 mod endpoints;
-mod errors;
+pub(crate) mod errors;
 mod lists;
 mod signing;
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 const IV_LENGTH: usize = 16;
 
-pub(super) fn open(content: &[u8]) -> Result<Keys, String> {
+pub fn open(content: &[u8]) -> Result<Keys, String> {
     let file: Value = serde_json::from_slice(content).map_err(|_| "the file is not JSON")?;
     let text = |name: &str| {
         file.get(name).and_then(Value::as_str).ok_or(format!("the file has no {name}"))

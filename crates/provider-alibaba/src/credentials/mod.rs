@@ -1,6 +1,6 @@
 //! The vendor's four sources of credentials. No error quotes what a source holds.
 
-mod addon_token;
+pub(crate) mod addon_token;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 

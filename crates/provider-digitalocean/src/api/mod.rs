@@ -14,7 +14,7 @@ use provider_sdk::{CloudError, ErrorKind};
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde_json::{Value, json};
 use url::Url;
-pub(crate) use wire::{Token, Wire};
+pub use wire::{Token, Wire};
 
 /// The most that the API gives at once.
 pub(crate) const PAGE_SIZE: usize = 200;

@@ -10,12 +10,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-pub(crate) enum Token {
+pub enum Token {
     Fixed(SecretString),
     File(SecretFile),
 }
 
-pub(crate) struct Wire(Token);
+pub struct Wire(Token);
 
 #[derive(Deserialize)]
 struct ErrorBody {
@@ -25,7 +25,7 @@ struct ErrorBody {
 }
 
 impl Wire {
-    pub(crate) fn new(token: Token) -> Self {
+    pub fn new(token: Token) -> Self {
         Self(token)
     }
 

@@ -37,7 +37,7 @@ struct Envelope {
 }
 
 /// The error in a reply, which can have the status 200, or `None` for a success.
-pub(super) fn read(reply: &Reply, keys: Option<&Keys>) -> Option<CloudError> {
+pub fn read(reply: &Reply, keys: Option<&Keys>) -> Option<CloudError> {
     let (status, envelope) = (reply.status(), serde_json::from_slice::<Envelope>(reply.body()));
     let metadata = envelope.unwrap_or_default().response_metadata;
     let text = |pointer: &str| metadata.pointer(pointer)?.as_str().filter(|it| !it.is_empty());

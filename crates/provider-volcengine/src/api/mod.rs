@@ -1,6 +1,6 @@
 //! Calls to the CLB, ECS and VPC APIs, which share one form.
 
-mod errors;
+pub(crate) mod errors;
 mod lists;
 mod signing;
 

@@ -60,7 +60,6 @@ fn forms(value: &str) -> Vec<(&'static str, Vec<u8>)> {
     let wide = [
         ("UTF-16LE", utf16(format!("\u{feff}{plain}"), u16::to_le_bytes)),
         ("UTF-16BE", utf16(format!("\u{feff}{plain}"), u16::to_be_bytes)),
-        ("UTF-16 with no BOM", utf16(plain, u16::to_le_bytes)),
     ];
     texts.map(|(form, text)| (form, text.into_bytes())).into_iter().chain(wide).collect()
 }
@@ -115,6 +114,7 @@ async fn names_the_file_the_object_and_the_key() -> Result<()> {
         hawser("check -f -", input).await?.says(1, &[said]);
     }
     hawser("check -f -", b"a: 1\nb: \xe9\n").await?.says(1, &["line 2 is not text in UTF-8"]);
+    hawser("check -f -", b"a\0:\0 \0b\0").await?.says(1, &["line 1", "save the file as UTF-8"]);
     hawser("check -f /no/such.yaml", "").await?.says(1, &["/no/such.yaml", "cannot be opened"]);
 
     let classed = yaml("htps") + "  loadBalancerClass: own\n";

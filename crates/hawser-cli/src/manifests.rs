@@ -1,13 +1,10 @@
 //! The Services and Ingresses in the files that `-f` names.
 
-mod documents;
-mod object;
-mod text;
-
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-pub(crate) use object::{Object, text};
+pub(crate) use manifest_reader::object::{Object, text};
+use manifest_reader::{documents, object, text};
 use provider_sdk::{Problem, error_chain};
 use serde::Serialize;
 use serde_json::Value;

@@ -9,17 +9,17 @@ const INGRESS_VERSION: &str = "networking.k8s.io/v1";
 const SERVICE_TYPES: [&str; 4] = ["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"];
 const PROTOCOLS: [&str; 3] = ["TCP", "UDP", "SCTP"];
 
-pub(crate) enum Object {
+pub enum Object {
     Service(Box<ServiceView>),
     Ingress(Box<IngressView>),
 }
 
-pub(crate) fn text<'a>(document: &'a Value, pointer: &str) -> &'a str {
+pub fn text<'a>(document: &'a Value, pointer: &str) -> &'a str {
     document.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
 /// `None` for another kind, such as Knative's Service.
-pub(super) fn read(document: &Value) -> Option<Result<Object, Vec<Problem>>> {
+pub fn read(document: &Value) -> Option<Result<Object, Vec<Problem>>> {
     let (version, kind) = (text(document, "/apiVersion"), text(document, "/kind"));
     let group = version.split_once('/').map_or("", |(group, _)| group);
     let expected = match (kind.to_ascii_lowercase().as_str(), group) {

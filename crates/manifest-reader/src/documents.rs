@@ -11,7 +11,9 @@ const MOST_DOCUMENTS: usize = 100_000;
 const MOST_REPEATED: usize = 100_000;
 
 /// Each with the line on which it starts.
-pub(super) fn parse(text: &str) -> Result<Vec<(usize, Value)>> {
+pub fn parse(text: &str) -> Result<Vec<(usize, Value)>> {
+    // Files that were joined with `cat` keep their byte order marks.
+    let text = &text.replace("\n\u{feff}", "\n");
     let is_json = text.trim_start().starts_with(['{', '[']);
     match is_json.then(|| json(text)) {
         Some(Ok(documents)) if documents.iter().any(|(_, it)| depth(it) > DEEPEST) => {

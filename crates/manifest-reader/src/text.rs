@@ -1,4 +1,4 @@
-//! From a path to text, however it was saved.
+//! From a path to text.
 
 use std::{
     fs::{self, File},
@@ -7,14 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 const LARGEST_MIB: u64 = 16;
 const LARGEST: u64 = LARGEST_MIB << 20;
 const ENDINGS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// The manifests in and below a folder, in order. Hidden ones and links to folders are passed over.
-pub(super) fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut files = Vec::new();
     for entry in entries.with_context(|| format!("cannot read {}", folder.display()))? {
@@ -32,7 +31,7 @@ pub(super) fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub(super) fn read(path: &Path) -> Result<String> {
+pub fn read(path: &Path) -> Result<String> {
     let source: Box<dyn Read> = match path == Path::new("-") {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(path).context("it cannot be opened")?),
@@ -43,22 +42,13 @@ pub(super) fn read(path: &Path) -> Result<String> {
     decode(&bytes)
 }
 
+/// A byte order mark selects UTF-16, as it does for kubectl.
 fn decode(bytes: &[u8]) -> Result<String> {
-    // A manifest starts with ASCII, so without a mark its first zero shows the order of bytes.
-    let encoding = Encoding::for_bom(bytes).map_or_else(
-        || match bytes {
-            [0, _, ..] => UTF_16BE,
-            [_, 0, ..] => UTF_16LE,
-            _ => UTF_8,
-        },
-        |(encoding, _)| encoding,
-    );
-    let (text, is_damaged) = encoding.decode_with_bom_removal(bytes);
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     let flaw = text.find(|c| c == '\0' || (is_damaged && c == char::REPLACEMENT_CHARACTER));
     if let Some(before) = flaw.and_then(|at| text.get(..at)) {
         let line = before.matches('\n').count() + 1;
-        bail!("line {line} is not text in UTF-8 or UTF-16; save the file as UTF-8");
+        bail!("line {line} is not text in UTF-8; save the file as UTF-8");
     }
-    // Files that were joined with `cat` keep their marks.
-    Ok(text.replace("\n\u{feff}", "\n"))
+    Ok(text.into_owned())
 }

@@ -1,0 +1,3 @@
+//! The private parsers that the fuzz targets call. They are no part of the API.
+
+pub use crate::api::{Token, Wire};
