@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use crate::{CloudError, ConfigError, IngressView, Role, ServiceView};
+use crate::{CloudError, ConfigError, IngressView, Role, ServiceView, Target};
 
-/// Reads for the `hawser` command. Nothing here writes: an orphan is removed by the controllers'
+/// Reads for the `hawser` command. Nothing here writes: an orphan is removed by the driver's
 /// own removal, run for its [`FormerOwner`].
 #[async_trait]
 pub trait Audit: Send + Sync {
@@ -112,11 +112,13 @@ pub struct Contents {
     pub former_owner: Option<FormerOwner>,
 }
 
-/// A stand-in for the object that a load balancer was made for, with enough of it to remove that.
+/// A stand-in for the object that something was made for, with the removal that takes that away.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FormerOwner {
-    Service(Box<ServiceView>),
-    Ingress(Box<IngressView>),
+    /// For the driver of Services.
+    Service(Box<ServiceView>, Target),
+    /// For the driver of Ingresses.
+    Ingress(Box<IngressView>, Target),
 }
 
 /// A container of a running pod.
@@ -153,26 +155,6 @@ impl CloudPart {
             ..Self::default()
         }
     }
-}
-
-impl FormerOwner {
-    /// A Service that is being deleted, and whose record holds the load balancer `id`.
-    pub fn service(uid: &str, id: &str) -> ServiceView {
-        let mut service = ServiceView { uid: uid.into(), deleting: true, ..ServiceView::default() };
-        service.annotations = record(uid, id);
-        service
-    }
-
-    /// The same for an Ingress.
-    pub fn ingress(uid: &str, id: &str) -> IngressView {
-        let annotations = record(uid, id);
-        IngressView { uid: uid.into(), deleting: true, annotations, ..IngressView::default() }
-    }
-}
-
-fn record(uid: &str, id: &str) -> BTreeMap<String, String> {
-    let record = crate::Record { uid: uid.into(), id: Some(id.into()), ..Default::default() };
-    [(crate::annotations::APPLIED.key.to_owned(), record.encode())].into()
 }
 
 impl Container {

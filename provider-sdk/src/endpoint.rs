@@ -15,7 +15,7 @@ pub struct Backends<'a> {
     /// Every Node of the cluster. Clouds differ in which of them they use.
     pub nodes: &'a [Arc<NodeView>],
     /// The endpoints that should get traffic, each address once and in order. It is empty unless
-    /// the provider [asks for them](crate::LoadBalancers::uses_endpoints).
+    /// the provider [asks for them](crate::Product::uses_endpoints).
     pub endpoints: &'a [Endpoint],
 }
 

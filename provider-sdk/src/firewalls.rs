@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
-use crate::{AnyAction, CloudError, Facts, Plan, Problem, ServiceView};
+use crate::{AnyAction, Applied, CloudError, Plan, Problem, ServiceView};
 
 /// A problem, and the Service that has it.
 pub type ServiceProblem = (Arc<ServiceView>, Problem);
@@ -100,7 +100,7 @@ impl<F: Firewalls> Erased for F {
                 let observed = self.observe(&desired, as_of).await?;
                 Ok(self.diff(&desired, &observed).bind(move |action| {
                     let firewalls = self.clone();
-                    async move { firewalls.apply(action).await.map(|()| Facts::default()) }
+                    async move { firewalls.apply(action).await.map(|()| Applied::default()) }
                 }))
             })
         };

@@ -3,21 +3,30 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::Value;
 
-use crate::{
-    Ingress, Record,
-    annotations::{ALLOW_REPLACE, Reader},
-};
+use crate::Ingress;
 
-/// An object that has a load balancer: a Service or an Ingress.
+/// An object that has a load balancer, such as a Service or an Ingress.
 pub trait Frontend: Clone + Send + Sync + 'static {
+    /// Its `apiVersion`.
     const API_VERSION: &str;
+    /// Its `kind`.
     const KIND: &str;
+    /// Its status has conditions and an `ipMode`. If not, the condition is kept in an annotation,
+    /// where users can write it.
+    const HAS_FULL_STATUS: bool;
 
+    /// What every kind has.
     fn head(&self) -> Head<'_>;
 
+    /// The metadata that a controller writes.
     fn marks_mut(&mut self) -> Marks<'_>;
 
-    /// A digest of what a user can edit. It is stored, so what goes into it must never change.
+    /// What every driver reads of its spec, for [`Settings`](crate::Settings). A digest of it is
+    /// stored, so a field that is added must be left out while it has its default.
+    fn spec(&self) -> Value;
+
+    /// A digest of all that a user can type, parsed or not. Format 1 stored it, so what goes into it
+    /// must never change.
     fn fingerprint(&self) -> String;
 
     /// Tells the later controllers of a preview whether a load balancer is about to be made.
@@ -27,40 +36,30 @@ pub trait Frontend: Clone + Send + Sync + 'static {
     fn key(&self) -> String {
         format!("{}/{}", self.head().namespace, self.head().name)
     }
-
-    /// The object's own record, if it has a readable one.
-    fn record(&self) -> Option<Record> {
-        Record::stored_in(self.head())
-    }
-
-    /// The other load balancer, while a replacement is under way. See [`Record::replaces`].
-    fn replaces(&self) -> Option<String> {
-        self.record()?.replaces
-    }
-
-    /// Whether its user has set `hawser/allow-replace`.
-    fn allows_replacement(&self) -> bool {
-        Reader::new(self.head().annotations).flag(&ALLOW_REPLACE) == Some(true)
-    }
-
-    /// The record for an object that has none.
-    fn new_record(&self) -> Record {
-        Record::first_for(self.head())
-    }
 }
 
 /// What every [`Frontend`] has.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Head<'a> {
+    /// `metadata.namespace`.
     pub namespace: &'a str,
+    /// `metadata.name`.
     pub name: &'a str,
+    /// `metadata.uid`.
     pub uid: &'a str,
+    /// When it was created, in seconds since the epoch.
+    pub created: i64,
+    /// It has a deletion timestamp.
     pub deleting: bool,
+    /// Its load-balancer class or ingress class.
+    pub class: Option<&'a str>,
+    /// `metadata.finalizers`.
     pub finalizers: &'a [String],
+    /// `metadata.annotations`.
     pub annotations: &'a BTreeMap<String, String>,
+    /// `metadata.labels`.
     pub labels: &'a BTreeMap<String, String>,
-    /// Those in the status.
+    /// Those in the status, which whoever may edit the object cannot write.
     pub addresses: &'a [Ingress],
     /// The [`READY_CONDITION`](crate::READY_CONDITION), if it was ever written.
     pub condition: Option<&'a Condition>,
@@ -68,14 +67,16 @@ pub struct Head<'a> {
 
 /// The metadata that a controller writes.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Marks<'a> {
+    /// `metadata.finalizers`.
     pub finalizers: &'a mut Vec<String>,
+    /// `metadata.annotations`.
     pub annotations: &'a mut BTreeMap<String, String>,
+    /// `metadata.labels`.
     pub labels: &'a mut BTreeMap<String, String>,
 }
 
-pub(crate) fn fingerprint_of(edited: &Value) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, edited.to_string().as_bytes());
-    hex::encode(digest).chars().take(16).collect()
+/// The name that upstream gives the load balancer of the object with this UID. It proves ownership.
+pub fn default_balancer_name(uid: &str) -> String {
+    std::iter::once('a').chain(uid.chars().filter(|c| *c != '-')).take(32).collect()
 }

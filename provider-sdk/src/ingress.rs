@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     Frontend, Head, Ingress, IpMode, Marks,
     annotations::{APPLIED, CONDITION, FORMER_SERVICES},
-    frontend::fingerprint_of,
+    digest,
     service::LAST_APPLIED,
 };
 
@@ -25,6 +25,8 @@ pub struct IngressView {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    /// Seconds since the epoch.
+    pub created: i64,
     pub deleting: bool,
     pub finalizers: Vec<String>,
     pub annotations: BTreeMap<String, String>,
@@ -116,7 +118,7 @@ impl IngressView {
         if self.name.len() <= LONGEST_GATE_NAME {
             return format!("{}{}", Self::GATE_PREFIX, self.name);
         }
-        let digest = fingerprint_of(&json!(self.name));
+        let digest = digest(&json!(self.name).to_string());
         let start: String = self.name.chars().take(LONGEST_GATE_NAME - digest.len()).collect();
         format!("{}{start}{digest}", Self::GATE_PREFIX)
     }
@@ -125,6 +127,7 @@ impl IngressView {
 impl Frontend for IngressView {
     const API_VERSION: &str = "networking.k8s.io/v1";
     const KIND: &str = "Ingress";
+    const HAS_FULL_STATUS: bool = false;
 
     fn head(&self) -> Head<'_> {
         let Self { namespace, name, uid, finalizers, annotations, labels, addresses, .. } = self;
@@ -133,7 +136,9 @@ impl Frontend for IngressView {
             namespace,
             name,
             uid,
+            created: self.created,
             deleting,
+            class: self.class.as_deref(),
             finalizers,
             annotations,
             labels,
@@ -147,11 +152,16 @@ impl Frontend for IngressView {
         Marks { finalizers, annotations, labels }
     }
 
+    fn spec(&self) -> Value {
+        json!({"default": self.default_backend, "rules": self.rules, "tls": self.tls_secrets})
+    }
+
     fn fingerprint(&self) -> String {
         let is_edited = |key: &str| key != APPLIED.key && key != CONDITION.key;
         let annotations: Vec<_> =
             self.annotations.iter().filter(|(key, _)| is_edited(key)).collect();
-        fingerprint_of(&json!([annotations, self.default_backend, self.rules, self.tls_secrets]))
+        let typed = json!([annotations, self.default_backend, self.rules, self.tls_secrets]);
+        digest(&typed.to_string())
     }
 }
 
@@ -179,6 +189,7 @@ impl From<&networking::Ingress> for IngressView {
         Self {
             namespace: meta.namespace.unwrap_or_default(),
             name: meta.name.unwrap_or_default(),
+            created: meta.creation_timestamp.map_or(0, |time| time.0.as_second()),
             deleting: meta.deletion_timestamp.is_some(),
             finalizers: meta.finalizers.unwrap_or_default(),
             labels: meta.labels.unwrap_or_default(),

@@ -1,47 +1,41 @@
 //! What a cloud must implement for Hawser, and the tools to implement it.
 //!
-//! A [`Provider`] offers some of the capabilities [`Instances`], [`Routes`], [`LoadBalancers`],
-//! [`Firewalls`] and [`Ingresses`]. Resources go through four steps: `desire` and `diff` are pure,
-//! `observe` reads the cloud, and `apply` carries out one step of the [`Plan`].
+//! A [`Provider`] offers some of the capabilities [`Instances`], [`Routes`] and [`Firewalls`], and a
+//! [`Driver`] for each kind of object that it turns into load balancers. A driver answers with a
+//! [`Plan`], and the engine decides which of its steps are taken.
 //!
 //! ```
-//! use provider_sdk::{Change, Concern, Plan, Step};
+//! use provider_sdk::{Concern, Operation, Plan, Resource, Step};
 //!
-//! let mut plan = Plan::new();
-//! let added = plan.push(Step::new(Concern::Backends, "add backends", ()));
-//! plan.push(
-//!     Step::new(Concern::Settings, "update web", ())
-//!         .changing([Change::new("idle timeout", 60, 300)])
-//!         .after(added),
-//! );
-//! assert_eq!(plan.to_string(), "add backends; update web (idle timeout: 60 -> 300)");
+//! let (mut plan, group) = (Plan::new(), Resource::new("group", "web"));
+//! let made = plan.push(Step::new(Concern::Settings, Operation::Create, group.clone(), ()));
+//! plan.push(Step::new(Concern::Backends, Operation::Add("node-1".into()), group, ()).after(made));
+//! assert_eq!(plan.to_string(), "create group web; add node-1 to group web");
 //! ```
 
 pub mod annotations;
 mod audit;
 mod clock;
 mod cluster_uid;
+mod driver;
 mod endpoint;
 mod error;
-mod facts;
 mod fence;
 mod firewalls;
 mod frontend;
 mod ingress;
-mod ingresses;
 mod instances;
-mod load_balancers;
 mod node;
-mod parting;
 mod plan;
 mod priority;
 mod problem;
 mod provider;
-mod record;
 mod routes;
 mod rules;
 pub mod security_group;
 mod service;
+mod settings;
+mod step;
 mod swap;
 mod view;
 mod wording;
@@ -51,34 +45,30 @@ pub use audit::{
 };
 pub use clock::now;
 pub use cluster_uid::ClusterUid;
+pub use driver::{
+    AnyDriver, Applied, Candidate, Desire, Driver, Freshness, Goal, Health, Inputs, Keys, Mark, Members, Metadata, Observation, OtherOwner, Ownership, Parsed, Parts, PodState, Proposal, Query, RETAINED_TAG, ReadScope, Removal, Request, Status, Target,
+};
 pub use endpoint::{Backends, Endpoint, Gate};
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
-pub use facts::Facts;
 pub use fence::Fence;
 pub use firewalls::{AnyFirewalls, DesiredFirewall, Firewalls, ServiceProblem};
-pub use frontend::{Frontend, Head, Marks};
+pub use frontend::{Frontend, Head, Marks, default_balancer_name};
 pub use ingress::{
     IngressBackend, IngressPath, IngressRule, IngressView, PathKind, SecretView, ServiceRef,
 };
-pub use ingresses::{
-    AnyIngresses, DesiredIngress, IngressInputs, IngressOwner, IngressRules, Ingresses,
-};
 pub use instances::{Instance, Instances, Lookup};
-pub use load_balancers::{
-    AnyLoadBalancers, Claim, DesiredBalancer, Diff, LoadBalancers, ObservedBalancer, Owner, State,
-};
 pub use node::{AddressKind, NodeAddress, NodeView};
-pub use parting::{Parting, RETAINED_TAG};
-pub use plan::{AnyAction, Change, Concern, Outcome, Plan, SUCCESSION, Step, StepId};
+pub use plan::{AnyAction, Outcome, Plan};
 pub use priority::Priority;
 pub use problem::{Problem, Severity};
 pub use provider::{CheckError, HttpHandler, Provider, ProviderConfig, Role};
-pub use record::{Record, Stage};
 pub use routes::{Route, Routes};
-pub use rules::{Rules, ServiceRules};
+pub use rules::{Claim, Declared, Parser, Product, ReadinessGate, Rules};
 pub use service::{
     Ingress, IpMode, Protocol, READY_CONDITION, ServiceKind, ServicePort, ServiceView,
 };
+pub use settings::{Settings, digest};
+pub use step::{Change, Concern, Operation, Resource, Step, StepId};
 pub use swap::last_to_leave;
 pub use view::{NamedView, View};
 pub use wording::some_of;

@@ -2,11 +2,7 @@ use std::{collections::BTreeMap, fmt};
 
 use futures::future::{BoxFuture, join_all};
 
-use crate::{CloudError, Facts};
-
-/// The caution of the step that [begins a replacement](Step::beginning_replacement).
-pub const SUCCESSION: &str =
-    "the address changes, and the old load balancer goes once the new one is published";
+use crate::{Applied, CloudError, Step, StepId};
 
 /// The steps that take the cloud from what was observed to what is desired.
 ///
@@ -17,136 +13,40 @@ pub struct Plan<A> {
     steps: Vec<(StepId, Step<A>)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StepId(usize);
-
-/// One write to the cloud. `A` is the provider's own description of it.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Step<A> {
-    pub concern: Concern,
-    /// What the step does, by our name for its target: "update web".
-    pub summary: String,
-    pub changes: Vec<Change>,
-    /// Each setting of what the step makes, and its value. Only a preview shows them.
-    pub fields: Vec<(String, String)>,
-    /// A side effect that the operator should be warned of.
-    pub caution: Option<String>,
-    pub action: A,
-    needs: Vec<StepId>,
-    lock: Option<String>,
-}
-
-/// What a step is about, which decides when a controller may take it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Concern {
-    Create,
-    Settings,
-    /// Backends follow the cluster even while settings are invalid or held.
-    Backends,
-    /// The step is destructive.
-    Delete,
-}
-
-/// One field's old and new value, for people to read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Change {
-    pub field: String,
-    pub from: String,
-    pub to: String,
-}
-
 /// A step's action with its provider bound in, ready to run.
 pub struct AnyAction(
-    Box<dyn FnOnce() -> BoxFuture<'static, Result<Facts, CloudError>> + Send + Sync>,
+    Box<dyn FnOnce() -> BoxFuture<'static, Result<Applied, CloudError>> + Send + Sync>,
 );
 
 /// What came of applying a plan. Steps that a failure blocked are in neither list.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Outcome {
+    /// The steps that succeeded.
     pub done: Vec<Step<()>>,
+    /// The steps that failed, and why.
     pub failed: Vec<(Step<()>, CloudError)>,
 }
 
-impl Change {
-    pub fn new(field: impl Into<String>, from: impl fmt::Display, to: impl fmt::Display) -> Self {
-        Self { field: field.into(), from: from.to_string(), to: to.to_string() }
-    }
-}
-
-impl<A> Step<A> {
-    pub fn new(concern: Concern, summary: impl Into<String>, action: A) -> Self {
-        let summary = summary.into();
-        let (changes, fields, needs) = Default::default();
-        Self { concern, summary, changes, fields, caution: None, action, needs, lock: None }
-    }
-
-    pub fn changing(mut self, changes: impl IntoIterator<Item = Change>) -> Self {
-        self.changes.extend(changes);
-        self
-    }
-
-    /// They must hold no secret.
-    pub fn with_fields(mut self, fields: impl IntoIterator<Item = (String, String)>) -> Self {
-        self.fields.extend(fields);
-        self
-    }
-
-    pub fn with_caution(mut self, caution: impl Into<String>) -> Self {
-        self.caution = Some(caution.into());
-        self
-    }
-
-    /// Marks the step that gets a successor. It costs the object its address, so it counts as
-    /// destructive.
-    pub fn beginning_replacement(mut self) -> Self {
-        self.concern = Concern::Delete;
-        self.with_caution(SUCCESSION)
-    }
-
-    /// Marks the deletion that must come before a successor can be made.
-    pub fn freeing_address(self) -> Self {
-        self.with_caution(
-            "the new load balancer needs this one's address, so nothing serves until it is made",
-        )
-    }
-
-    /// Runs only once `step` has succeeded and its facts are stored.
-    pub fn after(mut self, step: StepId) -> Self {
-        self.needs.push(step);
-        self
-    }
-
-    /// Steps with the same lock run one at a time, in the order of the plan.
-    pub fn locking(mut self, parent: impl Into<String>) -> Self {
-        self.lock = Some(parent.into());
-        self
-    }
-
-    fn swap_action<B>(self, new: B) -> (Step<B>, A) {
-        let Self { concern, summary, changes, fields, caution, action, needs, lock } = self;
-        (Step { concern, summary, changes, fields, caution, action: new, needs, lock }, action)
-    }
-}
-
 impl<A> Plan<A> {
+    /// A plan with no step.
     pub fn new() -> Self {
         Self { steps: Vec::new() }
     }
 
+    /// Adds a step, and returns the ID by which later ones can wait for it.
     pub fn push(&mut self, step: Step<A>) -> StepId {
-        let id = StepId(self.steps.last().map_or(0, |(last, _)| last.0 + 1));
+        let id = StepId(self.next_id());
         self.steps.push((id, step));
         id
     }
 
+    /// Whether nothing is to be done.
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
     }
 
+    /// The steps, in the order in which they were added.
     pub fn steps(&self) -> impl Iterator<Item = &Step<A>> {
         self.steps.iter().map(|(_, step)| step)
     }
@@ -154,6 +54,24 @@ impl<A> Plan<A> {
     /// The steps, without the means to run them.
     pub fn into_steps(self) -> impl Iterator<Item = Step<()>> {
         self.steps.into_iter().map(|(_, step)| step.swap_action(()).0)
+    }
+
+    /// Adds the steps of another plan, which keep waiting for what they waited for.
+    pub fn append(&mut self, other: Self) {
+        let shift = self.next_id();
+        for (id, mut step) in other.steps {
+            step.needs.iter_mut().for_each(|need| need.0 += shift);
+            self.steps.push((StepId(id.0 + shift), step));
+        }
+    }
+
+    /// Changes how each step is described.
+    pub fn map(self, mut change: impl FnMut(Step<A>) -> Step<A>) -> Self {
+        Self { steps: self.steps.into_iter().map(|(id, step)| (id, change(step))).collect() }
+    }
+
+    fn next_id(&self) -> usize {
+        self.steps.last().map_or(0, |(last, _)| last.0 + 1)
     }
 
     /// Takes out the steps that `unwanted` picks, and all that wait for them.
@@ -173,7 +91,7 @@ impl<A> Plan<A> {
     ) -> Plan<AnyAction>
     where
         A: Send + Sync + 'static,
-        F: Future<Output = Result<Facts, CloudError>> + Send + 'static,
+        F: Future<Output = Result<Applied, CloudError>> + Send + 'static,
     {
         let bound = self.steps.into_iter().map(|(id, step)| {
             let (step, action) = step.swap_action(());
@@ -185,15 +103,9 @@ impl<A> Plan<A> {
 }
 
 impl Plan<AnyAction> {
-    /// Adds a step that only gives its facts.
-    pub(crate) fn push_without_call(&mut self, step: Step<Facts>) {
-        let (step, facts) = step.swap_action(());
-        self.push(step.swap_action(AnyAction(Box::new(|| Box::pin(async { Ok(facts) })))).0);
-    }
-
-    /// Runs the next stage: every step whose needs are met. Returns the facts that it learned,
+    /// Runs the next stage: every step whose needs are met. Returns what came of it,
     /// which the caller stores before it runs another, or `None` when no step is left that can run.
-    pub async fn apply_stage(&mut self, outcome: &mut Outcome) -> Option<Facts> {
+    pub async fn apply_stage(&mut self, outcome: &mut Outcome) -> Option<Applied> {
         let (ready, waiting): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.steps).into_iter().partition(|(_, s)| s.needs.is_empty());
         self.steps = waiting;
@@ -209,7 +121,7 @@ impl Plan<AnyAction> {
             for (id, step) in lane {
                 let (step, AnyAction(run)) = step.swap_action(());
                 let result = run().await;
-                let is_pending = result.as_ref().is_ok_and(|facts| facts.is_pending);
+                let is_pending = result.as_ref().is_ok_and(|applied| applied.is_pending);
                 results.push((id, step, result));
                 if is_pending {
                     break;
@@ -217,7 +129,7 @@ impl Plan<AnyAction> {
             }
             results
         });
-        let mut facts = Facts::default();
+        let mut applied = Applied::default();
         for (id, step, result) in join_all(lanes).await.into_iter().flatten() {
             match result {
                 Ok(learned) => {
@@ -226,13 +138,13 @@ impl Plan<AnyAction> {
                             .iter_mut()
                             .for_each(|(_, later)| later.needs.retain(|n| *n != id));
                     }
-                    facts = facts.and(learned);
+                    applied = applied.and(learned);
                     outcome.done.push(step);
                 }
                 Err(error) => outcome.failed.push((step, error)),
             }
         }
-        Some(facts)
+        Some(applied)
     }
 }
 
@@ -245,15 +157,6 @@ impl<A> Default for Plan<A> {
 impl fmt::Debug for AnyAction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("AnyAction")
-    }
-}
-
-impl<A> fmt::Display for Step<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.summary)?;
-        let changes: Vec<_> =
-            self.changes.iter().map(|c| format!("{}: {} -> {}", c.field, c.from, c.to)).collect();
-        if changes.is_empty() { Ok(()) } else { write!(f, " ({})", changes.join("; ")) }
     }
 }
 
@@ -270,10 +173,10 @@ mod tests {
     use parking_lot::Mutex;
 
     use super::*;
-    use crate::ErrorKind;
+    use crate::{Concern, ErrorKind, Operation, Resource};
 
     fn step(name: &'static str) -> Step<&'static str> {
-        Step::new(Concern::Settings, name, name)
+        Step::new(Concern::Settings, Operation::Update, Resource::new("step", name), name)
     }
 
     /// Applies the plan, and returns the order in which steps began and ended.
@@ -289,7 +192,7 @@ mod tests {
                 if name == "bad" {
                     return Err(CloudError::new(ErrorKind::Invalid, "refused"));
                 }
-                Ok(Facts { is_pending: name == "job", ..Facts::default() })
+                Ok(Applied { is_pending: name == "job", ..Applied::default() })
             }
         });
         let mut outcome = Outcome::default();
@@ -315,7 +218,7 @@ mod tests {
         plan.push(step("blocked").after(bad));
         plan.push(step("follows").after(good));
         let (_, outcome) = trace(plan).await;
-        let done: Vec<_> = outcome.done.iter().map(Step::to_string).collect();
+        let done: Vec<_> = outcome.done.iter().map(|it| &it.resource.name).collect();
         assert_eq!(done, ["good", "follows"]);
         assert_eq!(outcome.failed.len(), 1);
     }
@@ -336,7 +239,18 @@ mod tests {
         let first = plan.push(step("first"));
         plan.push(step("free"));
         plan.push(step("second").after(first));
-        assert_eq!(plan.withhold(|step| step.summary == "first").to_string(), "first; second");
-        assert_eq!(plan.to_string(), "free");
+        let withheld = plan.withhold(|step| step.action == "first");
+        assert_eq!(withheld.to_string(), "update step first; update step second");
+        assert_eq!(plan.to_string(), "update step free");
+    }
+
+    #[tokio::test]
+    async fn an_appended_plan_keeps_its_own_order() {
+        let (mut plan, mut other) = (Plan::new(), Plan::new());
+        plan.push(step("bad"));
+        let first = other.push(step("first"));
+        other.push(step("second").after(first));
+        plan.append(other);
+        assert_eq!(trace(plan).await.0, ["+bad", "+first", "-bad", "-first", "+second", "-second"]);
     }
 }

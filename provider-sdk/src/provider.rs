@@ -5,8 +5,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use crate::{
-    AnyFirewalls, AnyIngresses, AnyLoadBalancers, CloudError, ClusterUid, ConfigError, Fence,
-    Instances, Routes,
+    AnyDriver, AnyFirewalls, CloudError, ClusterUid, ConfigError, Fence, IngressView, Instances, Routes, ServiceView,
 };
 
 /// A cloud. It offers the capabilities that it has, and never talks to Kubernetes.
@@ -40,7 +39,7 @@ pub trait Provider: Any + Send + Sync {
         None
     }
 
-    fn load_balancers(&self) -> Option<AnyLoadBalancers> {
+    fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
         None
     }
 
@@ -48,7 +47,7 @@ pub trait Provider: Any + Send + Sync {
         None
     }
 
-    fn ingresses(&self) -> Option<AnyIngresses> {
+    fn ingresses(&self) -> Option<AnyDriver<IngressView>> {
         None
     }
 }

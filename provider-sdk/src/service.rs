@@ -4,9 +4,13 @@ use k8s_openapi::{
     api::core::v1::{self as core, Service},
     apimachinery::pkg::{apis::meta::v1::Condition, util::intstr::IntOrString},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Frontend, Head, Marks, annotations::APPLIED, frontend::fingerprint_of};
+use crate::{
+    Frontend, Head, Marks,
+    annotations::{APPLIED, Reader},
+    default_balancer_name, digest,
+};
 
 /// The type of the condition that lb-controller keeps on a Service.
 pub const READY_CONDITION: &str = "LoadBalancerReady";
@@ -94,7 +98,7 @@ impl ServiceView {
     /// The name that upstream gives a Service's load balancer. It derives from the UID, so it
     /// proves ownership.
     pub fn default_balancer_name(&self) -> String {
-        std::iter::once('a').chain(self.uid.chars().filter(|c| *c != '-')).take(32).collect()
+        default_balancer_name(&self.uid)
     }
 
     /// Whether the Service's selector picks a pod of its namespace that has these labels.
@@ -107,37 +111,27 @@ impl ServiceView {
         self.ingress.iter().any(|entry| matches!(entry, Ingress::Ip(own, _) if *own == ip))
     }
 
-    /// A digest of what a user can edit. It is stored, so what goes into it must never change.
-    pub fn fingerprint(&self) -> String {
-        let annotations: Vec<_> =
-            self.annotations.iter().filter(|(key, _)| *key != APPLIED.key).collect();
-        let ports: Vec<_> = self
-            .ports
-            .iter()
-            .map(|p| json!([p.name, p.protocol.to_string(), p.port, p.node_port, p.target_port]))
-            .collect();
-        let edited = json!([
-            annotations,
-            ports,
-            self.local_traffic,
-            self.health_check_node_port,
-            self.source_ranges,
-            self.load_balancer_ip,
-        ]);
-        fingerprint_of(&edited)
+    fn port_list(&self) -> Vec<Value> {
+        let port = |p: &ServicePort| {
+            json!([p.name, p.protocol.to_string(), p.port, p.node_port, p.target_port])
+        };
+        self.ports.iter().map(port).collect()
     }
 }
 
 impl Frontend for ServiceView {
     const API_VERSION: &str = "v1";
     const KIND: &str = "Service";
+    const HAS_FULL_STATUS: bool = true;
 
     fn head(&self) -> Head<'_> {
         Head {
             namespace: &self.namespace,
             name: &self.name,
             uid: &self.uid,
+            created: self.created,
             deleting: self.deleting,
+            class: self.class.as_deref(),
             finalizers: &self.finalizers,
             annotations: &self.annotations,
             labels: &self.labels,
@@ -154,8 +148,32 @@ impl Frontend for ServiceView {
         }
     }
 
+    fn spec(&self) -> Value {
+        let ranges = match Reader::new(&self.annotations).source_ranges(self).1 {
+            Some(ranges) => ranges.iter().map(ToString::to_string).collect(),
+            None => vec!["invalid".to_owned()],
+        };
+        let stated = [
+            ("ports", Some(json!(self.port_list()))),
+            ("local", self.local_traffic.then(|| json!(self.health_check_node_port))),
+            ("ranges", (!ranges.is_empty()).then(|| json!(ranges))),
+            ("ip", self.load_balancer_ip.as_ref().map(|ip| json!(ip))),
+        ];
+        stated.into_iter().filter_map(|(field, value)| Some((field, value?))).collect()
+    }
+
     fn fingerprint(&self) -> String {
-        Self::fingerprint(self)
+        let annotations: Vec<_> =
+            self.annotations.iter().filter(|(key, _)| *key != APPLIED.key).collect();
+        let typed = json!([
+            annotations,
+            self.port_list(),
+            self.local_traffic,
+            self.health_check_node_port,
+            self.source_ranges,
+            self.load_balancer_ip,
+        ]);
+        digest(&typed.to_string())
     }
 
     fn suppose_new_balancer(&mut self, awaits: bool) {

@@ -127,17 +127,16 @@ pub fn parse_hostname(text: &str) -> Option<String> {
 pub const APPLIED: Annotation = Annotation::new(
     "hawser/applied",
     Syntax::Text("written by the controller"),
-    "Which load balancer the object holds, and which version of the object was last applied. \
+    "Which load balancer the object holds, and which settings were last applied. \
      Removing it counts as an edit.",
 );
 
 pub const ALLOW_REPLACE: Annotation = Annotation::new(
     "hawser/allow-replace",
-    Syntax::Flag,
-    "Consent to [replace](controllers.md#replacing-a-load-balancer) the load balancer, and so its \
-     address, when a setting that is fixed at creation is edited.",
-)
-.default("false");
+    Syntax::Text("the ID of the load balancer that may go"),
+    "Consent to [replace](controllers.md#replacing-a-load-balancer) that load balancer, and so its \
+     address, when an edit needs a new one.",
+);
 
 pub const RETAIN: Annotation = Annotation::new(
     "hawser/retain",

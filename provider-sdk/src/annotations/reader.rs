@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use super::{ALLOW_REPLACE, Annotation, RETAIN, Syntax, parse_go_bool};
-use crate::{Frontend, Problem};
+use super::{Annotation, Syntax, parse_go_bool};
+use crate::Problem;
 
 /// Reads an object's annotations and collects every problem, so a user can mend all at once.
 ///
@@ -83,14 +83,6 @@ impl<'a> Reader<'a> {
 
     pub fn ports(&mut self, annotation: &Annotation) -> Option<Vec<u16>> {
         self.list(annotation, |item| item.parse().ok())
-    }
-
-    /// Checks the keys that decide an address's fate, and says whether a replacement may begin:
-    /// the user consents, and none is under way.
-    pub fn may_replace(&mut self, object: &impl Frontend) -> bool {
-        self.flag(&RETAIN);
-        self.flag(&ALLOW_REPLACE);
-        object.allows_replacement() && object.replaces().is_none()
     }
 
     pub fn refuse(&mut self, key: &str, message: impl Into<String>) {

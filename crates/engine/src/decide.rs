@@ -1,0 +1,213 @@
+//! The one function that decides, and what its parts share.
+
+use provider_sdk::{
+    AnyAction, Candidate, Claim, Frontend, Goal, Ownership, Problem, Proposal, Status, Target,
+};
+
+use crate::{
+    Baseline, Changes, Decision, Entry, Holding, Input, Need, Policy, Reads, Record, State,
+    consent, input::Subject,
+};
+
+/// What to do next for an object, or else what must be read first.
+pub fn decide<O: Frontend>(input: &Input<'_, O>, reads: &Reads) -> Result<Decision, Need> {
+    let (head, declared) = (input.object.head(), input.parser.declared(input.object));
+    let stored = Record::of(input.object, &declared.settings);
+    let mut problems = Vec::new();
+    if !input.options.is_leaving {
+        problems = [input.problems, &consent::problems(head.annotations)].concat();
+    }
+    let subject = Subject {
+        kind: O::KIND,
+        has_full_status: O::HAS_FULL_STATUS,
+        head,
+        product: input.parser.product(),
+        declared,
+        is_valid: !problems.iter().any(Problem::is_error),
+        nodes: input.nodes,
+        registry: input.registry,
+        history: input.history,
+        options: input.options,
+        cluster: input,
+    };
+    let first = || Record::first(head, subject.settings(), input.registry);
+    Decider::new(&subject, reads, stored.unwrap_or_else(first), problems)
+        .run(input.parser.claim(input.object))
+}
+
+/// A load balancer that the object may touch.
+#[derive(Clone, Debug)]
+pub(crate) struct Balancer {
+    pub(crate) candidate: Candidate,
+    pub(crate) holding: Holding,
+    /// The object has it already, and is not only asking for it.
+    pub(crate) is_held: bool,
+}
+
+/// A decision in the making.
+pub(crate) struct Decider<'a> {
+    pub(crate) subject: &'a Subject<'a>,
+    pub(crate) reads: &'a Reads,
+    /// The record as it is stored, and as it is to be.
+    pub(crate) stored: Record,
+    pub(crate) record: Record,
+    /// The object's entry as it is to be.
+    pub(crate) entry: Entry,
+    pub(crate) out: Decision,
+}
+
+impl Balancer {
+    pub(crate) fn id(&self) -> &str {
+        &self.candidate.id
+    }
+}
+
+impl<'a> Decider<'a> {
+    fn new(
+        subject: &'a Subject<'a>,
+        reads: &'a Reads,
+        record: Record,
+        problems: Vec<Problem>,
+    ) -> Self {
+        let entry = subject.registry.entry(subject.head.uid).cloned();
+        let entry = entry.unwrap_or_else(|| Entry::new(subject.kind, subject.head));
+        let mut out = Decision::default();
+        (out.report.problems, out.report.is_removal) = (problems, subject.options.is_leaving);
+        let mut decider = Self { subject, reads, stored: record.clone(), record, entry, out };
+        decider.out.report.policy = decider.policy();
+        decider
+    }
+
+    fn run(mut self, claim: Claim) -> Result<Decision, Need> {
+        match (claim, self.subject.options.is_leaving) {
+            (Claim::Managed, false) => self.ensure()?,
+            (Claim::Managed, true) => self.release()?,
+            (claim, true) => self.release_untouched(&claim),
+            (Claim::Disowned(key), false) => {
+                (self.out.report.disowned_by, self.out.report.problems) = (Some(key), Vec::new());
+                return Ok(self.out);
+            }
+            (Claim::Unclear(problem), false) => {
+                self.out.report.problems.clear();
+                self.refuse([problem]);
+                return Ok(self.out);
+            }
+        }
+        Ok(self.finish())
+    }
+
+    fn finish(mut self) -> Decision {
+        let subject = self.subject;
+        if let Some(after) = subject.cluster.settings_after(&self.out.metadata) {
+            self.record.rebase(subject.settings(), &after);
+            self.out.starts_over = true;
+        }
+        let own = self.own_change();
+        self.out.registry.extend(own);
+        // Format 1 is all that speaks for some load balancers, so it stays until they are registered.
+        let is_due = self.record != self.stored
+            || (self.stored.format1.is_some() && !self.entry.balancers.is_empty());
+        self.out.record = is_due.then_some(Record { format1: None, ..self.record });
+        if self.out.starts_over {
+            // A removal with no step left is over, whatever else changes.
+            self.out.removes.take_if(|_| !self.out.plan.is_empty());
+            (self.out.plan, self.out.settled) = Default::default();
+        }
+        self.out
+    }
+
+    /// The object's entry, if it differs from the stored one.
+    pub(crate) fn own_change(&self) -> Changes {
+        let uid = self.subject.head.uid;
+        let entry = Some(&self.entry).filter(|it| !it.balancers.is_empty());
+        let differs = entry != self.subject.registry.entry(uid);
+        Changes::from_iter(differs.then(|| (uid.to_owned(), self.entry.clone())))
+    }
+
+    /// Puts a load balancer on record as the object's.
+    pub(crate) fn hold(&mut self, balancer: &Balancer) {
+        let (subject, id) = (self.subject, balancer.id());
+        let ownership = balancer.holding.ownership;
+        // Several objects can reuse one shared load balancer side by side.
+        if !balancer.is_held && (ownership == Ownership::Owned || !subject.product.is_shared) {
+            let others = subject.registry.take_from_others(subject.head.uid, id, ownership);
+            self.out.registry.extend(others);
+        }
+        self.entry.balancers.entry(id.to_owned()).and_modify(|it| {
+            if it.released {
+                *it = balancer.holding.clone();
+            }
+        }).or_insert_with(|| balancer.holding.clone());
+    }
+
+    /// Takes a load balancer that the object has left off the record, or reserves one that is kept.
+    pub(crate) fn forget(&mut self, id: &str, is_kept: bool) {
+        match self.entry.balancers.get_mut(id).filter(|_| is_kept) {
+            Some(holding) => holding.released = true,
+            None => drop(self.entry.balancers.remove(id)),
+        }
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        let options = self.subject.options;
+        Policy {
+            baseline: self.record.baseline(self.subject.settings()),
+            repairs_drift: options.repairs_drift,
+            same_backends: options.same_backends,
+        }
+    }
+
+    pub(crate) fn target(
+        &self,
+        goal: Goal,
+        balancer: Option<&Balancer>,
+        sibling: Option<&str>,
+    ) -> Target {
+        let mut target = Target::new(goal, balancer.map(Balancer::id));
+        if let Some(Balancer { holding, .. }) = balancer {
+            let is_unapplied = matches!(self.record.state, State::Adopted { .. } | State::Releasing { .. });
+            target.is_takeover = holding.adopted && is_unapplied;
+            (target.ownership, target.parts) = (holding.ownership, holding.parts.clone());
+            // On a shared load balancer, what has the mark of a live owner stays that owner's.
+            let is_free = |owner: &String| !self.subject.product.is_shared || !holding.adopted || self.subject.peer(owner).is_none();
+            target.former_owner = holding.former_owner.clone().filter(is_free);
+        }
+        target.sibling = sibling.map(str::to_owned);
+        target.is_edited = self.policy().baseline == Baseline::Edited;
+        target.is_new = self.subject.options.is_new && target.former_owner.is_none();
+        target.is_retained = consent::asks_to_retain(self.subject.head.annotations);
+        target.applied_keys = self.stored.keys.clone();
+        target.token = self.stored.token();
+        target
+    }
+
+    pub(crate) fn propose(&self, target: &Target) -> Result<Proposal<AnyAction>, Need> {
+        Ok(self.reads.observation(target)?(target))
+    }
+
+    /// Errors last as long as their cause. A warning is kept even if the next step removes that.
+    pub(crate) fn note(&mut self, problems: impl IntoIterator<Item = Problem>) {
+        let report = &mut self.out.report;
+        for problem in problems {
+            let list = if problem.is_error() { &mut report.problems } else { &mut report.warnings };
+            if !list.contains(&problem) {
+                list.push(problem);
+            }
+        }
+    }
+
+    pub(crate) fn refuse(&mut self, problems: impl IntoIterator<Item = Problem>) {
+        self.note(problems);
+        self.out.report.status = Some(Status::Blocked);
+    }
+
+    pub(crate) fn wait(&mut self, reason: impl Into<String>) {
+        self.out.report.status = Some(Status::Waiting(reason.into()));
+    }
+
+    /// Moves to another state, which the next decision starts from.
+    pub(crate) fn transition(&mut self, state: State) {
+        self.record.enter(state);
+        self.out.starts_over = true;
+    }
+}

@@ -1,0 +1,41 @@
+//! The policy of load balancers, for every cloud and every kind of object. It does no I/O and has no
+//! clock.
+//!
+//! [`decide`] takes an object with its stored [`Record`], the [`Registry`] and what was [read](Reads)
+//! from the cloud. It returns the next record, the steps and what to report, or else the next thing
+//! that it [needs](Need) read. The controllers run it in a loop, `hawser plan` runs it without
+//! applying anything, and the webhook runs [`check`] and [`check_edit`], which need no cloud.
+
+mod admission;
+mod condition;
+mod consent;
+mod decide;
+mod decision;
+mod format1;
+mod gates;
+mod history;
+mod input;
+mod locate;
+mod ownership;
+mod policy;
+mod reads;
+mod record;
+mod registry;
+mod release;
+mod replace;
+mod report;
+mod serve;
+#[cfg(test)]
+mod tests;
+
+pub use admission::{check, check_edit};
+pub use condition::{condition_text, noted_id};
+pub use decide::decide;
+pub use decision::{Decision, Notice, Release, Unclaimed};
+pub use history::History;
+pub use input::{Input, Options};
+pub use policy::{Baseline, Policy};
+pub use reads::{Need, Reads};
+pub use record::{Header, Phase, Record, State};
+pub use registry::{Changes, Entry, Holding, Registry};
+pub use report::{Report, Trouble, Verdict};

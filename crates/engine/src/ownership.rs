@@ -1,0 +1,264 @@
+//! The one place that decides whose a load balancer is.
+//!
+//! Three things prove that an object holds one: the registry, a mark derived from its UID, and its
+//! address in the object's status. Tenants can write none of them. An ID that they can write gets a
+//! load balancer only if nothing says that it is another's.
+
+use provider_sdk::{Candidate, Head, Mark, Members, Ownership, Problem};
+
+use crate::{
+    Holding, State, Unclaimed,
+    condition::noted_parts,
+    decide::{Balancer, Decider},
+    input::Peer,
+};
+
+const OF_ANOTHER_OBJECT: &str = "HeldByAnotherService";
+const OF_ANOTHER_CLUSTER: &str = "HeldByAnotherCluster";
+pub(crate) const UNPROVEN: &str = "OwnershipUnproven";
+
+/// Why an object cannot have a load balancer.
+pub(crate) struct Refusal {
+    pub(crate) problem: Problem,
+    /// The live object that holds it.
+    pub(crate) holder: Option<String>,
+    /// It is a matter of ownership, which an administrator can settle.
+    is_adoptable: bool,
+}
+
+/// What the registry and the marks say of a load balancer's earlier owners.
+#[derive(Default)]
+struct Past {
+    /// It was one of this namespace's.
+    is_of_namespace: bool,
+    /// Its owner has gone without letting go of it.
+    is_orphan: bool,
+}
+
+impl Decider<'_> {
+    /// The load balancer, if the object provably holds it. `is_named` says that the object names it.
+    pub(crate) fn prove(&self, candidate: &Candidate, is_named: bool) -> Option<Balancer> {
+        let holding = match self.entry.balancers.get(&candidate.id).filter(|it| !it.released) {
+            Some(holding) => Some(holding.clone()).filter(|it| !self.was_moved(candidate, it)),
+            None => self.unregistered(candidate, is_named),
+        };
+        Some(Balancer { candidate: candidate.clone(), holding: holding?, is_held: true })
+    }
+
+    /// Whether it has got a new owner's mark since it was registered.
+    fn was_moved(&self, candidate: &Candidate, holding: &Holding) -> bool {
+        let Mark::Other(owner) = &candidate.mark else { return false };
+        holding.former_owner.as_ref() != Some(&owner.uid) && self.is_exclusive(holding)
+    }
+
+    fn is_exclusive(&self, holding: &Holding) -> bool {
+        holding.is_owned() || !self.subject.product.is_shared
+    }
+
+    /// Whether the object has an address that no entry accounts for, as at a takeover or an upgrade.
+    pub(crate) fn may_take_over(&self) -> bool {
+        let subject = self.subject;
+        !subject.head.addresses.is_empty() && subject.registry.entry(subject.head.uid).is_none()
+    }
+
+    fn unregistered(&self, candidate: &Candidate, is_named: bool) -> Option<Holding> {
+        let (subject, id) = (self.subject, &candidate.id);
+        let is_adopted = self.may_take_over() && self.serves(candidate, is_named);
+        let parts = if self.may_take_over() { noted_parts(subject.head) } else { Default::default() };
+        let ownership = match &candidate.mark {
+            Mark::Own => Ownership::Owned,
+            _ if !is_adopted => return None,
+            Mark::Vendor if self.may_be_vendors() => Ownership::Owned,
+            Mark::None | Mark::Vendor if self.was_owned_in_format1(id) => Ownership::Owned,
+            _ => Ownership::Reused,
+        };
+        let holding = Holding { adopted: is_adopted, parts, ..Holding::of(candidate, ownership) };
+        let mut others = subject.registry.holders(id).filter(|(uid, ..)| *uid != subject.head.uid);
+        let is_taken = others.any(|(.., it)| {
+            !it.released && self.is_exclusive(it) && self.is_exclusive(&holding)
+        });
+        let is_outranked = candidate.mark != Mark::Own
+            && !subject.product.is_shared
+            && self.outranking_peer(candidate).is_some();
+        (!is_taken && !is_outranked).then_some(holding)
+    }
+
+    /// Whether the status shows that it serves the object. An address alone can have been reassigned.
+    fn serves(&self, candidate: &Candidate, is_named: bool) -> bool {
+        let head = self.subject.head;
+        let has_nodes = matches!(candidate.members, Members::Cluster | Members::Mixed);
+        if candidate.is_in(head.addresses) || self.subject.is_noted(head, &candidate.id) {
+            return has_nodes || (is_named && candidate.members != Members::Foreign);
+        }
+        let is_free = || matches!(candidate.mark, Mark::Own) || self.admit(candidate, false).is_ok();
+        candidate.is_aliased && is_named && (has_nodes || self.subject.product.is_shared) && is_free()
+    }
+
+    /// Once format 2 has served an object, only the registry says that it owns an unmarked one.
+    fn may_be_vendors(&self) -> bool {
+        self.stored.format1.is_some() || matches!(self.stored.state, State::New | State::Adopted { .. })
+    }
+
+    fn was_owned_in_format1(&self, id: &str) -> bool {
+        let subject = self.subject;
+        let was_made = self.stored.format1.as_ref().is_some_and(|it| it.was_made);
+        (was_made && !subject.product.is_shared && self.stored.state.id() == Some(id))
+            || (subject.has_full_status && noted_parts(subject.head).contains_key(id))
+    }
+
+    /// The old load balancer of a replacement that format 1 has published. Only that record names it,
+    /// so nothing else may speak against it.
+    pub(crate) fn prove_replaced_in_format1(&self, candidate: &Candidate) -> Option<Balancer> {
+        self.stored.format1.as_ref().filter(|_| self.may_take_over())?;
+        let mut balancer = self.admit(candidate, false).ok()?;
+        let is_vendors = candidate.mark == Mark::Vendor && candidate.members == Members::Cluster;
+        if is_vendors || self.was_owned_in_format1(&candidate.id) {
+            balancer.holding.ownership = Ownership::Owned;
+        }
+        balancer.holding.parts = noted_parts(self.subject.head);
+        Some(balancer)
+    }
+
+    /// The vendor's CCM lets two objects publish one load balancer. Its holder is the one that we last
+    /// served, or else the one that it was made for, or else the older.
+    fn outranking_peer(&self, candidate: &Candidate) -> Option<Peer<'_>> {
+        let subject = self.subject;
+        let maker = match &candidate.mark {
+            Mark::Other(owner) => subject.peer(&owner.uid).map(|it| it.head.uid),
+            _ => None,
+        };
+        let rank = |it: Head<'_>| {
+            let age = std::cmp::Reverse((it.created, it.uid.to_owned()));
+            (subject.is_noted(it, &candidate.id), Some(it.uid) == maker, age)
+        };
+        let mut users = self.users_of(candidate).into_iter();
+        users.find(|it| !it.is_disowned && rank(it.head) > rank(subject.head))
+    }
+
+    /// The other objects whose status shows that the load balancer serves them.
+    pub(crate) fn users_of(&self, candidate: &Candidate) -> Vec<Peer<'_>> {
+        let subject = self.subject;
+        subject.cluster.peers(&|it| candidate.is_in(it.addresses) || subject.is_noted(it, &candidate.id))
+    }
+
+    /// Whether the object may have a load balancer that it only names. It is reused, unless the object
+    /// was restored with a record that names an orphan of its own namespace.
+    pub(crate) fn admit(&self, candidate: &Candidate, is_restored: bool) -> Result<Balancer, Refusal> {
+        let past = self.past_of(candidate)?;
+        let (id, is_shared) = (&candidate.id, self.subject.product.is_shared);
+        for user in self.users_of(candidate).iter().filter(|_| !is_shared) {
+            self.check_live(id, user)?;
+        }
+        let takes_back = is_restored && past.is_orphan;
+        let has_foreign_members = match candidate.members {
+            Members::Foreign => true,
+            Members::Mixed => !past.is_of_namespace,
+            Members::Cluster | Members::Unknown => false,
+        };
+        if has_foreign_members && !is_shared {
+            let why = "has backends that are not this cluster's Nodes";
+            return Err(self.refusal(id, why, OF_ANOTHER_CLUSTER));
+        }
+        if let Some(problem) = candidate.obstacle.clone().filter(|_| !takes_back) {
+            return Err(Refusal { problem, holder: None, is_adoptable: false });
+        }
+        let ownership = if takes_back { Ownership::Owned } else { Ownership::Reused };
+        let mut holding = Holding::of(candidate, ownership);
+        let earlier = self.subject.registry.holders(id).filter(|(.., it)| it.is_owned() && !it.released);
+        holding.parts = earlier.flat_map(|(.., it)| it.parts.clone()).collect();
+        Ok(Balancer { candidate: candidate.clone(), holding, is_held: false })
+    }
+
+    fn past_of(&self, candidate: &Candidate) -> Result<Past, Refusal> {
+        let (subject, id, mut past) = (self.subject, &candidate.id, Past::default());
+        let mut is_mark_known = false;
+        for (uid, entry, holding) in subject.registry.holders(id) {
+            if !self.is_exclusive(holding) {
+                continue;
+            }
+            let live = subject.peer(uid).filter(|_| !holding.released);
+            live.iter().try_for_each(|peer| self.check_live(id, peer))?;
+            // Only the controller of that kind can tell whether such an owner is gone.
+            let is_unknown = entry.kind != subject.kind && !holding.released;
+            if entry.namespace != subject.head.namespace || is_unknown {
+                let why = format!("is on record for {}", entry.title());
+                return Err(self.refusal(id, &why, OF_ANOTHER_OBJECT));
+            }
+            past.is_of_namespace = true;
+            past.is_orphan |= holding.is_owned() && !holding.released && live.is_none();
+            is_mark_known |= matches!(&candidate.mark, Mark::Other(owner)
+                if owner.names(uid) || holding.former_owner.as_ref() == Some(&owner.uid));
+        }
+        let Mark::Other(owner) = &candidate.mark else { return Ok(past) };
+        if is_mark_known {
+            return Ok(past);
+        }
+        if let Some(peer) = subject.peer(&owner.uid) {
+            return self.check_live(id, &peer).map(|()| Past { is_of_namespace: true, ..past });
+        }
+        let own = format!("{}/{}/", subject.kind.to_lowercase(), subject.head.namespace);
+        match (&owner.object, &owner.cluster) {
+            (Some(object), _) if object.starts_with(&own) => {
+                Ok(Past { is_of_namespace: true, is_orphan: true })
+            }
+            (Some(object), _) => {
+                Err(self.refusal(id, &format!("was made for {object}"), OF_ANOTHER_OBJECT))
+            }
+            (None, Some(cluster)) => {
+                let why = format!("is marked for the cluster {cluster}");
+                Err(self.refusal(id, &why, OF_ANOTHER_CLUSTER))
+            }
+            (None, None) => {
+                let why = "was made for an object that this cluster has no record of";
+                Err(self.refusal(id, why, OF_ANOTHER_CLUSTER))
+            }
+        }
+    }
+
+    /// A live holder lets go only by disowning it, and only to its own namespace.
+    fn check_live(&self, id: &str, peer: &Peer<'_>) -> Result<(), Refusal> {
+        let subject = self.subject;
+        let title = subject.title(peer);
+        if !peer.is_disowned {
+            let message = format!("load balancer {id} is held by {title}; name another, or remove this key");
+            let problem = Problem::error(subject.product.reference_key, message);
+            let problem = problem.with_reason(OF_ANOTHER_OBJECT);
+            return Err(Refusal { problem, holder: Some(title), is_adoptable: true });
+        }
+        if peer.head.namespace != subject.head.namespace {
+            return Err(self.refusal(id, &format!("was disowned by {title}"), OF_ANOTHER_OBJECT));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn refusal(&self, id: &str, why: &str, reason: &'static str) -> Refusal {
+        let Head { namespace, name, .. } = self.subject.head;
+        let message = format!(
+            "load balancer {id} {why}, so it is left alone; an administrator can hand it over with \
+             `hawser adopt {namespace}/{name}`"
+        );
+        let problem = Problem::error(self.subject.product.reference_key, message);
+        Refusal { problem: problem.with_reason(reason), holder: None, is_adoptable: true }
+    }
+
+    /// For a load balancer that is registered as the object's, and now has another's mark.
+    pub(crate) fn moved_away(&self, candidate: &Candidate) -> Refusal {
+        self.refusal(&candidate.id, "has been marked for another owner", OF_ANOTHER_CLUSTER)
+    }
+
+    /// The problem to report. It also notes what `hawser adopt` could hand over.
+    pub(crate) fn turn_down(&mut self, candidate: &Candidate, refusal: Refusal) -> Problem {
+        let is_restored = self.record.restored.as_ref() == Some(&candidate.id);
+        // Only what a controller made may be deleted by one.
+        let was_made = matches!(candidate.mark, Mark::Other(_))
+            || self.subject.registry.holders(&candidate.id).any(|(.., it)| it.is_owned());
+        let is_reuse = self.subject.product.is_shared && self.subject.reference() == Some(&candidate.id);
+        self.out.unclaimed = refusal.is_adoptable.then(|| Unclaimed {
+            candidate: candidate.clone(),
+            ownership: if was_made && !is_reuse { Ownership::Owned } else { Ownership::Reused },
+            is_restored,
+            holder: refusal.holder,
+        });
+        refusal.problem
+    }
+}
