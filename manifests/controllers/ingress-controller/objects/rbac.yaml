@@ -25,3 +25,8 @@ rules:
     resources: [leases]
     resourceNames: [hawser-ingress-controller]
     verbs: [get, list, watch, update]
+  # The record of load balancers. A server-side apply names it, so this create can be limited too.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [hawser-load-balancers]
+    verbs: [get, list, watch, create, patch]
