@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use engine::Record;
 use k8s_openapi::api::{
     core::v1::{Node, Pod, Service},
     networking::v1::Ingress,
@@ -14,8 +15,8 @@ use manifest_reader::{
     object::{self, Object},
 };
 use provider_sdk::{
-    AddressKind, Backends, Claim, Endpoint, IngressView, NodeAddress, NodeView, Problem, Provider,
-    Record, Rules, ServiceView,
+    AddressKind, Claim, Endpoint, IngressView, NodeAddress, NodeView, Problem, Provider,
+    Frontend, Inputs, Rules, ServiceView,
     annotations::{APPLIED, Annotation, ON_EVERY_CLOUD, ON_EVERY_INGRESS},
 };
 use providers::{CLOUDS, Cloud};
@@ -87,17 +88,17 @@ pub(crate) fn annotations(data: &[u8]) {
     if first.ends_with("ingress") {
         let mut ingress = INGRESS.clone();
         ingress.annotations = typed(lines, [cloud.ingress_annotations, ON_EVERY_INGRESS]);
-        rules.check_ingress(Some(&INGRESS), &ingress);
+        rules.ingresses.iter().for_each(|it| drop(engine::check_edit(&**it, &INGRESS, &ingress)));
         return;
     }
     let mut service = SERVICE.clone();
     service.annotations = typed(lines, [cloud.annotations, ON_EVERY_CLOUD]);
     service.class = first.ends_with("nlb").then(|| "alibabacloud.com/nlb".into());
-    rules.check_edit(&SERVICE, &service);
+    engine::check_edit(&*rules.services, &SERVICE, &service);
 
-    let (nodes, pods) = ([node("")], [Endpoint::new([10, 0, 0, 9].into())]);
-    let balancers = provider.load_balancers().unwrap();
-    let (_, problems) = balancers.desire(&service, Backends::new(&nodes, &pods));
+    let mut inputs = Inputs::default();
+    (inputs.nodes, inputs.endpoints) = ([node("")].into(), vec![Endpoint::new([10, 0, 0, 9].into())]);
+    let problems = provider.load_balancers().unwrap().parse(service.clone().into(), inputs.into()).problems;
     if rules.services.claim(&service) == Claim::Managed {
         // The webhook admits just what the controller applies.
         let has_error = |problems: &[Problem]| problems.iter().any(Problem::is_error);
@@ -134,18 +135,18 @@ pub(crate) fn record(data: &[u8]) {
     let mut read = |stored: String| {
         service.annotations.insert(APPLIED.key.into(), stored);
         assert_eq!(service.fingerprint(), SERVICE.fingerprint());
-        Record::of(&service)
+        Record::of(&service, &Default::default())
     };
     if let Some(record) = read(String::from_utf8_lossy(data).into_owned()) {
         assert_eq!(record.uid, SERVICE.uid);
-        assert_eq!(read(record.encode()), Some(record));
+        assert_eq!(read(record.encode()).map(|it| it.encode()), Some(record.encode()));
     }
 }
 
 fn judge(object: &Object) -> Vec<Problem> {
     let verdicts = BUILT.iter().map(|(_, _, rules)| match object {
-        Object::Service(service) => rules.check(service),
-        Object::Ingress(ingress) => rules.check_ingress(None, ingress),
+        Object::Service(service) => engine::check(&*rules.services, service),
+        Object::Ingress(ingress) => rules.ingresses.iter().flat_map(|it| engine::check(&**it, ingress)).collect(),
     });
     verdicts.flatten().collect()
 }

@@ -12,6 +12,25 @@ use crate::{AnyAction, Applied, CloudError, Plan, Problem, ServiceView};
 /// A problem, and the Service that has it.
 pub type ServiceProblem = (Arc<ServiceView>, Problem);
 
+/// An object, and what its load balancers really serve. The firewall admits that, and not an edit
+/// that they have refused.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Exposed<O> {
+    /// The Service or Ingress.
+    pub object: Arc<O>,
+    /// Its load balancers by ID, each with whether it matches the object as it stands. What any other
+    /// serves must be read from the cloud.
+    pub balancers: Vec<(String, bool)>,
+}
+
+impl<O> Exposed<O> {
+    /// The object with these load balancers.
+    pub fn new(object: Arc<O>, balancers: Vec<(String, bool)>) -> Self {
+        Self { object, balancers }
+    }
+}
+
 /// The firewall in front of the Nodes.
 #[async_trait]
 pub trait Firewalls: Send + Sync + 'static {
@@ -24,7 +43,7 @@ pub trait Firewalls: Send + Sync + 'static {
     fn idle_reason(&self) -> Option<String>;
 
     /// Reads the Services, which come in a stable order. A bad one must not hold up the others.
-    fn desire(&self, services: &[Arc<ServiceView>]) -> (Self::Desired, Vec<ServiceProblem>);
+    fn desire(&self, services: &[Exposed<ServiceView>]) -> (Self::Desired, Vec<ServiceProblem>);
 
     /// Reads that began at or after `as_of` are fresh enough.
     async fn observe(
@@ -58,7 +77,7 @@ impl AnyFirewalls {
         self.0.why_idle()
     }
 
-    pub fn desire(&self, services: &[Arc<ServiceView>]) -> (DesiredFirewall, Vec<ServiceProblem>) {
+    pub fn desire(&self, services: &[Exposed<ServiceView>]) -> (DesiredFirewall, Vec<ServiceProblem>) {
         self.0.clone().desired_for(services)
     }
 }
@@ -79,7 +98,7 @@ trait Erased: Send + Sync {
     fn why_idle(&self) -> Option<String>;
     fn desired_for(
         self: Arc<Self>,
-        services: &[Arc<ServiceView>],
+        services: &[Exposed<ServiceView>],
     ) -> (DesiredFirewall, Vec<ServiceProblem>);
 }
 
@@ -90,7 +109,7 @@ impl<F: Firewalls> Erased for F {
 
     fn desired_for(
         self: Arc<Self>,
-        services: &[Arc<ServiceView>],
+        services: &[Exposed<ServiceView>],
     ) -> (DesiredFirewall, Vec<ServiceProblem>) {
         let (desired, problems) = self.desire(services);
         let mut hasher = DefaultHasher::new();

@@ -21,6 +21,11 @@ pub trait Frontend: Clone + Send + Sync + 'static {
     /// The metadata that a controller writes.
     fn marks_mut(&mut self) -> Marks<'_>;
 
+    /// The conditions in its status that are not ours, which a write of ours must keep.
+    fn other_conditions(&self) -> &[Condition] {
+        &[]
+    }
+
     /// What every driver reads of its spec, for [`Settings`](crate::Settings). A digest of it is
     /// stored, so a field that is added must be left out while it has its default.
     fn spec(&self) -> Value;

@@ -51,7 +51,7 @@ pub use driver::{
 pub use endpoint::{Backends, Endpoint, Gate};
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
 pub use fence::Fence;
-pub use firewalls::{AnyFirewalls, DesiredFirewall, Firewalls, ServiceProblem};
+pub use firewalls::{AnyFirewalls, DesiredFirewall, Exposed, Firewalls, ServiceProblem};
 pub use frontend::{Frontend, Head, Marks, default_balancer_name};
 pub use ingress::{
     IngressBackend, IngressPath, IngressRule, IngressView, PathKind, SecretView, ServiceRef,

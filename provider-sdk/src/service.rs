@@ -43,6 +43,8 @@ pub struct ServiceView {
     pub ingress: Vec<Ingress>,
     /// The [`READY_CONDITION`], if it was ever written.
     pub condition: Option<Condition>,
+    /// The conditions that others keep.
+    pub other_conditions: Vec<Condition>,
     /// Only in a preview: a load balancer is about to be made for it, as it asks.
     pub awaits_balancer: bool,
 }
@@ -148,6 +150,10 @@ impl Frontend for ServiceView {
         }
     }
 
+    fn other_conditions(&self) -> &[Condition] {
+        &self.other_conditions
+    }
+
     fn spec(&self) -> Value {
         let ranges = match Reader::new(&self.annotations).source_ranges(self).1 {
             Some(ranges) => ranges.iter().map(ToString::to_string).collect(),
@@ -209,6 +215,8 @@ impl From<&Service> for ServiceView {
         // It repeats the whole manifest.
         annotations.remove(LAST_APPLIED);
         let ingress = status.load_balancer.and_then(|lb| lb.ingress).unwrap_or_default();
+        let (mut ours, other_conditions): (Vec<_>, _) =
+            status.conditions.into_iter().flatten().partition(|it| it.type_ == READY_CONDITION);
         Self {
             namespace: meta.namespace.clone().unwrap_or_default(),
             name: meta.name.clone().unwrap_or_default(),
@@ -231,7 +239,8 @@ impl From<&Service> for ServiceView {
             source_ranges: spec.load_balancer_source_ranges.unwrap_or_default(),
             load_balancer_ip: spec.load_balancer_ip.filter(|ip| !ip.is_empty()),
             ingress: ingress.into_iter().filter_map(ingress_entry).collect(),
-            condition: status.conditions.into_iter().flatten().find(|c| c.type_ == READY_CONDITION),
+            condition: ours.pop(),
+            other_conditions,
             awaits_balancer: false,
         }
     }

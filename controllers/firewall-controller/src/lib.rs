@@ -5,12 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use controller_kit::{
     Cache, CancellationToken, Change, Context, Controller, Drift, DriftFlags, Failure, Identity,
-    Next, Preview, Queue, Rehearsal, Work, burst, list_live,
+    Next, Preview, Queue, DryRun, Work, burst, list_live,
 };
 use k8s_openapi::api::core::v1::Service;
 use kube::api::ListParams;
 use parking_lot::Mutex;
-use provider_sdk::{AnyFirewalls, ConfigError, Outcome, Role, ServiceKind, ServiceView};
+use provider_sdk::{AnyFirewalls, ConfigError, Exposed, Outcome, Role, ServiceKind, ServiceView};
 
 /// The queue's only key: all Services share one firewall.
 const FIREWALL: &str = "firewall";
@@ -59,15 +59,15 @@ impl Controller for FirewallController {
         }
     }
 
-    async fn preview(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
+    async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
         let Some(services) = &self.services else { return Vec::new() };
         let look = |mut preview: Preview| async move {
-            let (desired, problems) = self.firewalls.desire(&services.snapshot());
+            let (desired, problems) = self.firewalls.desire(&self.exposed(&services.snapshot()));
             for (service, mut problem) in problems {
                 problem.key = format!("Service {}: {}", service.key(), problem.key);
                 preview.problems.push(problem);
             }
-            preview.steps = desired.plan(rehearsal.as_of).await?.steps().map(Into::into).collect();
+            preview.steps = desired.plan(dry_run.as_of).await?.steps().map(Into::into).collect();
             Ok(preview)
         };
         vec![Preview::patiently(FIREWALL.into(), look).await]
@@ -118,7 +118,7 @@ impl FirewallController {
     async fn converge(&self, work: &Work) -> Result<Next, Failure> {
         let Some(services) = &self.services else { return Ok(Next::Idle) };
         let (events, subject) = (&self.context.events, || self.context.lease.clone());
-        let (desired, problems) = self.firewalls.desire(&services.snapshot());
+        let (desired, problems) = self.firewalls.desire(&self.exposed(&services.snapshot()));
         for (service, problem) in problems {
             events.lasting_warning(&*service, problem.reason, &problem.to_string());
         }
@@ -130,7 +130,7 @@ impl FirewallController {
 
         let mut plan = desired.plan(work.as_of).await?;
         if !plan.is_empty() {
-            let (live, _) = self.firewalls.desire(&self.live_services().await?);
+            let (live, _) = self.firewalls.desire(&self.exposed(&self.live_services().await?));
             if digest.replace(live.digest()) != Some(live.digest()) {
                 plan = live.plan(work.as_of).await?;
             }
@@ -167,6 +167,12 @@ impl FirewallController {
         }
         *self.memory.lock() = Memory { applied: digest, is_sweep_due: false };
         Ok(Next::Done)
+    }
+
+    fn exposed(&self, services: &[Arc<ServiceView>]) -> Vec<Exposed<ServiceView>> {
+        let driver = self.context.provider.load_balancers();
+        let exposed = |it: &Arc<ServiceView>| engine::exposed(driver.as_ref().map(|it| it.parser()), it);
+        services.iter().map(exposed).collect()
     }
 
     /// The cache may lag, and only the whole list proves that no Service needs a port.

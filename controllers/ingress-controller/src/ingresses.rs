@@ -1,15 +1,11 @@
-//! What is particular to Ingresses. The turns themselves are in the crate `balancing`.
-
-use std::sync::Arc;
+//! What is particular to Ingresses. The reconcile itself is in the crate `balancing`.
 
 use async_trait::async_trait;
 use backends::WaitingPod;
-use balancing::{Cluster, Desire, Duty, FINALIZER, Kind, Look, Words};
+use balancing::{Cluster, Duty, FINALIZER, Source, Words};
 use controller_kit::{Cache, Failure, Queue};
-use provider_sdk::{
-    AnyAction, AnyIngresses, CloudError, DesiredIngress, Diff, Endpoint, Frontend, Gate,
-    IngressInputs, IngressOwner, IngressView, ServiceView,
-};
+use engine::Header;
+use provider_sdk::{Frontend, Gate, IngressView, Inputs, Parser, ServiceView};
 
 use crate::secrets::Secrets;
 
@@ -20,11 +16,14 @@ pub(crate) struct Ingresses {
     pub(crate) cluster: Cluster<IngressView>,
     pub(crate) services: Cache<ServiceView>,
     pub(crate) secrets: Secrets,
-    pub(crate) cloud: AnyIngresses,
     pub(crate) class: String,
 }
 
 impl Ingresses {
+    fn parser(&self) -> &dyn Parser<IngressView> {
+        self.cluster.driver.parser()
+    }
+
     pub(crate) fn serves(&self, ingress: &IngressView) -> bool {
         self.duty(ingress) == Some(Duty::Ensure)
     }
@@ -39,7 +38,7 @@ impl Ingresses {
     fn release_secrets(&self) {
         let all = self.cluster.objects.snapshot();
         let used = all.iter().filter(|it| self.serves(it)).flat_map(|ingress| {
-            let names = self.cloud.rules().secrets(ingress).into_iter();
+            let names = self.parser().secrets(ingress).into_iter();
             names.map(|name| format!("{}/{name}", ingress.namespace))
         });
         self.secrets.keep_only(&used.collect());
@@ -47,12 +46,9 @@ impl Ingresses {
 }
 
 #[async_trait]
-impl Kind for Ingresses {
+impl Source for Ingresses {
     type View = IngressView;
-    type Inputs = IngressInputs;
-    type Wish = DesiredIngress;
 
-    const HAS_FULL_STATUS: bool = false;
     const WORDS: Words = Words {
         plural: "Ingresses",
         queue: "ingress",
@@ -78,9 +74,7 @@ impl Kind for Ingresses {
         let is_of_class = ingress.class.as_deref() == self.class();
         let has_finalizer = ingress.finalizers.iter().any(|it| it == FINALIZER);
         // After a change of class, the controller in the record removes its load balancer first.
-        let is_ours = ingress
-            .record()
-            .map_or(is_of_class || has_finalizer, |it| it.class.as_deref() == self.class());
+        let is_ours = Header::of(ingress.head()).map_or(is_of_class || has_finalizer, |it| it.class() == self.class());
         match (is_ours, is_of_class && !ingress.deleting) {
             (false, _) => None,
             (true, true) => Some(Duty::Ensure),
@@ -92,12 +86,8 @@ impl Kind for Ingresses {
         FINALIZER
     }
 
-    fn shape(ingress: &IngressView) -> String {
-        ingress.class.clone().unwrap_or_default()
-    }
-
     fn readiness_gate(&self, ingress: &IngressView) -> Option<String> {
-        self.cloud.rules().has_pod_backends(ingress).then(|| ingress.readiness_gate())
+        self.parser().readiness_gate(ingress).filter(|it| it.is_injected).map(|it| it.condition)
     }
 
     fn fronting(&self, service: &str) -> Vec<String> {
@@ -109,7 +99,7 @@ impl Kind for Ingresses {
             (self.services.subscribe(), self.cluster.objects.subscribe());
         let changed = |keys: Vec<String>| keys.into_iter().for_each(|key| queue.changed(key));
         let on_secrets = self.secrets.follow(|key| {
-            changed(self.users(key, |it, name| self.cloud.rules().secrets(it).contains(&name)));
+            changed(self.users(key, |it, name| self.parser().secrets(it).contains(&name)));
         });
         let on_services = async {
             while let Some(change) = services.recv().await {
@@ -124,9 +114,9 @@ impl Kind for Ingresses {
         tokio::join!(on_secrets, on_services, on_ingresses);
     }
 
-    async fn gather(&self, ingress: &IngressView) -> Result<IngressInputs, Failure> {
-        let (mut inputs, gate) = (IngressInputs::default(), self.readiness_gate(ingress));
-        for name in self.cloud.rules().secrets(ingress) {
+    async fn gather(&self, ingress: &IngressView, inputs: &mut Inputs) -> Result<(), Failure> {
+        let gate = self.readiness_gate(ingress);
+        for name in self.parser().secrets(ingress) {
             let secret = self.secrets.get(&ingress.namespace, name).await?;
             inputs.secrets.extend(secret.map(|secret| (name.to_owned(), secret)));
         }
@@ -136,35 +126,11 @@ impl Kind for Ingresses {
                 inputs.services.insert(name.to_owned(), (service.view, endpoints));
             }
         }
-        inputs.nodes = self.cluster.nodes.snapshot();
-        Ok(inputs)
-    }
-
-    fn endpoints(inputs: &IngressInputs) -> impl Iterator<Item = &Endpoint> {
-        inputs.services.values().flat_map(|(_, endpoints)| endpoints)
-    }
-
-    fn desire(&self, ingress: &IngressView, inputs: &IngressInputs) -> Desire<DesiredIngress> {
-        let (wish, problems) = self.cloud.desire(ingress, inputs);
-        Desire { digest: wish.inputs_digest(), wish, problems }
-    }
-
-    async fn diff(
-        &self,
-        ingress: Arc<IngressView>,
-        wish: Option<DesiredIngress>,
-        look: Look,
-    ) -> Result<Diff<AnyAction>, CloudError> {
-        let mut owner = IngressOwner::new(ingress, self.cluster.nodes.snapshot(), look.as_of);
-        (owner.is_new, owner.backends_only, owner.gates_only) =
-            (look.is_new, look.backends_only, look.gates_only);
-        owner.parting = look.parting;
-        owner.services = self.services.snapshot();
         if let Some(service) = self.services.get(API_SERVICE) {
             let endpoints = self.cluster.endpoints_of(&service.view, None);
-            owner.api_servers = endpoints.iter().map(|it| it.ip).collect();
+            inputs.api_servers = endpoints.iter().map(|it| it.ip).collect();
         }
-        wish.unwrap_or_else(|| self.cloud.desire_nothing()).diff(owner).await
+        Ok(())
     }
 
     fn may_be_stranded(&self, pod: &WaitingPod) -> bool {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use balancing::{Cluster, Reconciler};
 use controller_kit::{
-    CancellationToken, Context, Controller, DriftFlags, Identity, Preview, Rehearsal,
+    CancellationToken, Context, Controller, Identity, Preview, DryRun,
 };
 use provider_sdk::{ConfigError, Role};
 
@@ -27,7 +27,7 @@ pub struct Flags {
     concurrent_ingress_syncs: u16,
 
     #[command(flatten)]
-    drift: DriftFlags,
+    balancing: balancing::Flags,
 }
 
 pub struct IngressController(Arc<Reconciler<Ingresses>>);
@@ -45,28 +45,27 @@ impl Controller for IngressController {
     .with_cluster_uid();
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {
-        let cloud = context.provider.ingresses();
-        let cloud = cloud.ok_or_else(|| context.lacks("load balancers for Ingresses"))?;
+        let driver = context.provider.ingresses();
+        let driver = driver.ok_or_else(|| context.lacks("load balancers for Ingresses"))?;
         let class = flags.ingress_class.filter(|class| !class.is_empty());
         let ingresses = Ingresses {
-            class: class.unwrap_or_else(|| cloud.rules().class().to_owned()),
+            class: class.or(driver.parser().product().class.map(str::to_owned)).unwrap_or_default(),
             services: context.cache(),
             secrets: Secrets::new(context.clone()),
-            cluster: Cluster::watch(context, true),
-            cloud,
+            cluster: Cluster::watch(context, driver),
         };
-        Ok(Self(Reconciler::new(ingresses, flags.drift, flags.concurrent_ingress_syncs)))
+        Ok(Self(Reconciler::new(ingresses, flags.balancing, flags.concurrent_ingress_syncs)))
     }
 
     async fn synced(&self) {
-        tokio::join!(self.0.kind().cluster.synced(), self.0.kind().services.synced());
+        tokio::join!(self.0.source().cluster.synced(), self.0.source().services.synced());
     }
 
-    async fn preview(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
-        self.0.preview(rehearsal).await
+    async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
+        self.0.preview(dry_run).await
     }
 
-    async fn lead(self: Arc<Self>, term: CancellationToken) {
-        self.0.clone().lead(&term).await;
+    async fn lead(self: Arc<Self>, leadership: CancellationToken) {
+        self.0.clone().lead(&leadership).await;
     }
 }

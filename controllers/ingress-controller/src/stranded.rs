@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use backends::WaitingPod;
+use balancing::Source;
 use controller_kit::{Failure, Trim};
+use engine::Header;
 use kube::{Api, Resource, api::ListParams, core::NamespaceResourceScope};
 use provider_sdk::{Frontend, Gate, IngressView, ServiceView};
 
@@ -36,9 +38,9 @@ impl Ingresses {
                 match ingresses.iter().find(|it| it.readiness_gate() == *gate && !it.deleting) {
                     None => ("IngressGone", "does not exist"),
                     // The controller of another class has it.
-                    Some(it) if !self.serves(it) && it.record().is_some() => return None,
+                    Some(it) if !self.serves(it) && Header::of(it.head()).is_some() => return None,
                     Some(it) if !self.serves(it) => ("NoLoadBalancer", "is not served by Hawser"),
-                    Some(it) if !self.cloud.rules().has_pod_backends(it) => {
+                    Some(it) if self.readiness_gate(it).is_none() => {
                         ("NotABackend", "sends its traffic to Nodes")
                     }
                     Some(it) if !leads_to_pod(it) => {

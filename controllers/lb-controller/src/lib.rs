@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use balancing::{Cluster, Reconciler};
 use controller_kit::{
-    CancellationToken, Context, Controller, DriftFlags, Identity, Preview, Rehearsal,
+    CancellationToken, Context, Controller, Identity, Preview, DryRun,
 };
 use provider_sdk::{ConfigError, Role};
 
@@ -26,7 +26,7 @@ pub struct Flags {
     concurrent_service_syncs: u16,
 
     #[command(flatten)]
-    drift: DriftFlags,
+    balancing: balancing::Flags,
 }
 
 pub struct LbController(Arc<Reconciler<Services>>);
@@ -44,25 +44,24 @@ impl Controller for LbController {
     .with_cluster_uid();
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {
-        let balancers = context.provider.load_balancers();
-        let balancers = balancers.ok_or_else(|| context.lacks("load balancers"))?;
+        let driver = context.provider.load_balancers();
+        let driver = driver.ok_or_else(|| context.lacks("load balancers"))?;
         let services = Services {
-            cluster: Cluster::watch(context, balancers.uses_endpoints()),
+            cluster: Cluster::watch(context, driver),
             class: flags.load_balancer_class.filter(|class| !class.is_empty()),
-            balancers,
         };
-        Ok(Self(Reconciler::new(services, flags.drift, flags.concurrent_service_syncs)))
+        Ok(Self(Reconciler::new(services, flags.balancing, flags.concurrent_service_syncs)))
     }
 
     async fn synced(&self) {
-        self.0.kind().cluster.synced().await;
+        self.0.source().cluster.synced().await;
     }
 
-    async fn preview(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
-        self.0.preview(rehearsal).await
+    async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
+        self.0.preview(dry_run).await
     }
 
-    async fn lead(self: Arc<Self>, term: CancellationToken) {
-        self.0.clone().lead(&term).await;
+    async fn lead(self: Arc<Self>, leadership: CancellationToken) {
+        self.0.clone().lead(&leadership).await;
     }
 }

@@ -1,29 +1,27 @@
-//! What is particular to Services. The turns themselves are in the crate `balancing`.
-
-use std::sync::Arc;
+//! What is particular to Services. The reconcile itself is in the crate `balancing`.
 
 use async_trait::async_trait;
 use backends::WaitingPod;
-use balancing::{Cluster, Desire, Duty, FINALIZER, Kind, Look, Words};
+use balancing::{Cluster, Duty, FINALIZER, Source, Words};
 use controller_kit::{Cache, Failure};
-use provider_sdk::{
-    AnyAction, AnyLoadBalancers, Backends, Claim, CloudError, DesiredBalancer, Diff, Endpoint,
-    Gate, NodeView, Owner, Record, ServiceKind, ServiceView,
-};
+use engine::Header;
+use provider_sdk::{Frontend, Gate, Inputs, Parser, ServiceKind, ServiceView};
 
 pub(crate) struct Services {
     pub(crate) cluster: Cluster<ServiceView>,
-    pub(crate) balancers: AnyLoadBalancers,
     pub(crate) class: Option<String>,
 }
 
-#[async_trait]
-impl Kind for Services {
-    type View = ServiceView;
-    type Inputs = (Arc<[Arc<NodeView>]>, Vec<Endpoint>);
-    type Wish = DesiredBalancer;
+impl Services {
+    pub(crate) fn parser(&self) -> &dyn Parser<ServiceView> {
+        self.cluster.driver.parser()
+    }
+}
 
-    const HAS_FULL_STATUS: bool = true;
+#[async_trait]
+impl Source for Services {
+    type View = ServiceView;
+
     const WORDS: Words = Words {
         plural: "Services",
         queue: "service",
@@ -49,12 +47,12 @@ impl Kind for Services {
         let has_finalizer = service.finalizers.iter().any(|it| it == self.finalizer(service));
         let is_served = match class {
             Some(_) => service.class == *class,
-            None => self.balancers.serves(service),
+            None => self.parser().serves(service),
         };
         let wants_balancer = service.kind == ServiceKind::LoadBalancer && !service.deleting;
         // The record outlives a change of type, which wipes the class.
-        let is_ours = Record::of(service)
-            .map_or(is_served || service.class == *class, |it| it.class == *class);
+        let is_ours = Header::of(service.head())
+            .map_or(is_served || service.class == *class, |it| it.class() == class.as_deref());
         match (is_ours, wants_balancer) {
             // If it has become ours, its old load balancer must go first.
             (false, _) => None,
@@ -71,57 +69,21 @@ impl Kind for Services {
         match self.class {
             // Upstream strips its own finalizer from Services of any class.
             Some(_) => FINALIZER,
-            None => self.balancers.finalizer(service),
+            None => self.parser().finalizer(service),
         }
     }
 
-    fn claim(&self, service: &ServiceView) -> Claim {
-        self.balancers.claim(service)
-    }
-
-    fn shape(service: &ServiceView) -> String {
-        format!("{:?}", service.kind)
-    }
-
     fn readiness_gate(&self, service: &ServiceView) -> Option<String> {
-        self.balancers.readiness_gate(service)
+        self.parser().readiness_gate(service).map(|it| it.condition)
     }
 
     fn fronting(&self, service: &str) -> Vec<String> {
         vec![service.to_owned()]
     }
 
-    async fn gather(&self, service: &ServiceView) -> Result<Self::Inputs, Failure> {
-        let gate = self.readiness_gate(service);
-        Ok((self.cluster.nodes.snapshot(), self.cluster.endpoints_of(service, gate.as_deref())))
-    }
-
-    fn endpoints((_, endpoints): &Self::Inputs) -> impl Iterator<Item = &Endpoint> {
-        endpoints.iter()
-    }
-
-    fn desire(
-        &self,
-        service: &ServiceView,
-        (nodes, endpoints): &Self::Inputs,
-    ) -> Desire<Self::Wish> {
-        let (wish, problems) = self.balancers.desire(service, Backends::new(nodes, endpoints));
-        Desire { digest: wish.backends_digest(), wish, problems }
-    }
-
-    async fn diff(
-        &self,
-        service: Arc<ServiceView>,
-        wish: Option<Self::Wish>,
-        look: Look,
-    ) -> Result<Diff<AnyAction>, CloudError> {
-        let (services, nodes) = (self.cluster.objects.snapshot(), self.cluster.nodes.snapshot());
-        let mut owner = Owner::new(&service, &services, &nodes, look.as_of);
-        (owner.is_new, owner.backends_only, owner.gates_only) =
-            (look.is_new, look.backends_only, look.gates_only);
-        owner.parting = look.parting;
-        let wish = wish.unwrap_or_else(|| self.balancers.desire_nothing());
-        Ok(wish.observe(&owner).await?.diff())
+    async fn gather(&self, service: &ServiceView, inputs: &mut Inputs) -> Result<(), Failure> {
+        inputs.endpoints = self.cluster.endpoints_of(service, self.readiness_gate(service).as_deref());
+        Ok(())
     }
 
     fn may_be_stranded(&self, pod: &WaitingPod) -> bool {

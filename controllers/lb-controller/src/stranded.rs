@@ -28,7 +28,7 @@ impl Services {
         let stranded = |gate: &'a String| {
             let (mut named, name) = (ServiceView::default(), gate.rsplit_once('/')?.1);
             (named.namespace, named.name) = (pod.namespace.clone(), name.to_owned());
-            self.balancers.readiness_gate(&named).filter(|own| own == gate)?;
+            self.parser().readiness_gate(&named).filter(|own| own.condition == *gate)?;
             let service = self.cluster.objects.get(&named.key()).map(|cached| cached.view);
             self.verdict(pod, name, service.as_deref()).map(|_| (gate.as_str(), name))
         };
@@ -53,7 +53,7 @@ impl Services {
 
     /// An annotation has taken it out of our hands.
     fn is_let_go(&self, service: &ServiceView) -> bool {
-        let is_given_away = service.class.is_none() && !self.balancers.serves(service);
-        is_given_away || matches!(self.balancers.claim(service), Claim::Disowned(_))
+        let is_given_away = service.class.is_none() && !self.parser().serves(service);
+        is_given_away || matches!(self.parser().claim(service), Claim::Disowned(_))
     }
 }

@@ -11,7 +11,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use controller_kit::{
-    Cache, CancellationToken, Change, Context, Controller, Identity, Preview, Queue, Rehearsal,
+    Cache, CancellationToken, Change, Context, Controller, Identity, Preview, Queue, DryRun,
     parse_duration, parse_period,
 };
 use parking_lot::Mutex;
@@ -98,8 +98,8 @@ impl Controller for NodeController {
         self.nodes.synced().await;
     }
 
-    async fn preview(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
-        self.rehearse(rehearsal.as_of).await
+    async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
+        self.rehearse(dry_run.as_of).await
     }
 
     async fn lead(self: Arc<Self>, leadership: CancellationToken) {

@@ -9,7 +9,7 @@ use provider_sdk::{Frontend, IngressView, Rules, ServiceView};
 use crate::{
     pods::Front,
     review::Verdict,
-    services::{drain, verdict},
+    services::{drain, injected_gate, verdict},
 };
 
 pub(crate) struct Ingresses {
@@ -23,7 +23,7 @@ impl Ingresses {
     pub(crate) fn new(context: &ServerContext, classes: &str) -> Self {
         let (rules, classes) = (context.rules.clone(), classes.split(',').map(str::trim));
         let class = |text: &str| {
-            let vendors = rules.ingresses.as_ref()?.class();
+            let vendors = rules.ingresses.as_ref()?.product().class?;
             Some(if text.is_empty() { vendors } else { text }.to_owned())
         };
         let cache = rules.ingresses.as_ref().map(|_| context.cache());
@@ -47,7 +47,7 @@ impl Ingresses {
                 selecting.iter().filter(|it| names.contains(&it.name.as_str())).collect();
             let of_services = || own.iter().filter_map(|it| drain(&it.annotations)).max();
             (self.is_ours(ingress) && !own.is_empty()).then(|| Front {
-                gate: rules.has_pod_backends(ingress).then(|| ingress.readiness_gate()),
+                gate: injected_gate(&**rules, ingress),
                 drain: drain(&ingress.annotations).or_else(of_services),
             })
         };
@@ -68,7 +68,12 @@ impl Ingresses {
         {
             return Verdict::default();
         }
-        verdict(&self.rules.check_ingress(old.as_ref(), &new), &new.annotations, has_sleep)
+        let problems = match (self.rules.ingresses.as_deref(), old) {
+            (Some(parser), Some(old)) => engine::check_edit(parser, &old, &new),
+            (Some(parser), None) => engine::check(parser, &new),
+            (None, _) => Vec::new(),
+        };
+        verdict(&problems, &new.annotations, has_sleep)
     }
 
     fn is_ours(&self, ingress: &IngressView) -> bool {

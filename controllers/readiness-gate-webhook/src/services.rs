@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use controller_kit::{Cache, ServerContext};
 use k8s_openapi::api::core::v1::Service;
 use provider_sdk::{
-    Claim, Problem, Rules, ServiceView,
+    Claim, Frontend, Parser, Problem, Rules, ServiceView,
     annotations::{DRAIN_SECONDS, Reader},
 };
 
@@ -46,7 +46,7 @@ impl Services {
         let rules = &self.rules.services;
         let ours =
             selecting.iter().filter(|it| self.is_ours(it) && rules.claim(it) == Claim::Managed);
-        ours.map(|it| Front { gate: rules.pod_gate(it), drain: drain(&it.annotations) }).collect()
+        ours.map(|it| Front { gate: injected_gate(&**rules, it), drain: drain(&it.annotations) }).collect()
     }
 
     pub(crate) fn validate(
@@ -62,8 +62,8 @@ impl Services {
         let problems = match old.filter(|old| self.is_ours(old)) {
             // Finalizers, labels and our own record are no settings.
             Some(old) if old.fingerprint() == new.fingerprint() => return Verdict::default(),
-            Some(old) => self.rules.check_edit(&old, &new),
-            None => self.rules.check(&new),
+            Some(old) => engine::check_edit(&*self.rules.services, &old, &new),
+            None => engine::check(&*self.rules.services, &new),
         };
         verdict(&problems, &new.annotations, has_sleep)
     }
@@ -71,6 +71,10 @@ impl Services {
     fn is_ours(&self, service: &ServiceView) -> bool {
         self.classes.iter().any(|class| self.rules.is_served(service, class.as_deref()))
     }
+}
+
+pub(crate) fn injected_gate<O: Frontend>(parser: &dyn Parser<O>, object: &O) -> Option<String> {
+    parser.readiness_gate(object).filter(|it| it.is_injected).map(|it| it.condition)
 }
 
 pub(crate) fn drain(annotations: &BTreeMap<String, String>) -> Option<u32> {

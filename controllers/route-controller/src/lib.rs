@@ -16,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use clap::ArgAction;
 use controller_kit::{
-    Cache, CancellationToken, Context, Controller, Identity, Preview, Rehearsal, parse_bool,
+    Cache, CancellationToken, Context, Controller, Identity, Preview, DryRun, parse_bool,
     parse_period,
 };
 use provider_sdk::{ConfigError, Instances, NodeView, Role, Routes};
@@ -95,9 +95,9 @@ impl Controller for RouteController {
         }
     }
 
-    async fn preview(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
+    async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
         match &self.0 {
-            Some(setup) => Leader::new(setup.clone()).rehearse(rehearsal.as_of).await,
+            Some(setup) => Leader::new(setup.clone()).rehearse(dry_run.as_of).await,
             None => Vec::new(),
         }
     }

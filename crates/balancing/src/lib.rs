@@ -1,71 +1,84 @@
-//! Keeps the load balancer of a Kubernetes object as the object asks: finalizer, record, plan,
-//! drift, readiness gates, status and Events.
+//! Runs the [engine](engine) for a controller: it queues objects, reads what a decision needs,
+//! stores its state, applies its steps, and reports in the status and in Events.
 //!
-//! lb-controller and ingress-controller each describe their [`Kind`] and run a [`Reconciler`].
+//! lb-controller and ingress-controller each describe their [`Source`] and run a [`Reconciler`].
 
-mod ensure;
-mod kind;
+mod deciding;
 mod live;
 mod memory;
 mod metrics;
-mod policy;
 mod preview;
-mod removal;
-mod replacement;
+mod reconcile;
+mod registry;
 mod report;
+mod source;
 mod stranded;
 mod triggers;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use controller_kit::{CancellationToken, DriftFlags, Failure, Next, Queue, Work};
+use controller_kit::{CancellationToken, DriftFlags, Failure, Next, Queue, Work, parse_duration};
 
-pub use crate::kind::{Cluster, Desire, Duty, FINALIZER, Kind, Look, Words};
 use crate::{live::Live, memory::Memories, metrics::Metrics};
+pub use crate::{
+    preview::Forecast,
+    registry::{RegistryStore, StoredRegistry},
+    source::{Cluster, Duty, FINALIZER, Source, Words},
+};
+
+/// The flags of every controller that keeps load balancers.
+#[derive(clap::Args, Debug)]
+#[group(id = "balancing")]
+pub struct Flags {
+    #[command(flatten)]
+    drift: DriftFlags,
+
+    /// How long a load balancer keeps serving after its replacement is published
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
+    replace_overlap: Duration,
+}
 
 pub struct Reconciler<K> {
-    kind: K,
-    drift: DriftFlags,
+    source: K,
+    flags: Flags,
     workers: u16,
     memories: Memories,
     metrics: Metrics,
 }
 
-impl<K: Kind> Reconciler<K> {
-    pub fn new(kind: K, drift: DriftFlags, workers: u16) -> Arc<Self> {
-        let metrics = Metrics::new(&kind);
-        Arc::new(Self { kind, drift, workers, memories: Memories::default(), metrics })
+impl<K: Source> Reconciler<K> {
+    pub fn new(source: K, flags: Flags, workers: u16) -> Arc<Self> {
+        let metrics = Metrics::new(&source);
+        Arc::new(Self { source, flags, workers, memories: Memories::default(), metrics })
     }
 
-    pub fn kind(&self) -> &K {
-        &self.kind
+    pub fn source(&self) -> &K {
+        &self.source
     }
 
-    /// Works until `term` is cancelled, and then finishes the turns under way.
-    pub async fn lead(self: Arc<Self>, term: &CancellationToken) {
+    /// Works until `leadership` is cancelled, and then finishes the reconciles under way.
+    pub async fn lead(self: Arc<Self>, leadership: &CancellationToken) {
         self.memories.clear();
+        self.source.cluster().registry.drop_unwritten();
         let (queue, this) = (Queue::new(K::WORDS.queue), self.clone());
         let objects =
-            queue.work(self.workers.into(), term, move |work| this.clone().reconcile(work));
-        let work = async { tokio::join!(objects, self.clone().open_stranded_gates(term)) };
+            queue.work(self.workers.into(), leadership, move |work| this.clone().take(work));
+        let work = async { tokio::join!(objects, self.clone().open_stranded_gates(leadership)) };
         tokio::select! {
             () = self.feed(&queue) => {}
             _ = work => {}
         }
     }
 
-    async fn reconcile(self: Arc<Self>, work: Work) -> Next {
-        let cached = self.kind.cluster().objects.get(&work.key);
-        let Some((duty, cached)) = cached.and_then(|it| Some((self.kind.duty(&it.view)?, it)))
+    async fn take(self: Arc<Self>, work: Work) -> Next {
+        let cached = self.source.cluster().objects.get(&work.key);
+        let Some((duty, cached)) = cached.and_then(|it| Some((self.source.duty(&it.view)?, it)))
         else {
             self.memories.forget(&work.key);
             return Next::Idle;
         };
         let mut object = Live::new(&self, cached);
-        let result = match duty {
-            Duty::Ensure => self.ensure(&mut object, &work).await,
-            Duty::Remove => self.remove(&mut object, &work).await,
-        };
+        let result = self.reconcile(&mut object, duty, &work).await;
         result.unwrap_or_else(|failure: Failure| failure.retry())
     }
 }

@@ -1,9 +1,10 @@
-//! What the leader remembers between turns. Losing it costs a few calls and nothing else.
+//! What the leader remembers between reconciles. Losing it costs a few calls and nothing else.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
+use engine::History;
 use parking_lot::Mutex;
-use provider_sdk::Frontend;
+use provider_sdk::{Frontend, ReadScope};
 use tokio::time::Instant;
 
 #[derive(Default)]
@@ -16,22 +17,24 @@ pub(crate) struct Memory {
     pub(crate) written: Option<String>,
     /// The digest of the backends that the load balancer last matched.
     pub(crate) backends: Option<u64>,
-    /// The last turn left nothing to do and nothing to look at again.
-    pub(crate) is_at_rest: bool,
+    pub(crate) last: Option<Ending>,
+    pub(crate) history: History,
     /// The load balancer serves and a gate is closed: the ticks until health is asked about again.
     pub(crate) gate_check_in: Option<u8>,
-    pub(crate) unfinished: Unfinished,
     pub(crate) waiting_since: Option<Instant>,
-    /// Steps that the cloud accepted without effect, and when.
-    pub(crate) futile: BTreeMap<String, Instant>,
+    /// It asks for a load balancer that the registry does not give it.
+    pub(crate) awaits_registry: bool,
 }
 
-/// What turns that ended waiting for a job hand to the next.
-#[derive(Default)]
-pub(crate) struct Unfinished {
-    pub(crate) taken: BTreeMap<String, u8>,
-    pub(crate) rounds: usize,
-    pub(crate) backends_only: bool,
+/// How the last reconcile ended. It says nothing about an object with another fingerprint.
+pub(crate) struct Ending {
+    pub(crate) fingerprint: String,
+    /// The digest of the backends that it worked towards.
+    pub(crate) backends: u64,
+    /// It left nothing to do and nothing to look at again.
+    pub(crate) is_at_rest: bool,
+    /// It waits for a job in the cloud, and had read this much.
+    pub(crate) unfinished: Option<ReadScope>,
 }
 
 impl Memories {
@@ -48,11 +51,17 @@ impl Memories {
         access(memory)
     }
 
-    /// Whether a new fingerprint only reflects our own write, which needs no further turn.
+    /// Whether a new fingerprint only reflects our own write, which needs no further reconcile.
     pub(crate) fn is_echo(&self, object: &impl Frontend, fingerprint: &str) -> bool {
         let mut all = self.0.lock();
         let written = all.get_mut(&object.key()).and_then(|memory| memory.written.take());
         written.as_deref() == Some(fingerprint)
+    }
+
+    /// The keys of the objects that a change of the registry may help.
+    pub(crate) fn awaiting_registry(&self) -> Vec<String> {
+        let all = self.0.lock();
+        all.iter().filter(|(_, it)| it.awaits_registry).map(|(key, _)| key.clone()).collect()
     }
 
     /// One tick. The keys of the objects to ask about health again. Each is given out once.

@@ -1,17 +1,18 @@
 use std::collections::BTreeMap;
 
+use engine::Header;
 use opentelemetry::{KeyValue, global, metrics::Counter};
 use provider_sdk::Frontend;
 
-use crate::Kind;
+use crate::Source;
 
 pub(crate) struct Metrics {
     repairs: Counter<u64>,
 }
 
 impl Metrics {
-    pub(crate) fn new<K: Kind>(kind: &K) -> Self {
-        let (objects, class) = (kind.cluster().objects.clone(), kind.class().map(str::to_owned));
+    pub(crate) fn new<K: Source>(source: &K) -> Self {
+        let (objects, class) = (source.cluster().objects.clone(), source.class().map(str::to_owned));
         let meter = global::meter("hawser");
         meter
             .u64_observable_gauge(K::WORDS.gauge)
@@ -23,7 +24,7 @@ impl Metrics {
                 let (all, mut counts) = (objects.snapshot(), BTreeMap::new());
                 for condition in all
                     .iter()
-                    .filter(|it| it.record().is_some_and(|record| record.class == class))
+                    .filter(|it| Header::of(it.head()).is_some_and(|it| it.class() == class.as_deref()))
                     .flat_map(|it| it.head().condition)
                 {
                     *counts.entry((&condition.status, &condition.reason)).or_default() += 1;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use backends::Endpoints;
 use controller_kit::{CancellationToken, Failure, Next, Queue};
 
-use crate::{Kind, Reconciler};
+use crate::{Source, Reconciler};
 
 const WORKERS: usize = 4;
 
-impl<K: Kind> Reconciler<K> {
-    /// Returns once `term` is cancelled and the writes under way have ended.
-    pub(crate) async fn open_stranded_gates(self: Arc<Self>, term: &CancellationToken) {
-        let Some(endpoints) = &self.kind.cluster().endpoints else { return };
+impl<K: Source> Reconciler<K> {
+    /// Returns once `leadership` is cancelled and the writes under way have ended.
+    pub(crate) async fn open_stranded_gates(self: Arc<Self>, leadership: &CancellationToken) {
+        let Some(endpoints) = &self.source.cluster().endpoints else { return };
         let (queue, controller) = (Queue::new("gate"), self.clone());
-        let work = queue.work(WORKERS, term, move |work| {
+        let work = queue.work(WORKERS, leadership, move |work| {
             let controller = controller.clone();
             async move { controller.release(&work.key).await.unwrap_or_else(|it| it.retry()) }
         });
@@ -26,12 +26,12 @@ impl<K: Kind> Reconciler<K> {
 
     /// Never returns.
     async fn find_stranded(&self, endpoints: &Endpoints, queue: &Queue) {
-        let mut objects = self.kind.cluster().objects.subscribe();
+        let mut objects = self.source.cluster().objects.subscribe();
         let (mut services, mut pods) =
-            (self.kind.services().subscribe(), endpoints.waiting_changes());
+            (self.source.services().subscribe(), endpoints.waiting_changes());
         let mut suspects = endpoints.waiting(None);
         loop {
-            for pod in suspects.iter().filter(|pod| self.kind.may_be_stranded(pod)) {
+            for pod in suspects.iter().filter(|pod| self.source.may_be_stranded(pod)) {
                 queue.changed(pod.key());
             }
             suspects = tokio::select! {
@@ -43,9 +43,9 @@ impl<K: Kind> Reconciler<K> {
     }
 
     async fn release(&self, key: &str) -> Result<Next, Failure> {
-        let Some(endpoints) = &self.kind.cluster().endpoints else { return Ok(Next::Idle) };
+        let Some(endpoints) = &self.source.cluster().endpoints else { return Ok(Next::Idle) };
         let Some(pod) = endpoints.waiting_pod(key) else { return Ok(Next::Idle) };
-        for (gate, open) in self.kind.stranded_gates(&pod).await? {
+        for (gate, open) in self.source.stranded_gates(&pod).await? {
             endpoints.set_gates(&pod.namespace, &gate, &[open]).await?;
         }
         Ok(Next::Done)

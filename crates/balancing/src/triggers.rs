@@ -8,29 +8,31 @@ use std::{
 
 use backends::{Changes, Endpoints};
 use controller_kit::{Change, Queue, burst};
+use engine::{Baseline, Header};
 use futures::{FutureExt, future::FusedFuture};
 use provider_sdk::Frontend;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Duty, Kind, Reconciler, policy::Standing, report::is_ready};
+use crate::{Duty, Reconciler, Source};
 
 const GATHERING: Duration = Duration::from_millis(100);
-/// A rollout waits for each look, so this does not back off.
+/// A rollout waits for each check, so this does not back off.
 const GATE_PERIOD: Duration = Duration::from_secs(2);
 
-impl<K: Kind> Reconciler<K> {
+impl<K: Source> Reconciler<K> {
     /// Never returns.
     pub(crate) async fn feed(&self, queue: &Queue) {
         let (mut objects, mut nodes) =
-            (self.kind.cluster().objects.subscribe(), self.kind.cluster().nodes.subscribe());
-        let endpoints = self.kind.cluster().endpoints.as_ref().map(Endpoints::changes);
-        // The kind's own feed must be listening before the first turn can start.
-        let mut of_the_kind = self.kind.feed(queue).fuse();
-        (&mut of_the_kind).now_or_never();
+            (self.source.cluster().objects.subscribe(), self.source.cluster().nodes.subscribe());
+        let mut registry = self.source.cluster().registry.subscribe();
+        let endpoints = self.source.cluster().endpoints.as_ref().map(Endpoints::changes);
+        // The source's own feed must be listening before the first reconcile can start.
+        let mut of_the_source = self.source.feed(queue).fuse();
+        (&mut of_the_source).now_or_never();
         // Objects that look settled are checked behind whatever somebody waits for.
         for object in self.latest_endpoints_first().iter().map(AsRef::as_ref) {
-            match self.kind.duty(object) {
-                Some(Duty::Ensure) if Standing::of(object) != Standing::Edited => {
+            match self.source.duty(object) {
+                Some(Duty::Ensure) if self.baseline(object) != Baseline::Edited => {
                     queue.sweep([object.key()])
                 }
                 Some(_) => queue.changed(object.key()),
@@ -44,14 +46,20 @@ impl<K: Kind> Reconciler<K> {
         };
         let on_nodes = async {
             loop {
-                // A turn whose backends come out the same makes no call.
+                // A reconcile whose backends come out the same makes no call.
                 let began = burst(&mut nodes, |_| true).await;
                 queue.fan_out(self.keys(|duty, _| duty == Duty::Ensure), began);
             }
         };
+        let on_registry = async {
+            // An administrator may have handed over a load balancer that an object waits for.
+            while registry.recv().await.is_some() {
+                queue.sweep(self.memories.awaiting_registry());
+            }
+        };
         let on_timer = async {
             loop {
-                self.kind.cluster().context.next_sweep(self.drift.drift_period).await;
+                self.source.cluster().context.next_sweep(self.flags.drift.drift_period).await;
                 queue.sweep(self.keys(|_, _| true));
             }
         };
@@ -64,11 +72,12 @@ impl<K: Kind> Reconciler<K> {
         tokio::join!(
             on_objects,
             async {
-                if !of_the_kind.is_terminated() {
-                    of_the_kind.await
+                if !of_the_source.is_terminated() {
+                    of_the_source.await
                 }
             },
             on_nodes,
+            on_registry,
             on_timer,
             on_gates,
             self.follow_endpoints(queue, endpoints)
@@ -78,12 +87,12 @@ impl<K: Kind> Reconciler<K> {
     /// Every object. No watch reports endpoints that changed while nobody led, so a new leader
     /// begins where they changed last.
     fn latest_endpoints_first(&self) -> Vec<Arc<K::View>> {
-        let services = self.kind.cluster().endpoints.iter().flat_map(Endpoints::latest_first);
+        let services = self.source.cluster().endpoints.iter().flat_map(Endpoints::latest_first);
         let mut ranks = HashMap::new();
-        for (rank, key) in services.flat_map(|it| self.kind.fronting(&it)).enumerate() {
+        for (rank, key) in services.flat_map(|it| self.source.fronting(&it)).enumerate() {
             ranks.entry(key).or_insert(rank);
         }
-        let mut objects = self.kind.cluster().objects.snapshot().to_vec();
+        let mut objects = self.source.cluster().objects.snapshot().to_vec();
         objects.sort_by_cached_key(|it| ranks.get(&it.key()).copied().unwrap_or(usize::MAX));
         objects
     }
@@ -97,13 +106,13 @@ impl<K: Kind> Reconciler<K> {
             while let Ok(more) = timeout_at(began + GATHERING, changes.next()).await {
                 keys.extend(more);
             }
-            let mut keys: BTreeSet<_> = keys.iter().flat_map(|it| self.kind.fronting(it)).collect();
+            let mut keys: BTreeSet<_> = keys.iter().flat_map(|it| self.source.fronting(it)).collect();
             keys.retain(|key| {
-                self.kind
+                self.source
                     .cluster()
                     .objects
                     .get(key)
-                    .is_some_and(|it| self.kind.duty(&it.view) == Some(Duty::Ensure))
+                    .is_some_and(|it| self.source.duty(&it.view) == Some(Duty::Ensure))
             });
             queue.changed_since(keys, began);
         }
@@ -111,13 +120,13 @@ impl<K: Kind> Reconciler<K> {
 
     fn object_changed(&self, queue: &Queue, Change { key, old, new, .. }: &Change<K::View>) {
         let (old, new) = (old.as_deref(), new.as_deref());
-        let duties = [old, new].map(|object| self.kind.duty(object?));
+        let duties = [old, new].map(|object| self.source.duty(object?));
         let is_news = match (old, new) {
             (Some(old), Some(new))
                 if old.head().uid == new.head().uid && duties.first() == duties.last() =>
             {
                 let fingerprint = new.fingerprint();
-                let lost_mark = (old.record().is_some() && new.record().is_none())
+                let lost_mark = (Header::of(old.head()).is_some() && Header::of(new.head()).is_none())
                     || new.head().finalizers.len() < old.head().finalizers.len();
                 lost_mark
                     || (old.fingerprint() != fingerprint
@@ -130,15 +139,19 @@ impl<K: Kind> Reconciler<K> {
         }
         queue.changed(key);
         // It may have let go of a load balancer that another object is waiting for.
-        if old.and_then(Frontend::record).is_some_and(|record| record.id.is_some()) {
+        if old.and_then(|it| Header::of(it.head())).is_some_and(|record| record.id.is_some()) {
             queue.sweep(self.keys(|_, other| !is_ready(other) && other.key() != *key));
         }
     }
 
     fn keys(&self, wanted: impl Fn(Duty, &K::View) -> bool) -> Vec<String> {
-        let objects = self.kind.cluster().objects.snapshot();
+        let objects = self.source.cluster().objects.snapshot();
         let chosen =
-            objects.iter().filter(|it| self.kind.duty(it).is_some_and(|duty| wanted(duty, it)));
+            objects.iter().filter(|it| self.source.duty(it).is_some_and(|duty| wanted(duty, it)));
         chosen.map(|object| object.key()).collect()
     }
+}
+
+fn is_ready(object: &impl Frontend) -> bool {
+    object.head().condition.is_some_and(|condition| condition.status == "True")
 }

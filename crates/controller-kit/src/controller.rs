@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use provider_sdk::{ConfigError, Provider, ProviderConfig, Role};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Cache, Preview, Recorder, Rehearsal, Subject, Trim, snapshot::Snapshot};
+use crate::{Cache, Preview, Recorder, DryRun, Subject, Trim, snapshot::Snapshot};
 
 /// Maps the value of `--cloud-provider` to a provider.
 pub type Connect = fn(&str, &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError>;
@@ -28,7 +28,7 @@ pub trait Controller: Sized + Send + Sync + 'static {
     async fn lead(self: Arc<Self>, leadership: CancellationToken);
 
     /// What a new leader would do first. It writes nothing, and is called on caches that are full.
-    async fn preview(&self, _rehearsal: &Rehearsal) -> Vec<Preview> {
+    async fn preview(&self, _dry_run: &DryRun) -> Vec<Preview> {
         Vec::new()
     }
 }

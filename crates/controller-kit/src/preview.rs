@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use provider_sdk::{Change, Concern, ErrorKind, Problem, Step};
+use provider_sdk::{Change, Concern, ErrorKind, Operation, Problem, Step};
 use tokio::time::Instant;
 
 use crate::Failure;
@@ -13,7 +13,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// One run of [`Controller::preview`](crate::Controller::preview).
 #[non_exhaustive]
-pub struct Rehearsal {
+pub struct DryRun {
     /// Reads that began at or after this moment are fresh enough.
     pub as_of: Instant,
     /// Is told how many objects are done, and how many there are.
@@ -46,9 +46,13 @@ pub struct Intent {
     /// Each setting of what it makes, and its value.
     pub fields: Vec<(String, String)>,
     pub caution: Option<String>,
+    /// It makes something.
+    pub is_creation: bool,
+    /// It deletes something, closes a port or costs an address.
+    pub is_destructive: bool,
 }
 
-impl Rehearsal {
+impl DryRun {
     pub fn new(as_of: Instant, progress: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
         Self { as_of, progress: Box::new(progress) }
     }
@@ -59,15 +63,15 @@ impl Preview {
         Self { subject: subject.into(), ..Self::default() }
     }
 
-    /// What `look` makes of the subject, or why it cannot say. Where a controller would go back to
+    /// What `describe` makes of the subject, or why it cannot say. Where a controller would go back to
     /// its queue for the rate limit, this waits.
     pub async fn patiently<F: Future<Output = Result<Self, Failure>>>(
         subject: String,
-        look: impl Fn(Self) -> F,
+        describe: impl Fn(Self) -> F,
     ) -> Self {
         let mut waits = 0..MOST_WAITS;
         loop {
-            match look(Self::of(&subject)).await {
+            match describe(Self::of(&subject)).await {
                 Ok(preview) => return preview,
                 Err(Failure::Cloud(error))
                     if error.kind() == ErrorKind::Throttled && waits.next().is_some() =>
@@ -85,22 +89,22 @@ impl Preview {
 
 impl Intent {
     pub fn new(concern: Concern, summary: impl Into<String>, changes: Vec<Change>) -> Self {
-        Self { concern, summary: summary.into(), changes, fields: Vec::new(), caution: None }
-    }
-
-    /// A listener that goes with its port is a setting to the controller, and still drops traffic.
-    pub fn is_destructive(&self) -> bool {
-        self.concern == Concern::Delete || self.summary.starts_with("delete ")
+        let (is_creation, is_destructive) = (concern == Concern::Create, concern == Concern::Delete);
+        let (summary, fields, caution) = (summary.into(), Vec::new(), None);
+        Self { concern, summary, changes, fields, caution, is_creation, is_destructive }
     }
 }
 
 impl<A> From<&Step<A>> for Intent {
     fn from(step: &Step<A>) -> Self {
-        let Step { concern, summary, changes, fields, caution, .. } = step;
         Self {
-            fields: fields.clone(),
-            caution: caution.clone(),
-            ..Self::new(*concern, summary, changes.clone())
+            concern: step.concern,
+            summary: step.summary(),
+            changes: step.changes.clone(),
+            fields: step.fields.clone(),
+            caution: step.caution.clone(),
+            is_creation: step.operation == Operation::Create,
+            is_destructive: step.is_destructive(),
         }
     }
 }

@@ -24,6 +24,12 @@ pub(crate) fn noted_parts(object: Head<'_>) -> Parts {
     pairs.map(|(id, part)| (id.to_owned(), part.to_owned())).collect()
 }
 
+/// Those lines as the object has them.
+pub(crate) fn notes(object: Head<'_>) -> &str {
+    let message = object.condition.map_or("", |it| &it.message);
+    message.strip_prefix(condition_text(message)).unwrap_or_default()
+}
+
 pub(crate) fn with_id(message: &str, id: Option<&str>) -> String {
     // A cloud's or a user's words must not pass for those lines.
     let flatten = |text: String, line: &&str| text.replace(line, &line.replace('\n', " "));

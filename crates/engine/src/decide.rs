@@ -73,6 +73,7 @@ impl<'a> Decider<'a> {
         let entry = entry.unwrap_or_else(|| Entry::new(subject.kind, subject.head));
         let mut out = Decision::default();
         (out.report.problems, out.report.is_removal) = (problems, subject.options.is_leaving);
+        out.report.steps_left = subject.history.steps_left;
         let mut decider = Self { subject, reads, stored: record.clone(), record, entry, out };
         decider.out.report.policy = decider.policy();
         decider

@@ -39,6 +39,8 @@ pub struct History {
     pub(crate) removed: BTreeMap<String, bool>,
     /// A step about settings has failed, so this round only follows the cluster.
     pub settings_failed: bool,
+    /// How many steps of the last plan were not taken.
+    pub steps_left: usize,
 }
 
 fn key<A>(step: &Step<A>) -> StepKey {

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use provider_sdk::{Candidate, Head, Mark, Ownership, Parts};
 use serde::{Deserialize, Serialize};
 
+use crate::Record;
+
 /// The entries of one cluster, by their objects' UIDs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Registry {
@@ -68,6 +70,13 @@ impl Registry {
     /// The objects that hold or have released the load balancer, each with its UID.
     pub fn holders(&self, id: &str) -> impl Iterator<Item = (&str, &Entry, &Holding)> {
         self.entries().filter_map(move |(uid, entry)| Some((uid, entry, entry.balancers.get(id)?)))
+    }
+
+    /// The load balancer that the record says is published, if the object holds it. The condition
+    /// counts as proof, so what a tenant has put in the record must not get there.
+    pub(crate) fn confirmed<'a>(&self, record: &'a Record) -> Option<&'a str> {
+        let entry = self.entry(&record.uid)?;
+        record.state.published().filter(|id| entry.held().any(|it| it == *id))
     }
 
     pub fn apply(&mut self, changes: &Changes) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use provider_sdk::{Concern, Head, Health, Ingress, Problem, Status, Step};
 
-use crate::{Baseline, Policy, condition::with_id};
+use crate::{Baseline, Policy, Record, Registry, condition::{notes, with_id}};
 
 const SYNC_FAILED: &str = "SyncLoadBalancerFailed";
 const DELETE_FAILED: &str = "DeleteLoadBalancerFailed";
@@ -42,6 +42,7 @@ pub struct Report {
     /// That removal retains the load balancer.
     pub is_retention: bool,
     pub(crate) health: Health,
+    pub(crate) steps_left: usize,
 }
 
 /// Why a reconcile could not finish.
@@ -106,7 +107,7 @@ impl Report {
         let (withheld, no_ops) = (joined(&self.withheld), joined(&self.no_ops));
         Some(match (self.status.as_ref()?, &self.lost, &self.unserved) {
             (Status::Waiting(reason), ..) => Verdict::waiting(reason),
-            (Status::Busy(_), ..) if is_edited => Verdict::busy(0),
+            (Status::Busy(_), ..) if is_edited => Verdict::busy(self.steps_left),
             (Status::Absent, Some(id), _) if !withheld.is_empty() => warn(
                 false,
                 "LoadBalancerLost",
@@ -202,15 +203,11 @@ impl Verdict {
         }
     }
 
-    /// The condition's message, which ends with the ID of the published load balancer.
-    pub fn message_with(&self, id: Option<&str>) -> String {
-        with_id(&self.message, id.filter(|_| self.ready.is_some()))
-    }
-
-    /// Whether the object's condition says this already.
-    pub fn is_shown_on(&self, object: Head<'_>, id: Option<&str>) -> bool {
-        object.condition.is_some_and(|shown| {
-            shown.status == self.status() && shown.reason == self.reason && shown.message == self.message_with(id)
-        })
+    /// The condition's message, which ends with the ID of the published load balancer. Until the
+    /// registry has the object, what an earlier release noted there stays.
+    pub fn message_for(&self, object: Head<'_>, record: &Record, registry: &Registry) -> String {
+        let message = with_id(&self.message, registry.confirmed(record).filter(|_| self.ready.is_some()));
+        let is_unregistered = record.format1.is_some() && registry.entry(object.uid).is_none();
+        if is_unregistered && self.ready.is_some() { message + notes(object) } else { message }
     }
 }

@@ -107,7 +107,7 @@ impl Invocation {
 
     /// `None` on a cloud that serves no Ingresses.
     pub(crate) fn ingress_class(&self, rules: &Rules) -> Option<&str> {
-        rules.ingresses.as_ref().map(|it| self.text("ingress_class").unwrap_or(it.class()))
+        rules.ingresses.as_ref().and_then(|it| self.text("ingress_class").or(it.product().class))
     }
 
     fn text(&self, flag: &str) -> Option<&str> {

@@ -33,11 +33,11 @@ pub(crate) fn run(invocation: &Invocation, files: &[PathBuf]) -> Result<ExitCode
                 checked.services += 1;
                 // An exported manifest may have kept its UID and lost its NodePorts.
                 service.uid.clear();
-                rules.check(&service)
+                engine::check(&*rules.services, &service)
             }
             Object::Ingress(it) if it.class.is_some() && it.class.as_deref() == ingress_class => {
                 checked.ingresses += 1;
-                rules.check_ingress(None, &it)
+                rules.ingresses.iter().flat_map(|parser| engine::check(&**parser, &it)).collect()
             }
             _ => {
                 checked.skipped += 1;

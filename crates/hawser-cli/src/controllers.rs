@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use controller_kit::{Context, Controller, Identity, Preview, Rehearsal, Session};
+use controller_kit::{Context, Controller, Identity, Preview, DryRun, Session};
 use provider_sdk::Provider;
 use tokio::time::Instant;
 
@@ -37,7 +37,7 @@ pub(crate) struct Built {
 #[async_trait]
 trait Previewer {
     async fn filled(&self);
-    async fn rehearse(&self, rehearsal: &Rehearsal) -> Vec<Preview>;
+    async fn rehearse(&self, dry_run: &DryRun) -> Vec<Preview>;
 }
 
 #[async_trait]
@@ -46,8 +46,8 @@ impl<C: Controller> Previewer for C {
         self.synced().await;
     }
 
-    async fn rehearse(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
-        self.preview(rehearsal).await
+    async fn rehearse(&self, dry_run: &DryRun) -> Vec<Preview> {
+        self.preview(dry_run).await
     }
 }
 
@@ -82,6 +82,6 @@ impl Built {
         progress.say(format!("{}: reading the cluster", self.name));
         session.filled(self.controller.filled()).await?;
         let counter = progress.counting(format!("{}: reading the cloud", self.name));
-        Ok(self.controller.rehearse(&Rehearsal::new(as_of, counter)).await)
+        Ok(self.controller.rehearse(&DryRun::new(as_of, counter)).await)
     }
 }

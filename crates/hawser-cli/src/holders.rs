@@ -42,7 +42,7 @@ impl Holder {
         Self {
             kind: V::KIND,
             key: object.key(),
-            recorded: object.record().and_then(|record| record.id),
+            recorded: engine::Header::of(head).and_then(|record| record.id),
             condition: head.condition.cloned(),
             identities: vec![head.uid.to_owned()],
             mentions: texts.map(|text| text.trim().to_lowercase()).collect(),

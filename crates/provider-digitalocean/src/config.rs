@@ -1,7 +1,7 @@
 //! The vendor's environment variables. DigitalOcean has no cloud-config file.
 
 use cloud_client::{Limits, SecretFile};
-use provider_sdk::{ConfigError, ProviderConfig, Role};
+use provider_sdk::{ClusterUid, ConfigError, ProviderConfig, Role};
 use url::Url;
 
 use crate::api::{Kind, Token};
@@ -21,8 +21,9 @@ pub(crate) struct Config {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Cluster {
-    /// `k8s:<cluster ID>`, the tag that marks a load balancer as this cluster's.
+    /// `k8s:<cluster ID>`, the vendor's tag for this cluster's load balancers.
     pub(crate) mark: Option<String>,
+    pub(crate) uid: ClusterUid,
     pub(crate) vpc: Option<String>,
     pub(crate) default_kind: Kind,
 }
@@ -30,6 +31,13 @@ pub(crate) struct Cluster {
 pub(crate) struct FirewallConfig {
     pub(crate) name: String,
     pub(crate) tags: Vec<String>,
+}
+
+impl Cluster {
+    /// The tag of a new load balancer. It is for people and bills, since the API never returns it.
+    pub(crate) fn tag(&self) -> Option<String> {
+        self.mark.clone().or_else(|| Some(format!("hawser:cluster:{}", self.uid.get()?)))
+    }
 }
 
 impl Config {
@@ -101,7 +109,7 @@ pub(crate) fn cluster(config: &ProviderConfig) -> Result<Cluster, ConfigError> {
             Kind::Network
         }
     };
-    Ok(Cluster { mark, vpc: config.variable("DO_CLUSTER_VPC_ID").map(str::to_owned), default_kind })
+    Ok(Cluster { mark, uid: config.cluster_uid.clone(), vpc: config.variable("DO_CLUSTER_VPC_ID").map(str::to_owned), default_kind })
 }
 
 fn firewall(config: &ProviderConfig) -> Result<Option<FirewallConfig>, ConfigError> {

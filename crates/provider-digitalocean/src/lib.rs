@@ -17,7 +17,7 @@ pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Client, Inventory, Transport};
 use provider_sdk::{
-    AnyFirewalls, AnyLoadBalancers, CheckError, ConfigError, Instances, Provider, ProviderConfig,
+    AnyDriver, AnyFirewalls, ServiceView, CheckError, ConfigError, Instances, Provider, ProviderConfig,
     Role, Rules,
 };
 
@@ -46,7 +46,7 @@ pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, Co
         cluster,
     });
     Ok(Arc::new(DigitalOcean {
-        balancers: AnyLoadBalancers::new(Balancers::new(account.clone())),
+        balancers: AnyDriver::new(Balancers::new(account.clone())),
         firewalls: AnyFirewalls::new(DropletFirewall::new(account.clone(), firewall)),
         needs_region: provider_config.role == Role::LoadBalancers,
         account,
@@ -72,7 +72,7 @@ struct DigitalOcean {
     account: Arc<Account>,
     budget: Budget,
     needs_region: bool,
-    balancers: AnyLoadBalancers,
+    balancers: AnyDriver<ServiceView>,
     firewalls: AnyFirewalls,
 }
 
@@ -110,7 +110,7 @@ impl Provider for DigitalOcean {
         Some(self.account.droplets.clone())
     }
 
-    fn load_balancers(&self) -> Option<AnyLoadBalancers> {
+    fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
         Some(self.balancers.clone())
     }
 

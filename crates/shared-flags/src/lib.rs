@@ -53,6 +53,7 @@ pub const ALL: &[&str] = &[
     "node-status-update-frequency=",
     "pprof-bind-addr=",
     "profiling",
+    "replace-overlap=",
     "requestheader-client-ca-file=",
     "route-reconcile-batch-size=",
     "route-reconciliation-period=",

@@ -49,7 +49,7 @@ pub(super) async fn examine(
             continue;
         };
         let obstacle = preview.problems.first().map(|it| &it.message).or(preview.failure.as_ref());
-        findings.push(match (obstacle, preview.steps.iter().any(|it| it.is_destructive())) {
+        findings.push(match (obstacle, preview.steps.iter().any(|it| it.is_destructive)) {
             (Some(why), _) => failure(
                 stuck(why),
                 "make the kubelet's name, --provider-id and --node-ip match its instance, or delete the Node",

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use controller_kit::{Intent, Session};
 use provider_sdk::{
-    AnyAction, Audit, CloudBalancer, Diff, Fence, FormerOwner, IngressOwner, NodeView, Outcome,
-    Owner, Provider, State,
+    AnyAction, Audit, CloudBalancer, Proposal, Fence, FormerOwner, Freshness, Inputs, NodeView, Outcome,
+    Provider, Status,
 };
 use tokio::time::Instant;
 
@@ -56,11 +56,11 @@ impl Account {
                 orphan.fate.owner = contents.former_owner.filter(|_| orphan.fate.kept.is_none());
             }
             if let Some(owner) = &orphan.fate.owner {
-                let diff = self.removal(owner, &nodes).await?;
-                orphan.fate.kept = refusal(&diff);
+                let removal = self.removal(owner, &nodes).await?;
+                orphan.fate.kept = refusal(&removal);
                 if orphan.fate.kept.is_none() {
                     orphan.fate.steps =
-                        diff.plan.steps().map(|it| Intent::from(it).into()).collect();
+                        removal.plan.steps().map(|it| Intent::from(it).into()).collect();
                 }
             }
             orphans.push(orphan);
@@ -75,19 +75,19 @@ impl Account {
         let began = Instant::now();
         while began.elapsed() < PATIENCE {
             let nodes = self.session.list().await?;
-            let diff = self.removal(owner, &nodes).await?;
-            if matches!(diff.state, State::Busy(_) | State::Waiting(_)) {
+            let removal = self.removal(owner, &nodes).await?;
+            if matches!(removal.status, Status::Busy(_) | Status::Waiting(_)) {
                 tokio::time::sleep(POLL).await;
                 continue;
             }
             let all = self.audit.balancers().await?;
-            if diff.plan.is_empty() && all.iter().all(|it| it.id != orphan.id) {
+            if removal.plan.is_empty() && all.iter().all(|it| it.id != orphan.id) {
                 return Ok(());
             }
-            if let Some(why) = refusal(&diff) {
+            if let Some(why) = refusal(&removal) {
                 bail!("{why}");
             }
-            if let Some(step) = diff.plan.steps().find(|it| !is_approved(Intent::from(*it).into()))
+            if let Some(step) = removal.plan.steps().find(|it| !is_approved(Intent::from(*it).into()))
             {
                 bail!("it would also {step}, which was not asked about");
             }
@@ -105,16 +105,16 @@ impl Account {
                 bail!("{why}");
             }
 
-            self.carry_out(diff).await?;
+            self.carry_out(removal).await?;
         }
         Err(unfinished())
     }
 
     /// One round of writes. The owners must have been read just now.
-    pub(super) async fn carry_out(&self, mut diff: Diff<AnyAction>) -> Result<()> {
+    pub(super) async fn carry_out(&self, mut removal: Proposal<AnyAction>) -> Result<()> {
         let mut outcome = Outcome::default();
         self.fence.open_until(Instant::now() + FRESH_FOR);
-        while diff.plan.apply_stage(&mut outcome).await.is_some() {}
+        while removal.plan.apply_stage(&mut outcome).await.is_some() {}
         self.fence.close();
         let mut failures =
             outcome.failed.into_iter().map(|(_, it)| controller_kit::Failure::from(it));
@@ -129,20 +129,20 @@ impl Account {
         &self,
         owner: &FormerOwner,
         nodes: &[Arc<NodeView>],
-    ) -> Result<Diff<AnyAction>> {
-        let now = Instant::now();
-        Ok(match owner {
-            FormerOwner::Service(service) => {
-                let cloud =
-                    self.provider.load_balancers().context("this cloud serves no Services")?;
-                cloud.desire_nothing().observe(&Owner::new(service, &[], nodes, now)).await?.diff()
+    ) -> Result<Proposal<AnyAction>> {
+        let mut inputs = Inputs::default();
+        inputs.nodes = nodes.into();
+        let (parsed, target) = match owner.clone() {
+            FormerOwner::Service(service, target) => {
+                let driver = self.provider.load_balancers().context("this cloud serves no Services")?;
+                (driver.parse(service.into(), inputs.into()), target)
             }
-            FormerOwner::Ingress(ingress) => {
-                let cloud = self.provider.ingresses().context("this cloud serves no Ingresses")?;
-                let owner = IngressOwner::new(Arc::new((**ingress).clone()), nodes.into(), now);
-                cloud.desire_nothing().diff(owner).await?
+            FormerOwner::Ingress(ingress, target) => {
+                let driver = self.provider.ingresses().context("this cloud serves no Ingresses")?;
+                (driver.parse(ingress.into(), inputs.into()), target)
             }
-        })
+        };
+        Ok(parsed.read(&target, Freshness::since(Instant::now())).await?(&target))
     }
 }
 
@@ -179,9 +179,9 @@ fn obstacle(balancer: &CloudBalancer, all: &[CloudBalancer], holders: &[Holder])
 }
 
 /// Why the provider would not remove all of it.
-fn refusal(diff: &Diff<AnyAction>) -> Option<String> {
+fn refusal(removal: &Proposal<AnyAction>) -> Option<String> {
     let mut reasons =
-        diff.problems.iter().filter(|it| it.is_error() || it.reason == "LoadBalancerKept");
-    let idle = || diff.plan.is_empty().then(|| "the cloud is busy with it, or it is gone".into());
+        removal.problems.iter().filter(|it| it.is_error() || it.reason == "LoadBalancerKept");
+    let idle = || removal.plan.is_empty().then(|| "the cloud is busy with it, or it is gone".into());
     reasons.next().map(|it| it.message.clone()).or_else(idle)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use controller_kit::Intent;
-use provider_sdk::{AnyAction, CloudPart, Diff, State};
+use provider_sdk::{AnyAction, CloudPart, Proposal, Status};
 use serde::Serialize;
 use tokio::time::Instant;
 
@@ -56,10 +56,10 @@ impl Account {
                 .or_else(|| verdict::needs_naming(&contents).filter(|_| !is_named));
             fate.owner = contents.former_owner.filter(|_| fate.kept.is_none());
             if let Some(owner) = &fate.owner {
-                let diff = self.removal(owner, &nodes).await?;
-                fate.kept = refusal(&diff);
+                let removal = self.removal(owner, &nodes).await?;
+                fate.kept = refusal(&removal);
                 if fate.kept.is_none() {
-                    fate.steps = diff.plan.steps().map(|it| Intent::from(it).into()).collect();
+                    fate.steps = removal.plan.steps().map(|it| Intent::from(it).into()).collect();
                 }
             }
             leftovers.push(leftover);
@@ -73,8 +73,8 @@ impl Account {
         let began = Instant::now();
         while began.elapsed() < PATIENCE {
             let nodes = self.session.list().await?;
-            let diff = self.removal(owner, &nodes).await?;
-            if matches!(diff.state, State::Busy(_) | State::Waiting(_)) {
+            let removal = self.removal(owner, &nodes).await?;
+            if matches!(removal.status, Status::Busy(_) | Status::Waiting(_)) {
                 tokio::time::sleep(POLL).await;
                 continue;
             }
@@ -83,7 +83,7 @@ impl Account {
             if parts.is_empty() {
                 return Ok(());
             }
-            if let Some(step) = diff
+            if let Some(step) = removal
                 .plan
                 .steps()
                 .find(|it| !leftover.fate.steps.contains(&Intent::from(*it).into()))
@@ -93,24 +93,24 @@ impl Account {
             let contents = self.audit.contents_of_parts(&parts).await?;
             // The owners are read last, so that nothing comes between that and the writes.
             let holders = Holder::all(&self.session).await?;
-            let why = refusal(&diff)
+            let why = refusal(&removal)
                 .or_else(|| verdict::doubt(&contents, &nodes, true))
                 .or_else(|| verdict::in_use(&parts, &holders));
             if let Some(why) = why {
                 bail!("{why}");
             }
-            self.carry_out(diff).await?;
+            self.carry_out(removal).await?;
         }
         Err(unfinished())
     }
 }
 
 /// Why the provider would not remove them all.
-fn refusal(diff: &Diff<AnyAction>) -> Option<String> {
+fn refusal(removal: &Proposal<AnyAction>) -> Option<String> {
     let mut reasons =
-        diff.problems.iter().filter(|it| it.is_error() || it.reason.ends_with("Kept"));
+        removal.problems.iter().filter(|it| it.is_error() || it.reason.ends_with("Kept"));
     let idle =
-        || diff.plan.is_empty().then(|| "the cloud is busy, or does not show them now".into());
+        || removal.plan.is_empty().then(|| "the cloud is busy, or does not show them now".into());
     reasons.next().map(|it| it.message.clone()).or_else(idle)
 }
 

@@ -52,6 +52,8 @@ pub(crate) struct Step {
     concern: &'static str,
     pub(crate) summary: String,
     destructive: bool,
+    #[serde(skip)]
+    is_creation: bool,
     changes: Vec<Field>,
     fields: Vec<Setting>,
     caution: Option<String>,
@@ -144,10 +146,11 @@ impl From<Intent> for Step {
     fn from(intent: Intent) -> Self {
         let field = |Change { field, from, to, .. }| Field { field, from, to };
         Self {
-            destructive: intent.is_destructive(),
+            destructive: intent.is_destructive,
+            is_creation: intent.is_creation,
             concern: match intent.concern {
                 Concern::Create => "create",
-                Concern::Backends => "backends",
+                Concern::Backends | Concern::Marks => "backends",
                 Concern::Delete => "delete",
                 _ => "settings",
             },
@@ -165,7 +168,7 @@ impl From<Intent> for Step {
 
 impl Step {
     pub(crate) fn render(&self, page: &mut Page, indent: &str, tone: Option<Tone>) {
-        let (sign, own, mark) = match (self.destructive, self.summary.starts_with("create ")) {
+        let (sign, own, mark) = match (self.destructive, self.is_creation) {
             (true, _) => ('-', Tone::Bad, "  [destructive]"),
             (_, true) => ('+', Tone::Good, ""),
             _ => ('~', Tone::Caution, ""),

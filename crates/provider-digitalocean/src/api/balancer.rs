@@ -70,7 +70,8 @@ pub(crate) struct Shape {
     pub(crate) project_id: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) tls_cipher_policy: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// They are only written: no reply but that to a create has them.
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     pub(crate) tags: Vec<String>,
     #[serde(flatten)]
     pub(crate) settings: Settings,

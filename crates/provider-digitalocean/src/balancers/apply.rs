@@ -1,13 +1,8 @@
 //! Carries out the steps of a plan, and keeps the inventory in step with them.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::collections::BTreeSet;
 
-use parking_lot::Mutex;
-use provider_sdk::{CloudError, ErrorKind, Facts};
-use tokio::time::Instant;
+use provider_sdk::{Applied, CloudError, ErrorKind, Metadata};
 
 use super::Balancers;
 use crate::{
@@ -15,81 +10,30 @@ use crate::{
     api::{Backends, BalancerRequest, Settings},
 };
 
-/// How long a load balancer that was certainly created may stay out of sight.
-const AFTER_SUCCESS: Duration = Duration::from_secs(60);
-/// How long to watch for one whose create got no answer, before sending it again.
-const AFTER_SILENCE: Duration = Duration::from_secs(15);
-
 pub(crate) enum Action {
-    Create {
-        uid: String,
-        request: Box<BalancerRequest>,
-        writes_type: bool,
-    },
-    /// Makes the load balancer that is to replace the one with the ID `old`.
-    CreateSuccessor {
-        uid: String,
-        old: String,
-        request: Box<BalancerRequest>,
-    },
+    Create { request: Box<BalancerRequest>, writes_type: bool },
     Update(String, Edit),
     AddDroplets(String, BTreeSet<u64>),
     RemoveDroplets(String, BTreeSet<u64>),
     Tag(String, String),
-    Delete {
-        id: String,
-        uid: String,
-        then: Facts,
-    },
+    Delete(String),
 }
 
 pub(crate) enum Edit {
-    /// With the tags to send.
-    Settings(Box<Settings>, Vec<String>),
+    Settings(Box<Settings>),
     Size(String, u32),
     Name(String),
     Droplets(BTreeSet<u64>),
 }
 
-/// The Services for which a create was sent and not yet seen finished. The API has no idempotency
-/// token, so this is what keeps a slow account from getting two. If it is lost in a crash, the
-/// twin is recognised by its name, and deleted.
-#[derive(Default)]
-pub(super) struct Creations(Mutex<HashMap<String, Instant>>);
-
-impl Creations {
-    fn expect(&self, uid: &str, patience: Duration) {
-        let (mut deadlines, now) = (self.0.lock(), Instant::now());
-        deadlines.retain(|_, deadline| *deadline > now);
-        deadlines.insert(uid.to_owned(), now + patience);
-    }
-
-    pub(super) fn may_still_appear(&self, uid: &str) -> bool {
-        self.0.lock().get(uid).is_some_and(|deadline| *deadline > Instant::now())
-    }
-
-    pub(super) fn forget(&self, uid: &str) {
-        self.0.lock().remove(uid);
-    }
-}
-
 impl Balancers {
-    pub(super) async fn carry_out(&self, action: Action) -> Result<Facts, CloudError> {
+    pub(super) async fn carry_out(&self, action: Action) -> Result<Applied, CloudError> {
         let (api, inventory) = (&self.account.api, &self.account.balancers);
         let (id, result) = match action {
-            Action::Create { uid, request, writes_type } => {
-                return self.create(&uid, &uid, &request, writes_type).await;
-            }
-            Action::CreateSuccessor { uid, old, request } => {
-                let mut facts = self.create(&uid, &old, &request, false).await?;
-                facts.is_successor = true;
-                return Ok(facts);
-            }
-            Action::Delete { id, uid, then } => {
-                api.delete_balancer(&id).await.inspect_err(|_| inventory.invalidate(&id))?;
-                inventory.remove(&id);
-                self.creations.forget(&uid);
-                return Ok(then);
+            Action::Create { request, writes_type } => return self.create(&request, writes_type).await,
+            Action::Delete(id) => {
+                let result = api.delete_balancer(&id).await.map(|()| inventory.remove(&id));
+                (id, result)
             }
             Action::Update(id, edit) => (id.clone(), self.update(&id, edit).await),
             Action::AddDroplets(id, added) => {
@@ -104,33 +48,20 @@ impl Balancers {
                     .map(|()| inventory.amend(&id, |it| it.droplet_ids = &it.droplet_ids - &gone));
                 (id, result)
             }
-            Action::Tag(id, tag) => {
-                let result = api.tag_balancer(&id, &tag).await;
-                inventory.invalidate(&id);
-                (id, result)
-            }
+            Action::Tag(id, tag) => (id.clone(), api.tag_balancer(&id, &tag).await),
         };
-        result.inspect_err(|_| inventory.invalidate(&id)).map(|()| Facts::default())
+        result.inspect_err(|_| inventory.invalidate(&id)).map(|()| Applied::default())
     }
 
-    /// A create that gets no answer is remembered under `in_doubt`.
-    async fn create(
-        &self,
-        uid: &str,
-        in_doubt: &str,
-        request: &BalancerRequest,
-        writes_type: bool,
-    ) -> Result<Facts, CloudError> {
-        let created = self.account.api.create_balancer(request).await.inspect_err(|error| {
-            if error.kind() == ErrorKind::OutcomeUnknown {
-                self.creations.expect(in_doubt, AFTER_SILENCE);
-            }
-        })?;
-        self.creations.expect(uid, AFTER_SUCCESS);
-        let mut facts = Facts::default().holding(Some(&created.id)).annotate(ID.key, &created.id);
-        facts.is_made = true;
+    async fn create(&self, request: &BalancerRequest, writes_type: bool) -> Result<Applied, CloudError> {
+        let created = self.account.api.create_balancer(request).await?;
+        let mut metadata = Metadata::default().annotate(ID.key, &created.id);
+        if writes_type {
+            metadata = metadata.annotate(TYPE.key, &request.shape.r#type);
+        }
+        let applied = Applied::created(&created.id, metadata);
         self.account.balancers.put(created);
-        Ok(if writes_type { facts.annotate(TYPE.key, &request.shape.r#type) } else { facts })
+        Ok(applied)
     }
 
     /// An update replaces everything, so it starts from the load balancer as earlier steps left it.
@@ -139,8 +70,10 @@ impl Balancers {
         let gone = || CloudError::new(ErrorKind::NotFound, format!("load balancer {id} is gone"));
         let mut request = inventory.latest(id).await?.ok_or_else(gone)?.as_request();
         let shape = &mut request.shape;
+        // Tags can be given only at creation. The vendor's CCM repeats its own, so we do too.
+        shape.tags.extend(self.account.cluster.mark.clone());
         match edit {
-            Edit::Settings(settings, tags) => (shape.settings, shape.tags) = (*settings, tags),
+            Edit::Settings(settings) => shape.settings = *settings,
             Edit::Size(slug, units) => (shape.size, shape.size_unit) = (slug, units),
             Edit::Name(name) => shape.name = name,
             Edit::Droplets(ids) => request.backends = Backends::DropletIds(ids),

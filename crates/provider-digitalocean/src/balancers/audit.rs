@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use cloud_client::Budget;
 use provider_sdk::{
     Allowance, Audit, CloudBalancer, CloudError, ConfigError, Container, Contents, FormerOwner,
-    Role,
+    Goal, Removal, Role, Target,
 };
 use tokio::time::Instant;
 
-use super::ownership::{SUCCESSOR, has_our_mark, is_foreign_mark, is_retained, is_uid_name};
+use super::names;
 use crate::Account;
 
 pub(crate) struct Auditor(pub(crate) Arc<Account>, pub(crate) Budget);
@@ -18,13 +18,11 @@ pub(crate) struct Auditor(pub(crate) Arc<Account>, pub(crate) Budget);
 #[async_trait]
 impl Audit for Auditor {
     fn cluster_id(&self) -> Result<String, ConfigError> {
-        match self.0.cluster.mark.as_ref().and_then(|mark| mark.strip_prefix("k8s:")) {
-            // Every managed cluster has the tag `k8s:worker`.
-            None | Some("worker") => Err(ConfigError::new(
-                "DO_CLUSTER_ID does not name this cluster; set it to what the controllers have",
-            )),
-            Some(id) => Ok(id.to_owned()),
-        }
+        let cluster = &self.0.cluster;
+        // Every managed cluster has the tag `k8s:worker`.
+        let stated = cluster.mark.as_ref().and_then(|it| it.strip_prefix("k8s:")).filter(|it| *it != "worker");
+        let id = stated.or(cluster.uid.get()).map(str::to_owned);
+        id.ok_or_else(|| ConfigError::new("the cluster cannot be read, and DO_CLUSTER_ID does not name it"))
     }
 
     async fn region(&self) -> Result<String, CloudError> {
@@ -39,18 +37,15 @@ impl Audit for Auditor {
     }
 
     async fn balancers(&self) -> Result<Vec<CloudBalancer>, CloudError> {
-        let (cluster, all) = (&self.0.cluster, self.0.balancers.all(Instant::now()).await?);
+        let all = self.0.balancers.all(Instant::now()).await?;
+        // Tags are never returned, so only the registry and the droplets show whose one is.
         let seen = all.iter().map(|balancer| {
-            let (name, tags) = (&balancer.shape.name, &balancer.shape.tags);
+            let name = &balancer.shape.name;
             let mut seen = CloudBalancer::new(&balancer.id, name, balancer.addresses());
-            seen.is_marked = has_our_mark(cluster, balancer);
-            // One that was adopted by its ID has the mark too, and a name of its maker's.
-            seen.made_for = is_uid_name(name).then(|| name.trim_end_matches(SUCCESSOR).into());
-            seen.is_retained = is_retained(balancer);
+            seen.made_for = names::uid_name(name).map(str::to_owned);
+            seen.is_retained = names::is_released(name);
             // Nothing is written for a disowned Service, by us or by the vendor.
             seen.may_be_wanted = Some("one whose Service was disowned looks the same");
-            let other = tags.iter().find(|tag| is_foreign_mark(cluster, tag));
-            seen.kept_because = other.map(|tag| format!("it is tagged {tag}, for another cluster"));
             seen
         });
         Ok(seen.collect())
@@ -61,8 +56,8 @@ impl Audit for Auditor {
         let found = self.0.balancers.latest(id).await?;
         contents.instances =
             found.iter().flat_map(|it| &it.droplet_ids).map(u64::to_string).collect();
-        // No name derives from this UID, so the removal takes only what the record names.
-        contents.former_owner = Some(FormerOwner::Service(FormerOwner::service(id, id).into()));
+        let target = Target::new(Goal::Remove(Removal::Delete), Some(id));
+        contents.former_owner = Some(FormerOwner::Service(Box::default(), target));
         Ok(contents)
     }
 

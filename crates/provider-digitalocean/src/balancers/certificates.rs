@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use provider_sdk::{CloudError, Facts, Problem, Record, ServiceView};
+use provider_sdk::{CloudError, Metadata, Problem, ServiceView, Target};
 use tokio::time::Instant;
 
 use super::Balancers;
@@ -38,7 +38,7 @@ pub(super) struct Choice {
     /// `None` if the Service names a certificate that cannot be used.
     pub(super) id: Option<String>,
     pub(super) problem: Option<Problem>,
-    pub(super) facts: Facts,
+    pub(super) metadata: Metadata,
 }
 
 impl CertificateRef {
@@ -83,19 +83,19 @@ pub(super) fn choose(
     reference: &CertificateRef,
     seen: &Certificates,
     service: &ServiceView,
-    is_creation: bool,
+    target: &Target,
 ) -> Choice {
-    let using = |id: &str, facts| Choice { id: Some(id.to_owned()), problem: None, facts };
+    let using = |id: &str, metadata| Choice { id: Some(id.to_owned()), problem: None, metadata };
     let unknown = |what: String| {
         let message = format!(
             "the account has no certificate {what}; `doctl compute certificate list` shows them"
         );
         Problem::error(reference.key(), message)
     };
-    let refused = |what| Choice { id: None, problem: Some(unknown(what)), facts: Facts::default() };
+    let refused = |what| Choice { id: None, problem: Some(unknown(what)), metadata: Metadata::default() };
     let id = match (reference, &seen.wanted) {
         (CertificateRef::Id(id), _) => id,
-        (CertificateRef::Name(_), Some(named)) => return using(&named.id, Facts::default()),
+        (CertificateRef::Name(_), Some(named)) => return using(&named.id, Metadata::default()),
         (CertificateRef::Name(name), None) => return refused(format!("named {name:?}")),
     };
     let history = service.annotations.get(CERTIFICATE_HISTORY.key);
@@ -104,32 +104,30 @@ pub(super) fn choose(
         return using(id, remember(&history, id, id));
     }
     // A Service that we take over with its load balancer has no history yet.
-    let is_inherited = history.is_empty()
-        && Record::of(service)
-            .is_some_and(|it| it.held && it.fingerprint == Some(service.fingerprint()));
+    let is_adopted = history.is_empty() && target.is_takeover && !target.is_edited;
     let renewed = seen.current.as_ref().filter(|current| {
         current.r#type == "lets_encrypt"
             && match &seen.wanted {
                 Some(wanted) => wanted.name == current.name,
-                None => is_inherited || history.contains(&id.as_str()),
+                None => is_adopted || history.contains(&id.as_str()),
             }
     });
     match (renewed, &seen.wanted) {
         (Some(new), _) => {
             using(&new.id, remember(&history, id, &new.id).annotate(CERTIFICATE_ID.key, &new.id))
         }
-        (None, Some(_)) => using(id, Facts::default()),
+        (None, Some(_)) => using(id, Metadata::default()),
         // Nothing serves yet, so the cloud may as well be the judge, as it is for the vendor.
-        (None, None) if is_creation && is_uuid(id) => {
+        (None, None) if target.id.is_none() && target.sibling.is_none() && is_uuid(id) => {
             let Problem { key, message, .. } = unknown(format!("{id:?}"));
-            Choice { problem: Some(Problem::warning(key, message)), ..using(id, Facts::default()) }
+            Choice { problem: Some(Problem::warning(key, message)), ..using(id, Metadata::default()) }
         }
         (None, None) => refused(format!("{id:?}")),
     }
 }
 
 /// Notes that the certificate known as `earlier` is now in use as `now`.
-fn remember<'a>(history: &[&'a str], earlier: &'a str, now: &'a str) -> Facts {
+fn remember<'a>(history: &[&'a str], earlier: &'a str, now: &'a str) -> Metadata {
     let mut ids = if history.contains(&earlier) { history.to_vec() } else { vec![earlier] };
     if !ids.contains(&now) {
         ids.push(now);
@@ -137,7 +135,7 @@ fn remember<'a>(history: &[&'a str], earlier: &'a str, now: &'a str) -> Facts {
     while ids.len() > HISTORY_LENGTH {
         ids.remove(1);
     }
-    Facts::default().annotate(CERTIFICATE_HISTORY.key, ids.join(","))
+    Metadata::default().annotate(CERTIFICATE_HISTORY.key, ids.join(","))
 }
 
 #[cfg(test)]
@@ -158,7 +156,8 @@ mod tests {
             current: certificate("new", "shop", kind),
             wanted: old_name.and_then(|name| certificate("old", name, kind)),
         };
-        choose(&CertificateRef::Id("old".into()), &seen, &service, false).id
+        let target = Target::new(provider_sdk::Goal::Serve, Some("lb"));
+        choose(&CertificateRef::Id("old".into()), &seen, &service, &target).id
     }
 
     #[test]
@@ -178,7 +177,7 @@ mod tests {
 
     #[test]
     fn the_history_keeps_its_first_id_and_starts_over_for_another_certificate() {
-        let history = |facts: Facts| facts.annotations[CERTIFICATE_HISTORY.key].clone().unwrap();
+        let history = |metadata: Metadata| metadata.annotations[CERTIFICATE_HISTORY.key].clone().unwrap();
         assert_eq!(history(remember(&["1", "2", "3", "4", "5", "6"], "6", "7")), "1,3,4,5,6,7");
         assert_eq!(history(remember(&["1", "2"], "b", "b")), "b");
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use provider_sdk::{Change, annotations::Annotation, some_of};
+use provider_sdk::{Change, some_of};
 
 use super::desire::Spec;
 use crate::{
@@ -28,21 +28,18 @@ pub(super) fn settings(actual: &Settings, wanted: &Settings) -> Vec<Change> {
 }
 
 /// The settings that are fixed at creation and that the Service wants otherwise.
-pub(super) fn fixed(balancer: &Balancer, spec: &Spec) -> Vec<(Annotation, Change)> {
+pub(super) fn fixed(balancer: &Balancer, spec: &Spec) -> Vec<Change> {
     let (actual, wanted) = (&balancer.shape, &spec.shape);
     let ip = spec.ip.map(|ip| ip.to_string()).unwrap_or_default();
     let pairs = [
-        (TYPE, "type", or(&actual.r#type, "REGIONAL"), wanted.r#type.as_str()),
-        (NETWORK, "network", actual.network(), wanted.network()),
-        (STACK, "network_stack", actual.stack(), &wanted.network_stack),
-        (IP, "ip", &balancer.ip, &ip),
-        (SUBNET, "subnet_uuid", &actual.subnet_uuid, &wanted.subnet_uuid),
+        (TYPE, or(&actual.r#type, "REGIONAL"), wanted.r#type.as_str()),
+        (NETWORK, actual.network(), wanted.network()),
+        (STACK, actual.stack(), &wanted.network_stack),
+        (IP, &balancer.ip, &ip),
+        (SUBNET, &actual.subnet_uuid, &wanted.subnet_uuid),
     ];
-    let differing =
-        pairs.into_iter().filter(|(.., old, new)| !old.is_empty() && !new.is_empty() && old != new);
-    differing
-        .map(|(annotation, field, old, new)| (annotation, Change::new(field, old, new)))
-        .collect()
+    let differing = pairs.into_iter().filter(|(_, old, new)| !old.is_empty() && !new.is_empty() && old != new);
+    differing.map(|(annotation, old, new)| Change::new(annotation.key, old, new)).collect()
 }
 
 /// All that a new load balancer is made with.
@@ -53,6 +50,7 @@ pub(super) fn fields(request: &BalancerRequest) -> Vec<(String, String)> {
         Backends::Tag(tag) => format!("those tagged {tag}"),
     };
     let own = [
+        ("type", shape.r#type.clone()),
         ("region", region.clone()),
         ("network", shape.network().into()),
         ("network_stack", shape.stack().into()),

@@ -7,7 +7,7 @@ use provider_sdk::{
     annotations::{Reader, parse_hostname, unknown_keys},
 };
 
-use super::{access, certificates::CertificateRef, health, listeners};
+use super::{access, certificates::CertificateRef, health, listeners, proxy};
 use crate::{
     annotations::*,
     api::{Kind, Settings, Shape, StickySessions, is_uuid},
@@ -29,7 +29,6 @@ pub(crate) struct Spec {
     pub(super) hostname: Option<String>,
     /// Set only if a rule needs it.
     pub(super) certificate: Option<CertificateRef>,
-    pub(super) may_replace: bool,
 }
 
 pub(super) fn desire(
@@ -52,13 +51,16 @@ pub(crate) fn read_spec(cluster: &Cluster, service: &ServiceView) -> (Option<Spe
 }
 
 fn spec(reader: &mut Reader<'_>, cluster: &Cluster, service: &ServiceView) -> Spec {
-    let kind = reader.choice(&TYPE).and_then(Kind::parse).unwrap_or(cluster.default_kind);
+    let kind = proxy::kind(reader, cluster, service);
+    if kind == Kind::Network {
+        proxy::report_ignored(reader, service);
+    }
     let (forwarding_rules, certificate) = listeners::read(reader, service, kind);
     let settings = Settings {
         forwarding_rules,
         health_check: health::read(reader, service),
         firewall: access::read(reader, service),
-        ..proxy_settings(reader, kind)
+        ..proxy_settings(reader)
     };
     let (size, size_unit) = size(reader);
     let shape = Shape {
@@ -88,16 +90,16 @@ fn spec(reader: &mut Reader<'_>, cluster: &Cluster, service: &ServiceView) -> Sp
         ip: reader.parsed(&IP, |text| text.parse::<Ipv4Addr>().ok()).map(IpAddr::from),
         hostname: reader.parsed(&HOSTNAME, parse_hostname),
         certificate,
-        may_replace: reader.may_replace(service),
     }
 }
 
-fn proxy_settings(reader: &mut Reader<'_>, kind: Kind) -> Settings {
+/// They are sent for either type, as the vendor sends them.
+fn proxy_settings(reader: &mut Reader<'_>) -> Settings {
     let algorithm = reader.choice(&ALGORITHM).unwrap_or("round_robin");
     if algorithm != "round_robin" {
         reader.warn(ALGORITHM.key, "has no effect: the API has retired this setting");
     }
-    let settings = Settings {
+    Settings {
         algorithm: algorithm.into(),
         sticky_sessions: sticky_sessions(reader),
         redirect_http_to_https: reader.flag(&REDIRECT).unwrap_or(false),
@@ -106,19 +108,7 @@ fn proxy_settings(reader: &mut Reader<'_>, kind: Kind) -> Settings {
         disable_lets_encrypt_dns_records: reader.flag(&NO_DNS_RECORDS).unwrap_or(false),
         http_idle_timeout_seconds: reader.integer(&IDLE_TIMEOUT).unwrap_or(0),
         ..Settings::default()
-    };
-    // They are sent all the same, as the vendor sends them.
-    let needing_a_proxy = [
-        (STICKY_TYPE, settings.sticky_sessions.r#type != "none"),
-        (REDIRECT, settings.redirect_http_to_https),
-        (PROXY_PROTOCOL, settings.enable_proxy_protocol),
-        (KEEPALIVE, settings.enable_backend_keepalive),
-        (IDLE_TIMEOUT, settings.http_idle_timeout_seconds != 0),
-    ];
-    for (annotation, _) in needing_a_proxy.iter().filter(|(_, set)| *set && kind == Kind::Network) {
-        listeners::warn_of_no_proxy(reader, annotation);
     }
-    settings
 }
 
 fn sticky_sessions(reader: &mut Reader<'_>) -> StickySessions {
@@ -152,6 +142,10 @@ fn size(reader: &mut Reader<'_>) -> (String, u32) {
         reader.refuse(SIZE_UNIT.key, format!("{} is set too; remove one of them", SIZE_SLUG.key));
     }
     (slug.unwrap_or_default().into(), units)
+}
+
+pub(super) fn lacks_type(service: &ServiceView) -> bool {
+    Reader::new(&service.annotations).text(&TYPE).is_none()
 }
 
 pub(super) fn uuid(text: &str) -> Option<String> {

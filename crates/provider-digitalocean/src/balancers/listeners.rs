@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use provider_sdk::{
     Protocol, ServicePort, ServiceView,
-    annotations::{Annotation, Reader},
+    annotations::Reader,
 };
 
 use super::{certificates::CertificateRef, desire::uuid};
@@ -14,16 +14,6 @@ use crate::{
 };
 
 const RESERVED_PORTS: RangeInclusive<u16> = 50053..=50055;
-const PROXY_ONLY: [Annotation; 8] = [
-    PROTOCOL,
-    HTTP_PORTS,
-    TLS_PORTS,
-    HTTP2_PORTS,
-    HTTP3_PORT,
-    CERTIFICATE_ID,
-    CERTIFICATE_NAME,
-    PASSTHROUGH,
-];
 
 /// The rules, without certificate IDs, and the certificate if any of them needs one.
 pub(super) fn read(
@@ -35,26 +25,11 @@ pub(super) fn read(
     if kind == Kind::Regional {
         return proxied(reader, service);
     }
-    for annotation in PROXY_ONLY {
-        // A value that says what happens anyway misleads nobody.
-        if !matches!(reader.text(&annotation), None | Some("tcp" | "false")) {
-            warn_of_no_proxy(reader, &annotation);
-        }
-    }
     let same_port = |port: &ServicePort| {
         let protocol = port.protocol.to_string();
         rule(&protocol, port.port, &protocol, port.port)
     };
     (service.ports.iter().map(same_port).collect(), None)
-}
-
-pub(super) fn warn_of_no_proxy(reader: &mut Reader<'_>, annotation: &Annotation) {
-    let message = format!(
-        "has no effect on a REGIONAL_NETWORK load balancer, which only passes packets on; \
-         it needs {} to be REGIONAL",
-        TYPE.key
-    );
-    reader.warn(annotation.key, message);
 }
 
 pub(super) fn ends_tls(rule: &ForwardingRule) -> bool {

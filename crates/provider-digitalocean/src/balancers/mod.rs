@@ -1,4 +1,4 @@
-//! Load balancers for Services.
+//! The driver for Services.
 
 mod access;
 mod apply;
@@ -7,12 +7,14 @@ mod backends;
 mod certificates;
 mod compare;
 mod desire;
-mod diff;
+mod find;
 mod health;
 mod listeners;
-mod observe;
-pub(crate) mod ownership;
-mod rules;
+mod names;
+mod parser;
+mod plan;
+mod proxy;
+mod read;
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -24,68 +26,62 @@ pub(crate) use audit::Auditor;
 use cloud_client::Inventory;
 pub(crate) use desire::read_spec;
 use provider_sdk::{
-    Backends, Claim, CloudError, Diff, Facts, LoadBalancers, Owner, Problem, ServiceView,
+    Applied, Candidate, CloudError, Desire, Driver, Inputs, Instances, NodeView, Parser, Proposal,
+    Query, Request, ServiceView, Target,
 };
 
-use self::{
-    apply::{Action, Creations},
-    desire::Desired,
-    observe::Observed,
-};
-use crate::{Account, api::CertificateSource};
+use self::{apply::Action, desire::Desired, read::Observed};
+use crate::{Account, api::CertificateSource, droplets::droplet_id};
 
 pub(crate) struct Balancers {
     account: Arc<Account>,
     certificates: Inventory<CertificateSource>,
-    creations: Creations,
 }
 
 impl Balancers {
     pub(crate) fn new(account: Arc<Account>) -> Self {
-        let certificates = Inventory::new(CertificateSource(account.api.clone()));
-        Self { account, certificates, creations: Creations::default() }
+        Self { certificates: Inventory::new(CertificateSource(account.api.clone())), account }
     }
 }
 
 #[async_trait]
-impl LoadBalancers for Balancers {
+impl Driver for Balancers {
+    type Object = ServiceView;
     type Desired = Desired;
     type Observed = Observed;
     type Action = Action;
 
-    fn claim(&self, service: &ServiceView) -> Claim {
-        ownership::claim(service)
+    fn parser(&self) -> &dyn Parser<ServiceView> {
+        &self.account.cluster
     }
 
-    fn desire(&self, service: &ServiceView, backends: Backends<'_>) -> (Desired, Vec<Problem>) {
-        desire::desire(&self.account.cluster, service, backends.nodes)
-    }
-
-    fn backends_digest(&self, desired: &Desired) -> u64 {
+    fn parse(&self, service: &ServiceView, inputs: &Inputs) -> Desire<Desired> {
+        let (desired, problems) = desire::desire(&self.account.cluster, service, &inputs.nodes);
         let mut hasher = DefaultHasher::new();
         for node in &desired.nodes {
             (&node.uid, &node.provider_id).hash(&mut hasher);
             node.addresses.iter().for_each(|entry| entry.address.hash(&mut hasher));
         }
-        hasher.finish()
+        Desire { desired, backends_digest: hasher.finish(), problems }
     }
 
-    async fn observe(
-        &self,
-        owner: &Owner<'_>,
-        desired: Option<&Desired>,
-    ) -> Result<Observed, CloudError> {
-        self.look(owner, desired).await
+    async fn find(&self, request: &Request<'_, Self>, query: &Query) -> Result<Vec<Candidate>, CloudError> {
+        self.candidates(request, query).await
     }
 
-    fn diff(&self, desired: Option<&Desired>, observed: &Observed) -> Diff<Action> {
-        match desired {
-            Some(desired) => diff::diff(&self.account.cluster, desired, observed),
-            None => diff::removal(&self.account.cluster, observed),
-        }
+    async fn shows_cluster(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
+        Ok(nodes.iter().all(|node| droplet_id(node).is_none()) || self.account.droplets.shows_any(nodes).await?)
     }
 
-    async fn apply(&self, action: Action) -> Result<Facts, CloudError> {
+    async fn read(&self, request: &Request<'_, Self>, target: &Target) -> Result<Observed, CloudError> {
+        self.observe(request, target).await
+    }
+
+    fn plan(&self, service: &ServiceView, desired: &Desired, observed: &Observed, target: &Target) -> Proposal<Action> {
+        plan::plan(&self.account.cluster, service, desired, observed, target)
+    }
+
+    async fn apply(&self, action: Action) -> Result<Applied, CloudError> {
         self.carry_out(action).await
     }
 }

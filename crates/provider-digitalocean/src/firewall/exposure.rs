@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use provider_sdk::{
-    Claim, Protocol, Record, ServiceKind, ServiceProblem, ServiceView,
+    Exposed, Protocol, ServiceKind, ServiceProblem, ServiceView,
     annotations::{self, Reader},
 };
 
@@ -11,10 +11,7 @@ use super::rules::{EVERYONE, Peer, Rules};
 use crate::{
     annotations::FIREWALL_MANAGED,
     api::{Balancer, Shape},
-    balancers::{
-        ownership::{Claimant, claim},
-        read_spec,
-    },
+    balancers::read_spec,
     config::Cluster,
 };
 
@@ -30,8 +27,7 @@ pub(crate) struct Desired {
 #[derive(Hash)]
 struct Balanced {
     id: String,
-    claimant: Claimant,
-    is_disowned: bool,
+    has_address: bool,
     is_managed: bool,
     /// `None` while the Service is not what its load balancer does, which then counts instead.
     exposure: Option<Exposure>,
@@ -48,10 +44,10 @@ struct Exposure {
 impl Desired {
     pub(super) fn of(
         cluster: &Cluster,
-        services: &[Arc<ServiceView>],
+        services: &[Exposed<ServiceView>],
     ) -> (Self, Vec<ServiceProblem>) {
         let (mut desired, mut problems) = (Self::default(), Vec::new());
-        for service in services.iter().filter(|service| service.kind != ServiceKind::Internal) {
+        for Exposed { object: service, balancers, .. } in services.iter().filter(|it| it.object.kind != ServiceKind::Internal) {
             let mut reader = Reader::new(&service.annotations);
             let opt_outs =
                 [reader.flag(&FIREWALL_MANAGED), reader.flag(&annotations::FIREWALL_MANAGED)];
@@ -66,9 +62,13 @@ impl Desired {
                 let name = format!("of {}", service.key());
                 desired.foreseen.extend(spec.map(|it| (name, Exposure::of(&it.shape))));
             } else if service.kind == ServiceKind::LoadBalancer {
-                let balanced = Balanced::of(cluster, service, is_managed);
-                desired.balanced.extend(balanced.as_ref().and_then(Balanced::other));
-                desired.balanced.extend(balanced);
+                let spec = read_spec(cluster, service).0.filter(|it| it.shape.is_public_pass_through());
+                desired.balanced.extend(balancers.iter().map(|(id, is_applied)| Balanced {
+                    id: id.clone(),
+                    has_address: !service.ingress.is_empty(),
+                    is_managed,
+                    exposure: spec.as_ref().filter(|_| *is_applied).map(|it| Exposure::of(&it.shape)),
+                }));
             } else if is_managed {
                 let ports = service.ports.iter().filter(|port| port.protocol != Protocol::Sctp);
                 desired
@@ -81,7 +81,7 @@ impl Desired {
 
     /// Whether some Service has an address from a load balancer, which the account must then show.
     pub(super) fn expects_balancers(&self) -> bool {
-        self.balanced.iter().any(|service| service.claimant.has_addresses())
+        self.balanced.iter().any(|service| service.has_address)
     }
 
     pub(super) fn balancer_ids(&self) -> BTreeSet<&String> {
@@ -95,61 +95,13 @@ impl Desired {
         }
         for balancer in balancers.iter().filter(|balancer| balancer.shape.is_public_pass_through())
         {
-            let wanting = self.balanced.iter().filter(|service| service.id == balancer.id);
-            let holder = wanting
-                .max_by_key(|service| (!service.is_disowned, service.claimant.rank(balancer)));
+            let holder = self.balanced.iter().find(|service| service.id == balancer.id);
             let Some(holder) = holder.filter(|holder| holder.is_managed) else { continue };
             let exposure = holder.exposure.clone().unwrap_or_else(|| Exposure::of(&balancer.shape));
             exposure.allow(&mut rules, &balancer.id);
         }
         self.foreseen.iter().for_each(|(name, exposure)| exposure.allow(&mut rules, name));
         rules
-    }
-}
-
-impl Balanced {
-    /// During a replacement the old load balancer serves on, as it is.
-    fn other(&self) -> Option<Self> {
-        let (id, claimant) = (self.claimant.replaces.clone()?, self.claimant.clone());
-        Some(Self { id, claimant, exposure: None, ..*self })
-    }
-
-    fn of(cluster: &Cluster, service: &ServiceView, is_managed: bool) -> Option<Self> {
-        let (record, claimant) = (Record::of(service), Claimant::of(service));
-        let is_disowned = claim(service) != Claim::Managed;
-        // A class is ours only if an lb-controller of ours has taken the Service on.
-        if service.class.is_some() && record.is_none() {
-            return None;
-        }
-        // One that is still being made gets its rules in one write, when it is done.
-        if service.ingress.is_empty() && record.as_ref().is_some_and(|it| it.fingerprint.is_none())
-        {
-            return None;
-        }
-        // Without a record the vendor's CCM runs the load balancers, and the Service is all we have.
-        let (id, is_applied) = match record {
-            Some(record) if !is_disowned => {
-                let is_applied = !record.held && record.fingerprint == Some(service.fingerprint());
-                (
-                    claimant
-                        .recorded
-                        .clone()
-                        .or(claimant.pointer.clone().filter(|_| record.held))?,
-                    is_applied,
-                )
-            }
-            _ => (claimant.pointer.clone().or(claimant.recorded.clone())?, !is_disowned),
-        };
-        let spec = read_spec(cluster, service)
-            .0
-            .filter(|spec| is_applied && spec.shape.is_public_pass_through());
-        Some(Self {
-            id,
-            claimant,
-            is_disowned,
-            is_managed,
-            exposure: spec.map(|spec| Exposure::of(&spec.shape)),
-        })
     }
 }
 

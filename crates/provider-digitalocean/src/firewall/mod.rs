@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use provider_sdk::{
+use provider_sdk::{Exposed, Operation, Resource, 
     Change, CloudError, Concern, ErrorKind, Firewalls, Plan, ServiceProblem, ServiceView, Step,
 };
 use tokio::time::Instant;
@@ -81,7 +81,7 @@ impl Firewalls for DropletFirewall {
         self.config.is_none().then(|| reason.to_owned())
     }
 
-    fn desire(&self, services: &[Arc<ServiceView>]) -> (Desired, Vec<ServiceProblem>) {
+    fn desire(&self, services: &[Exposed<ServiceView>]) -> (Desired, Vec<ServiceProblem>) {
         Desired::of(&self.account.cluster, services)
     }
 
@@ -128,7 +128,7 @@ impl Firewalls for DropletFirewall {
                 tags.join(" or ")
             );
             let step =
-                Step::new(Concern::Create, format!("create firewall {name}"), Write(None, body));
+                Step::new(Concern::Create, Operation::Create, Resource::new("firewall", name), Write(None, body));
             plan.push(step.changing(inbound_change).with_caution(caution));
             return plan;
         };
@@ -147,7 +147,7 @@ impl Firewalls for DropletFirewall {
         if !changes.is_empty() {
             let write = Write(Some(firewall.id.clone()), body);
             plan.push(
-                Step::new(Concern::Settings, format!("update firewall {name}"), write)
+                Step::new(Concern::Settings, Operation::Update, Resource::new("firewall", name), write)
                     .changing(changes),
             );
         }

@@ -1,29 +1,47 @@
 //! What can be said of a Service without the API.
 
 use provider_sdk::{
-    Change, Claim, Ingress, Problem, ServiceRules, ServiceView, annotations::Reader,
+    Change, Claim, Declared, Ingress, Parser, Problem, Product, ServiceView, Settings,
+    annotations::Reader,
 };
 
-use super::{desire, ownership};
-use crate::{
-    annotations::{IP, NETWORK, STACK, SUBNET, TYPE},
-    config::Cluster,
-};
+use super::{desire, proxy};
+use crate::{annotations::*, config::Cluster};
 
-impl ServiceRules for Cluster {
+impl Parser<ServiceView> for Cluster {
+    fn product(&self) -> Product {
+        let mut product = Product::new(ID.key);
+        product.filled_in = &[TYPE.key];
+        product
+    }
+
+    fn declared(&self, service: &ServiceView) -> Declared {
+        let mut reader = Reader::new(&service.annotations);
+        let mut settings = Settings::of(service, &service.annotations, ANNOTATIONS)
+            .without(&[ID.key, DISOWN.key, FIREWALL_MANAGED.key, CERTIFICATE_HISTORY.key])
+            .with(TYPE.key, proxy::kind(&mut reader, self, service).as_str());
+        // Turning it on must count as a new key, which a REGIONAL_NETWORK load balancer refuses.
+        if reader.flag(&PROXY_PROTOCOL) == Some(false) {
+            settings = settings.without(&[PROXY_PROTOCOL.key]);
+        }
+        Declared::new(settings, reader.parsed(&ID, desire::uuid))
+    }
+
     fn claim(&self, service: &ServiceView) -> Claim {
-        ownership::claim(service)
+        let mut reader = Reader::new(&service.annotations);
+        let is_disowned = reader.flag(&DISOWN) == Some(true);
+        match reader.into_problems().pop() {
+            Some(problem) => Claim::Unclear(problem),
+            None if is_disowned => Claim::Disowned(DISOWN.key),
+            None => Claim::Managed,
+        }
     }
 
     fn problems(&self, service: &ServiceView) -> Vec<Problem> {
         desire::desire(self, service, &[]).1
     }
 
-    fn fixed_edits(&self, old: &ServiceView, new: &ServiceView) -> Vec<Change> {
-        // Another ID is another load balancer, of which nothing is known here.
-        if ownership::pointer(old).zip(ownership::pointer(new)).is_some_and(|(a, b)| a != b) {
-            return Vec::new();
-        }
+    fn immutable_edits(&self, old: &ServiceView, new: &ServiceView) -> Vec<Change> {
         let published = old.ingress.iter().find_map(|entry| match entry {
             Ingress::Ip(ip, _) if ip.is_ipv4() => Some(ip.to_string()),
             _ => None,
@@ -33,10 +51,6 @@ impl ServiceRules for Cluster {
             (from != to).then(|| Change::new(key, from, to))
         };
         fixed(old).into_iter().zip(fixed(new)).filter_map(edit).collect()
-    }
-
-    fn filled_in(&self) -> &'static [&'static str] {
-        &[TYPE.key]
     }
 }
 
@@ -58,10 +72,8 @@ mod tests {
     use provider_sdk::IpMode;
 
     use super::*;
-    use crate::annotations::{ANNOTATIONS, ID};
 
     const A: &str = "0c9e7a44-51b2-4f6d-8a37-d4e1b6c2f905";
-    const B: &str = "1c9e7a44-51b2-4f6d-8a37-d4e1b6c2f905";
 
     fn service(pairs: &[(&str, &str)]) -> ServiceView {
         let mut service = ServiceView::default();
@@ -87,9 +99,8 @@ mod tests {
             (&[], &[(IP.key, "203.0.113.1")], false),
             (&[], &[(IP.key, "203.0.113.2")], true),
             (&[(SUBNET.key, A)], &[], false),
-            (&[(ID.key, A)], &[(ID.key, B), (NETWORK.key, "INTERNAL")], false),
         ] {
-            let edits = Cluster::default().fixed_edits(&service(old), &service(new));
+            let edits = Cluster::default().immutable_edits(&service(old), &service(new));
             assert_eq!(edits.len(), usize::from(is_edit), "{old:?} -> {new:?}");
         }
     }

@@ -1,0 +1,69 @@
+//! Calls the engine, and reads from the cloud what it asks for. Reconciles and previews share this.
+
+use std::sync::Arc;
+
+use controller_kit::{Drift, Failure};
+use engine::{Decision, History, Input, Need, Options, Reads, Registry, decide};
+use provider_sdk::{CloudError, Freshness, Frontend, Inputs, Parsed};
+
+use crate::{Duty, Reconciler, Source};
+
+/// An object with all that one decision is made from.
+pub(crate) struct Case<'a, V> {
+    pub(crate) object: &'a V,
+    pub(crate) parsed: &'a Parsed,
+    pub(crate) inputs: &'a Inputs,
+    pub(crate) registry: &'a Registry,
+    pub(crate) history: &'a History,
+    pub(crate) options: Options,
+    pub(crate) freshness: Freshness,
+}
+
+impl<K: Source> Reconciler<K> {
+    pub(crate) async fn decide(&self, case: Case<'_, K::View>) -> Result<Decision, CloudError> {
+        let Case { object, parsed, inputs, registry, history, options, freshness } = case;
+        let (cluster, mut reads) = (self.source.cluster(), Reads::default());
+        let (objects, parser) = (cluster.objects.snapshot(), cluster.driver.parser());
+        let (problems, nodes) = (&parsed.problems, &inputs.nodes);
+        let input = Input { object, parser, problems, objects: &objects, nodes, registry, history, options };
+        loop {
+            match decide(&input, &reads) {
+                Ok(decision) => return Ok(decision),
+                Err(Need::Find(query)) => {
+                    let found = parsed.find(&query, freshness).await?;
+                    reads.found.insert(query, found);
+                }
+                Err(Need::Account) => reads.shows_cluster = Some(parsed.shows_cluster().await?),
+                Err(Need::Read(target)) => {
+                    let observation = parsed.read(&target, freshness).await?;
+                    reads.observations.push((*target, observation));
+                }
+            }
+        }
+    }
+
+    /// A removal needs nothing that the object refers to, since that may be gone.
+    pub(crate) async fn gather(&self, object: &K::View, duty: Duty) -> Result<Arc<Inputs>, Failure> {
+        let mut inputs = Inputs::default();
+        inputs.nodes = self.source.cluster().nodes.snapshot();
+        inputs.all_services = self.source.services().snapshot();
+        if duty == Duty::Ensure {
+            self.source.gather(object, &mut inputs).await?;
+        }
+        Ok(Arc::new(inputs))
+    }
+
+    /// For an object as it was before it got its finalizer.
+    pub(crate) fn options(&self, object: &K::View, duty: Duty) -> Options {
+        let finalizer = self.source.finalizer(object);
+        Options {
+            now: provider_sdk::now(),
+            is_leaving: duty == Duty::Remove,
+            is_new: duty == Duty::Ensure && !object.head().finalizers.iter().any(|it| it == finalizer),
+            same_backends: false,
+            repairs_drift: self.flags.drift.drift == Drift::Repair,
+            overlap: self.flags.replace_overlap,
+            previews: false,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The ConfigMap that holds the [`Registry`]. Changes that are made together share one write.
+
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+
+use controller_kit::{Cache, Change, Context, Failure, Trim};
+use engine::{Changes, Registry};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::live::{FIELD_MANAGER, patch_params};
+
+/// The registry as it was last read or written.
+#[derive(Clone, Default, PartialEq)]
+pub struct StoredRegistry(Registry);
+
+pub struct RegistryStore {
+    cache: Cache<StoredRegistry>,
+    key: String,
+    api: Api<ConfigMap>,
+    /// Changes that wait for a write, or are in one.
+    unwritten: Mutex<Changes>,
+    writing: tokio::sync::Mutex<()>,
+}
+
+impl Trim for StoredRegistry {
+    type Object = ConfigMap;
+
+    fn trim(stored: &ConfigMap) -> Self {
+        Self(stored.data.as_ref().map(Registry::decode).unwrap_or_default())
+    }
+}
+
+impl Deref for StoredRegistry {
+    type Target = Registry;
+
+    fn deref(&self) -> &Registry {
+        &self.0
+    }
+}
+
+impl RegistryStore {
+    pub fn watch(context: &Context) -> Self {
+        Self {
+            cache: context.cache_one(&context.namespace, Registry::NAME),
+            key: format!("{}/{}", context.namespace, Registry::NAME),
+            api: Api::namespaced(context.client.clone(), &context.namespace),
+            unwritten: Mutex::default(),
+            writing: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub async fn synced(&self) {
+        self.cache.synced().await;
+    }
+
+    pub fn snapshot(&self) -> Arc<StoredRegistry> {
+        self.cache.get(&self.key).map(|it| it.view).unwrap_or_default()
+    }
+
+    pub fn subscribe(&self) -> UnboundedReceiver<Change<StoredRegistry>> {
+        self.cache.subscribe()
+    }
+
+    /// Stores changes that were decided on `seen`. It fails if anything that they touch has changed
+    /// since, so two objects cannot both get one load balancer.
+    pub async fn commit(&self, changes: &Changes, seen: &Registry) -> Result<(), Failure> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.enqueue(changes, seen)?;
+        let _writing = self.writing.lock().await;
+        let batch = self.unwritten.lock().clone();
+        // The write before has taken them along.
+        if changes.keys().all(|uid| !batch.contains_key(uid)) {
+            return Ok(());
+        }
+        let result = self.write(&batch).await;
+        let ended = if result.is_ok() { &batch } else { changes };
+        self.unwritten.lock().retain(|uid, _| !ended.contains_key(uid));
+        result
+    }
+
+    /// What a leader decided and could not write is not the next one's to write.
+    pub(crate) fn drop_unwritten(&self) {
+        self.unwritten.lock().clear();
+    }
+
+    fn enqueue(&self, changes: &Changes, seen: &Registry) -> Result<(), Failure> {
+        let mut unwritten = self.unwritten.lock();
+        let stored = self.snapshot();
+        let is_changed = |uid: &String| unwritten.contains_key(uid) || stored.entry(uid) != seen.entry(uid);
+        let is_contested = |id: &String| {
+            unwritten.values().any(|it| it.balancers.contains_key(id)) || !stored.holders(id).eq(seen.holders(id))
+        };
+        if changes.iter().any(|(uid, entry)| is_changed(uid) || entry.balancers.keys().any(is_contested)) {
+            return Err(Failure::Stale);
+        }
+        unwritten.extend(changes.clone());
+        Ok(())
+    }
+
+    async fn write(&self, changes: &Changes) -> Result<(), Failure> {
+        // Unlike a create, an apply can be allowed for one name alone.
+        if self.cache.get(&self.key).is_none() {
+            let empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": Registry::NAME}});
+            self.api.patch(Registry::NAME, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(empty)).await?;
+        }
+        let data: BTreeMap<_, _> = changes.iter().map(|(uid, it)| (uid, it.encode())).collect();
+        let patch = Patch::Merge(json!({"data": data}));
+        self.cache.absorb(&self.api.patch(Registry::NAME, &patch_params(), &patch).await?);
+        Ok(())
+    }
+}

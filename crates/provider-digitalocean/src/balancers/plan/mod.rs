@@ -1,0 +1,150 @@
+//! Turns what is desired and what is observed into a plan.
+
+mod alignment;
+mod creation;
+mod removal;
+
+use std::time::Duration;
+
+use provider_sdk::{
+    Concern, Goal, Health, Ingress, IpMode, Metadata, Operation, Problem, Proposal, Resource,
+    ServiceView, Status, Step, Target,
+};
+
+use super::{
+    apply::Action,
+    certificates,
+    desire::{Desired, Spec, lacks_type, uuid},
+    listeners::ends_tls,
+    proxy,
+    read::Observed,
+};
+use crate::{
+    annotations::{ID, TYPE},
+    api::{Balancer, Kind, Settings},
+    config::Cluster,
+};
+
+/// Upstream's reason for a load balancer without Nodes, capital A and all.
+const NO_BACKENDS: &str = "UnAvailableLoadBalancer";
+
+pub(super) fn plan(
+    cluster: &Cluster,
+    service: &ServiceView,
+    desired: &Desired,
+    observed: &Observed,
+    target: &Target,
+) -> Proposal<Action> {
+    let proposal = Proposal::new(Status::Blocked);
+    let mut planner = Planner { cluster, service, desired, observed, target, proposal };
+    let spec = desired.spec.as_ref().filter(|_| target.goal == Goal::Serve);
+    match (target.removal(), &observed.balancer, spec) {
+        (Some(removal), balancer, _) => planner.remove(balancer.as_deref(), removal),
+        (None, Some(balancer), _) => planner.maintain(balancer, spec),
+        (None, None, Some(spec)) => planner.create(spec),
+        (None, None, None) => {}
+    }
+    planner.proposal
+}
+
+struct Planner<'a> {
+    cluster: &'a Cluster,
+    service: &'a ServiceView,
+    desired: &'a Desired,
+    observed: &'a Observed,
+    target: &'a Target,
+    proposal: Proposal<Action>,
+}
+
+/// A step on a load balancer, which takes one write at a time.
+fn step(balancer: &Balancer, concern: Concern, operation: Operation, action: Action) -> Step<Action> {
+    let resource = Resource::new("load balancer", &balancer.shape.name);
+    Step::new(concern, operation, resource, action).locking(&balancer.id)
+}
+
+impl Planner<'_> {
+    fn report(&mut self, problem: Problem) {
+        self.proposal.problems.push(problem);
+    }
+
+    fn store(&mut self, metadata: Metadata) {
+        self.proposal.metadata = std::mem::take(&mut self.proposal.metadata).and(metadata);
+    }
+
+    /// The settings with their certificate filled in, or `None` if they cannot be applied.
+    fn settings(&mut self, spec: &Spec) -> Option<Settings> {
+        let (target, mut settings) = (self.target, spec.shape.settings.clone());
+        let is_successor = target.id.is_none() && target.sibling.is_some();
+        let is_fresh = |key: &&str| is_successor || (target.is_edited && !target.applied_keys.contains(key));
+        if spec.shape.kind() == Some(Kind::Network) {
+            self.proposal.problems.extend(proxy::essential(self.service).filter(is_fresh).map(proxy::refusal));
+        }
+        if let Some(reference) = &spec.certificate {
+            let choice = certificates::choose(reference, &self.observed.certificates, self.service, target);
+            self.proposal.problems.extend(choice.problem);
+            self.store(choice.metadata);
+            let id = choice.id?;
+            for rule in settings.forwarding_rules.iter_mut().filter(|rule| ends_tls(rule)) {
+                rule.certificate_id.clone_from(&id);
+            }
+        }
+        (!self.proposal.has_errors()).then_some(settings)
+    }
+
+    fn maintain(&mut self, balancer: &Balancer, spec: Option<&Spec>) {
+        let Balancer { id, shape, .. } = balancer;
+        let Some(kind) = shape.kind() else {
+            let message = format!("load balancer {id} is of type {}, which cannot serve a Service", shape.r#type);
+            return self.report(Problem::error(ID.key, message));
+        };
+        if lacks_type(self.service) {
+            // The Service was read with the type for a new one, which may be the wrong one.
+            return self.store(Metadata::default().annotate(TYPE.key, kind.as_str()));
+        }
+        let settings = spec.map(|spec| self.settings(spec));
+        if let Some(None) = settings {
+            return;
+        }
+        // What the user typed stays until they mend it, or it names nothing.
+        let typed = self.service.annotations.get(ID.key).map(|it| it.trim()).filter(|it| !it.is_empty());
+        if typed.is_none_or(|typed| spec.is_some() && uuid(typed).as_ref() != Some(id)) {
+            self.store(Metadata::default().annotate(ID.key, id));
+        }
+        self.proposal.status = self.status(balancer, spec);
+        let check = &shape.settings.health_check;
+        let to_admit = check.check_interval_seconds.saturating_mul(check.healthy_threshold);
+        self.proposal.health = Health::Unreported(Duration::from_secs(to_admit.unsigned_abs()));
+        if balancer.status != "new" {
+            self.follow_backends(balancer);
+            if let Some((spec, settings)) = spec.zip(settings.flatten()) {
+                self.align(balancer, spec, settings);
+            }
+        }
+        if self.target.goal == Goal::Vacate {
+            self.proposal.problems.retain(|it| !it.is_error());
+        }
+    }
+
+    fn status(&mut self, balancer: &Balancer, spec: Option<&Spec>) -> Status {
+        let (settings, id) = (&balancer.shape.settings, &balancer.id);
+        if balancer.status == "errored" {
+            let message = format!(
+                "DigitalOcean reports load balancer {id} as errored; delete it there to have it made again"
+            );
+            self.report(Problem::error("status", message).with_reason("LoadBalancerErrored"));
+            return Status::Blocked;
+        }
+        if balancer.status != "active" || balancer.addresses().next().is_none() {
+            return Status::Waiting(format!("load balancer {id} is not active yet"));
+        }
+        // Clients in the cluster need TLS and the PROXY header as much as any others.
+        let adds_something =
+            settings.enable_proxy_protocol || settings.forwarding_rules.iter().any(ends_tls);
+        let is_proxy = adds_something && balancer.shape.kind() == Some(Kind::Regional);
+        let mode = if is_proxy { IpMode::Proxy } else { IpMode::Vip };
+        Status::Serving(match spec.and_then(|spec| spec.hostname.clone()) {
+            Some(hostname) => vec![Ingress::Hostname(hostname)],
+            None => balancer.addresses().map(|ip| Ingress::Ip(ip, mode)).collect(),
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads a load balancer, and resolves what its Service refers to.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use provider_sdk::{CloudError, ErrorKind, Goal, Instances, NodeView, Request, Target};
+
+use super::{Balancers, backends, certificates::Certificates, desire::Desired};
+use crate::{
+    api::{Balancer, Shape},
+    droplets::{Found, droplet_id, recently},
+};
+
+#[derive(Default)]
+pub(crate) struct Observed {
+    pub(super) balancer: Option<Arc<Balancer>>,
+    /// The name of the load balancer that a new one is to replace.
+    pub(super) replaced_name: Option<String>,
+    /// Somebody else's load balancer with the name that the Service asks for.
+    pub(super) namesake: Option<String>,
+    /// For a removal, the droplets of the cluster's Nodes.
+    pub(super) own_droplets: BTreeSet<u64>,
+    pub(super) region: String,
+    pub(super) certificates: Certificates,
+    /// The Nodes that the load balancer can reach, by their droplets' IDs.
+    pub(super) backends: BTreeMap<u64, Arc<NodeView>>,
+}
+
+impl Balancers {
+    pub(super) async fn observe(
+        &self,
+        request: &Request<'_, Self>,
+        target: &Target,
+    ) -> Result<Observed, CloudError> {
+        let (inventory, as_of) = (&self.account.balancers, request.freshness.as_of);
+        let mut observed = Observed::default();
+        if let Some(id) = &target.id {
+            observed.balancer = inventory.get(id, as_of).await?;
+        }
+        if target.removal().is_some() {
+            observed.own_droplets = self.droplets_of(&request.inputs.nodes, observed.balancer.as_slice()).await?;
+            return Ok(observed);
+        }
+        let (balancer, spec) = (observed.balancer.clone(), request.desired.spec.as_ref());
+        let shape = match (&balancer, &target.id, spec) {
+            (Some(balancer), ..) => &balancer.shape,
+            (None, Some(id), _) => {
+                return Err(CloudError::new(ErrorKind::NotFound, format!("load balancer {id} is gone")));
+            }
+            (None, None, Some(spec)) => &spec.shape,
+            (None, None, None) => return Ok(observed),
+        };
+        observed.region = match &balancer {
+            Some(balancer) => balancer.region.slug.clone(),
+            None => self.account.region.get().await?.to_owned(),
+        };
+        observed.backends = self.backends(request.desired, shape, balancer.as_deref(), &observed.region).await?;
+        let Some(spec) = spec.filter(|_| target.goal == Goal::Serve) else { return Ok(observed) };
+        if let Some(reference) = &spec.certificate {
+            observed.certificates = self.look_up_certificates(reference, balancer.as_deref(), as_of).await?;
+        }
+        match (&balancer, &target.sibling) {
+            (None, Some(old)) => {
+                observed.replaced_name = inventory.get(old, as_of).await?.map(|it| it.shape.name.clone());
+            }
+            (Some(_), None) if !spec.shape.name.is_empty() && spec.shape.name != shape.name => {
+                let mut all = inventory.all(as_of).await?.into_iter();
+                observed.namesake = all.find(|it| it.shape.name == spec.shape.name).map(|it| it.id.clone());
+            }
+            _ => {}
+        }
+        Ok(observed)
+    }
+
+    /// Droplets that are to be added are looked up first, since the API refuses a whole request
+    /// for one that is gone or in another region.
+    async fn backends(
+        &self,
+        desired: &Desired,
+        shape: &Shape,
+        balancer: Option<&Balancer>,
+        region: &str,
+    ) -> Result<BTreeMap<u64, Arc<NodeView>>, CloudError> {
+        let (mut backends, mut unknown) = (BTreeMap::new(), Vec::new());
+        for node in backends::reachable(&desired.nodes, shape) {
+            match droplet_id(node)
+                .filter(|id| balancer.is_some_and(|it| it.droplet_ids.contains(id)))
+            {
+                Some(id) => drop(backends.insert(id, node.clone())),
+                None => unknown.push(node.clone()),
+            }
+        }
+        for (node, found) in
+            unknown.iter().zip(self.account.droplets.find(&unknown, recently()).await)
+        {
+            match found? {
+                Found::Droplet(droplet) if droplet.region.slug == region => {
+                    backends.insert(droplet.id, node.clone());
+                }
+                _ => tracing::debug!(node = node.name, "no backend: it has no droplet in {region}"),
+            }
+        }
+        Ok(backends)
+    }
+}
