@@ -15,8 +15,8 @@ use manifest_reader::{
     object::{self, Object},
 };
 use provider_sdk::{
-    AddressKind, Claim, Endpoint, IngressView, NodeAddress, NodeView, Problem, Provider,
-    Frontend, Inputs, Rules, ServiceView,
+    AddressKind, Claim, Endpoint, Frontend, IngressView, Inputs, NodeAddress, NodeView, Problem,
+    Provider, Rules, ServiceView,
     annotations::{APPLIED, Annotation, ON_EVERY_CLOUD, ON_EVERY_INGRESS},
 };
 use providers::{CLOUDS, Cloud};
@@ -97,15 +97,20 @@ pub(crate) fn annotations(data: &[u8]) {
     engine::check_edit(&*rules.services, &SERVICE, &service);
 
     let mut inputs = Inputs::default();
-    (inputs.nodes, inputs.endpoints) = ([node("")].into(), vec![Endpoint::new([10, 0, 0, 9].into())]);
-    let problems = provider.load_balancers().unwrap().parse(service.clone().into(), inputs.into()).problems;
+    (inputs.nodes, inputs.endpoints) =
+        ([node("")].into(), vec![Endpoint::new([10, 0, 0, 9].into())]);
+    let problems =
+        provider.load_balancers().unwrap().parse(service.clone().into(), inputs.into()).problems;
     if rules.services.claim(&service) == Claim::Managed {
         // The webhook admits just what the controller applies.
         let has_error = |problems: &[Problem]| problems.iter().any(Problem::is_error);
         let said = rules.services.problems(&service);
         assert_eq!(has_error(&said), has_error(&problems), "{said:?} {problems:?}");
     }
-    provider.firewalls().unwrap().desire(&[Arc::new(service)]);
+    provider
+        .firewalls()
+        .unwrap()
+        .desire(&[engine::exposed(Some(&*rules.services), &Arc::new(service))]);
 }
 
 fn node(provider_id: &str) -> Arc<NodeView> {
@@ -146,7 +151,9 @@ pub(crate) fn record(data: &[u8]) {
 fn judge(object: &Object) -> Vec<Problem> {
     let verdicts = BUILT.iter().map(|(_, _, rules)| match object {
         Object::Service(service) => engine::check(&*rules.services, service),
-        Object::Ingress(ingress) => rules.ingresses.iter().flat_map(|it| engine::check(&**it, ingress)).collect(),
+        Object::Ingress(ingress) => {
+            rules.ingresses.iter().flat_map(|it| engine::check(&**it, ingress)).collect()
+        }
     });
     verdicts.flatten().collect()
 }

@@ -77,7 +77,10 @@ impl AnyFirewalls {
         self.0.why_idle()
     }
 
-    pub fn desire(&self, services: &[Exposed<ServiceView>]) -> (DesiredFirewall, Vec<ServiceProblem>) {
+    pub fn desire(
+        &self,
+        services: &[Exposed<ServiceView>],
+    ) -> (DesiredFirewall, Vec<ServiceProblem>) {
         self.0.clone().desired_for(services)
     }
 }

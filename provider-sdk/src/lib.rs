@@ -46,7 +46,9 @@ pub use audit::{
 pub use clock::now;
 pub use cluster_uid::ClusterUid;
 pub use driver::{
-    AnyDriver, Applied, Candidate, Desire, Driver, Freshness, Goal, Health, Inputs, Keys, Mark, Members, Metadata, Observation, OtherOwner, Ownership, Parsed, Parts, PodState, Proposal, Query, RETAINED_TAG, ReadScope, Removal, Request, Status, Target,
+    AnyDriver, Applied, Candidate, Desire, Driver, Freshness, Goal, Health, Inputs, Keys, Mark,
+    Members, Metadata, Observation, OtherOwner, Ownership, Parsed, Parts, PodState, Proposal,
+    Query, RETAINED_TAG, ReadScope, Removal, Request, Status, Target,
 };
 pub use endpoint::{Backends, Endpoint, Gate};
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};

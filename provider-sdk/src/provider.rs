@@ -5,7 +5,8 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use crate::{
-    AnyDriver, AnyFirewalls, CloudError, ClusterUid, ConfigError, Fence, IngressView, Instances, Routes, ServiceView,
+    AnyDriver, AnyFirewalls, CloudError, ClusterUid, ConfigError, Fence, IngressView, Instances,
+    Routes, ServiceView,
 };
 
 /// A cloud. It offers the capabilities that it has, and never talks to Kubernetes.

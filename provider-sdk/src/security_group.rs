@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
-use crate::{Concern, Plan, Step, some_of};
+use crate::{Concern, Operation, Plan, Resource, Step, some_of};
 
 /// An inbound rule. `O` is what a rule of ours opens, and `K` is how the cloud is told of a rule.
 #[derive(Clone, Debug)]
@@ -44,14 +44,16 @@ pub fn diff<O: Clone + Display + Ord, K: Clone>(
     let missing: Vec<_> = desired.difference(&present).cloned().collect();
 
     let mut plan = Plan::new();
+    let mut push = |operation, action| {
+        let resource = Resource::new("security group", group);
+        plan.push(Step::new(Concern::Settings, operation, resource, action).locking(group));
+    };
     for batch in stale.chunks(rules_per_step.max(1)) {
-        let summary = format!("close {} in {group}", some_of(batch.iter().map(|it| &it.name)));
-        let action = Action::Close(batch.iter().map(|rule| rule.key.clone()).collect());
-        plan.push(Step::new(Concern::Settings, summary, action).locking(group));
+        let keys = batch.iter().map(|rule| rule.key.clone()).collect();
+        push(Operation::Close(some_of(batch.iter().map(|it| &it.name))), Action::Close(keys));
     }
     for batch in missing.chunks(rules_per_step.max(1)) {
-        let summary = format!("open {} in {group}", some_of(batch));
-        plan.push(Step::new(Concern::Settings, summary, Action::Open(batch.into())).locking(group));
+        push(Operation::Open(some_of(batch)), Action::Open(batch.into()));
     }
     plan
 }

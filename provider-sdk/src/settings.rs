@@ -76,7 +76,9 @@ fn value(reader: &mut Reader<'_>, annotation: &Annotation) -> Option<Value> {
         Syntax::Integer(..) => reader.integer(annotation).map(Value::from),
         Syntax::OneOf(_) => reader.choice(annotation).map(Value::from),
         Syntax::Ports => reader.ports(annotation).map(|it| json!(BTreeSet::from_iter(it))),
-        Syntax::Text(_) => Some(typed.split(',').map(str::trim).filter(|it| !it.is_empty()).collect()),
+        Syntax::Text(_) => {
+            Some(typed.split(',').map(str::trim).filter(|it| !it.is_empty()).collect())
+        }
     };
     Some(parsed.unwrap_or_else(|| json!({"invalid": typed})))
 }
@@ -119,7 +121,11 @@ mod tests {
             (&[("flag", "true")], &[("flag", "ture")], true),
             (&[("text", "a,b")], &[("text", "b,a")], true),
         ] {
-            assert_eq!(settings(old).digest() != settings(new).digest(), is_edit, "{old:?} {new:?}");
+            assert_eq!(
+                settings(old).digest() != settings(new).digest(),
+                is_edit,
+                "{old:?} {new:?}"
+            );
         }
     }
 

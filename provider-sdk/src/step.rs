@@ -75,6 +75,10 @@ pub enum Operation {
     Add(String),
     /// "remove THIS from RESOURCE".
     Remove(String),
+    /// "open THIS in RESOURCE".
+    Open(String),
+    /// "close THIS in RESOURCE".
+    Close(String),
     /// "delete RESOURCE".
     Delete,
 }
@@ -170,7 +174,9 @@ impl<A> Step<A> {
 
     /// Whether it deletes something, closes a port or costs an address.
     pub fn is_destructive(&self) -> bool {
-        self.drops_traffic || self.concern == Concern::Delete || self.operation == Operation::Delete
+        self.drops_traffic
+            || self.concern == Concern::Delete
+            || matches!(self.operation, Operation::Delete | Operation::Close(_))
     }
 
     /// What it does, without its changes.
@@ -185,6 +191,8 @@ impl<A> Step<A> {
             Operation::Set(what) => format!("set {what} of {resource}"),
             Operation::Add(what) => format!("add {what} to {resource}"),
             Operation::Remove(what) => format!("remove {what} from {resource}"),
+            Operation::Open(what) => format!("open {what} in {resource}"),
+            Operation::Close(what) => format!("close {what} in {resource}"),
             Operation::Delete => format!("delete {resource}"),
         }
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use controller_kit::{
-    Cache, CancellationToken, Change, Context, Controller, Drift, DriftFlags, Failure, Identity,
-    Next, Preview, Queue, DryRun, Work, burst, list_live,
+    Cache, CancellationToken, Change, Context, Controller, Drift, DriftFlags, DryRun, Failure,
+    Identity, Next, Preview, Queue, Work, burst, list_live,
 };
 use k8s_openapi::api::core::v1::Service;
 use kube::api::ListParams;
@@ -171,7 +171,8 @@ impl FirewallController {
 
     fn exposed(&self, services: &[Arc<ServiceView>]) -> Vec<Exposed<ServiceView>> {
         let driver = self.context.provider.load_balancers();
-        let exposed = |it: &Arc<ServiceView>| engine::exposed(driver.as_ref().map(|it| it.parser()), it);
+        let exposed =
+            |it: &Arc<ServiceView>| engine::exposed(driver.as_ref().map(|it| it.parser()), it);
         services.iter().map(exposed).collect()
     }
 

@@ -74,7 +74,8 @@ impl Source for Ingresses {
         let is_of_class = ingress.class.as_deref() == self.class();
         let has_finalizer = ingress.finalizers.iter().any(|it| it == FINALIZER);
         // After a change of class, the controller in the record removes its load balancer first.
-        let is_ours = Header::of(ingress.head()).map_or(is_of_class || has_finalizer, |it| it.class() == self.class());
+        let is_ours = Header::of(ingress.head())
+            .map_or(is_of_class || has_finalizer, |it| it.class() == self.class());
         match (is_ours, is_of_class && !ingress.deleting) {
             (false, _) => None,
             (true, true) => Some(Duty::Ensure),

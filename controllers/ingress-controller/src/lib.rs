@@ -8,9 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use balancing::{Cluster, Reconciler};
-use controller_kit::{
-    CancellationToken, Context, Controller, Identity, Preview, DryRun,
-};
+use controller_kit::{CancellationToken, Context, Controller, DryRun, Identity, Preview};
 use provider_sdk::{ConfigError, Role};
 
 use crate::{ingresses::Ingresses, secrets::Secrets};

@@ -82,7 +82,8 @@ impl Source for Services {
     }
 
     async fn gather(&self, service: &ServiceView, inputs: &mut Inputs) -> Result<(), Failure> {
-        inputs.endpoints = self.cluster.endpoints_of(service, self.readiness_gate(service).as_deref());
+        inputs.endpoints =
+            self.cluster.endpoints_of(service, self.readiness_gate(service).as_deref());
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use controller_kit::{
-    Cache, CancellationToken, Change, Context, Controller, Identity, Preview, Queue, DryRun,
+    Cache, CancellationToken, Change, Context, Controller, DryRun, Identity, Preview, Queue,
     parse_duration, parse_period,
 };
 use parking_lot::Mutex;

@@ -46,7 +46,8 @@ impl Services {
         let rules = &self.rules.services;
         let ours =
             selecting.iter().filter(|it| self.is_ours(it) && rules.claim(it) == Claim::Managed);
-        ours.map(|it| Front { gate: injected_gate(&**rules, it), drain: drain(&it.annotations) }).collect()
+        ours.map(|it| Front { gate: injected_gate(&**rules, it), drain: drain(&it.annotations) })
+            .collect()
     }
 
     pub(crate) fn validate(

@@ -16,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use clap::ArgAction;
 use controller_kit::{
-    Cache, CancellationToken, Context, Controller, Identity, Preview, DryRun, parse_bool,
+    Cache, CancellationToken, Context, Controller, DryRun, Identity, Preview, parse_bool,
     parse_period,
 };
 use provider_sdk::{ConfigError, Instances, NodeView, Role, Routes};

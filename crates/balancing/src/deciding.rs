@@ -25,7 +25,16 @@ impl<K: Source> Reconciler<K> {
         let (cluster, mut reads) = (self.source.cluster(), Reads::default());
         let (objects, parser) = (cluster.objects.snapshot(), cluster.driver.parser());
         let (problems, nodes) = (&parsed.problems, &inputs.nodes);
-        let input = Input { object, parser, problems, objects: &objects, nodes, registry, history, options };
+        let input = Input {
+            object,
+            parser,
+            problems,
+            objects: &objects,
+            nodes,
+            registry,
+            history,
+            options,
+        };
         loop {
             match decide(&input, &reads) {
                 Ok(decision) => return Ok(decision),
@@ -43,7 +52,11 @@ impl<K: Source> Reconciler<K> {
     }
 
     /// A removal needs nothing that the object refers to, since that may be gone.
-    pub(crate) async fn gather(&self, object: &K::View, duty: Duty) -> Result<Arc<Inputs>, Failure> {
+    pub(crate) async fn gather(
+        &self,
+        object: &K::View,
+        duty: Duty,
+    ) -> Result<Arc<Inputs>, Failure> {
         let mut inputs = Inputs::default();
         inputs.nodes = self.source.cluster().nodes.snapshot();
         inputs.all_services = self.source.services().snapshot();
@@ -59,7 +72,8 @@ impl<K: Source> Reconciler<K> {
         Options {
             now: provider_sdk::now(),
             is_leaving: duty == Duty::Remove,
-            is_new: duty == Duty::Ensure && !object.head().finalizers.iter().any(|it| it == finalizer),
+            is_new: duty == Duty::Ensure
+                && !object.head().finalizers.iter().any(|it| it == finalizer),
             same_backends: false,
             repairs_drift: self.flags.drift.drift == Drift::Repair,
             overlap: self.flags.replace_overlap,

@@ -78,7 +78,8 @@ impl<'a, K: Source> Live<'a, K> {
 
     /// Takes off everything of ours, the finalizer included.
     pub(crate) async fn dismiss(&mut self, metadata: &Metadata) -> Result<(), Failure> {
-        let (mut next, finalizer) = (metadata.applied_to(&**self), self.controller.source.finalizer(self));
+        let (mut next, finalizer) =
+            (metadata.applied_to(&**self), self.controller.source.finalizer(self));
         next.marks_mut().annotations.remove(APPLIED.key);
         next.marks_mut().finalizers.retain(|it| it != finalizer);
         self.write(next, Precondition::Unchanged).await.map(drop)
@@ -112,8 +113,12 @@ impl<'a, K: Source> Live<'a, K> {
             status.insert("conditions".into(), json!(all));
         }
         if !status.is_empty() {
-            let patch = json!({"metadata": {"resourceVersion": self.cached.version}, "status": status});
-            let written = self.api.patch_status(self.head().name, &patch_params(), &Patch::Merge(patch)).await?;
+            let patch =
+                json!({"metadata": {"resourceVersion": self.cached.version}, "status": status});
+            let written = self
+                .api
+                .patch_status(self.head().name, &patch_params(), &Patch::Merge(patch))
+                .await?;
             self.cached = self.controller.source.cluster().objects.absorb(&written);
         }
         if is_news && !K::View::HAS_FULL_STATUS {
@@ -138,7 +143,8 @@ impl<'a, K: Source> Live<'a, K> {
             status: verdict.status().into(),
             reason: verdict.reason.into(),
             message: verdict.message_for(self.head(), &record, &registry),
-            last_transition_time: unchanged.map_or_else(|| Time(provider_sdk::now()), |old| old.last_transition_time.clone()),
+            last_transition_time: unchanged
+                .map_or_else(|| Time(provider_sdk::now()), |old| old.last_transition_time.clone()),
             observed_generation: None,
         }
     }
@@ -180,7 +186,13 @@ impl<'a, K: Source> Live<'a, K> {
         self.cached = source.cluster().objects.absorb(live);
         let essence = |it: &K::View| {
             let Head { uid, deleting, annotations, .. } = it.head();
-            (uid.to_owned(), deleting, source.duty(it), it.fingerprint(), annotations.get(APPLIED.key).cloned())
+            (
+                uid.to_owned(),
+                deleting,
+                source.duty(it),
+                it.fingerprint(),
+                annotations.get(APPLIED.key).cloned(),
+            )
         };
         if essence(self) == essence(expected) { Ok(()) } else { Err(Failure::Stale) }
     }
@@ -209,7 +221,11 @@ impl<K: Source> Reconciler<K> {
     }
 }
 
-pub(crate) fn with_record<V: Frontend>(object: &V, metadata: &Metadata, record: Option<&Record>) -> V {
+pub(crate) fn with_record<V: Frontend>(
+    object: &V,
+    metadata: &Metadata,
+    record: Option<&Record>,
+) -> V {
     let mut next = metadata.applied_to(object);
     next.marks_mut().annotations.extend(record.map(|it| (APPLIED.key.into(), it.encode())));
     next

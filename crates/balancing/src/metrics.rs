@@ -12,7 +12,8 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub(crate) fn new<K: Source>(source: &K) -> Self {
-        let (objects, class) = (source.cluster().objects.clone(), source.class().map(str::to_owned));
+        let (objects, class) =
+            (source.cluster().objects.clone(), source.class().map(str::to_owned));
         let meter = global::meter("hawser");
         meter
             .u64_observable_gauge(K::WORDS.gauge)
@@ -24,7 +25,9 @@ impl Metrics {
                 let (all, mut counts) = (objects.snapshot(), BTreeMap::new());
                 for condition in all
                     .iter()
-                    .filter(|it| Header::of(it.head()).is_some_and(|it| it.class() == class.as_deref()))
+                    .filter(|it| {
+                        Header::of(it.head()).is_some_and(|it| it.class() == class.as_deref())
+                    })
                     .flat_map(|it| it.head().condition)
                 {
                     *counts.entry((&condition.status, &condition.reason)).or_default() += 1;

@@ -25,7 +25,8 @@ impl<K: Source> Reconciler<K> {
     pub async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
         let (cache, mut pending) = (&self.source.cluster().objects, Vec::new());
         let objects = cache.snapshot();
-        let due: Vec<_> = objects.iter().filter_map(|it| Some((it, self.source.duty(it)?))).collect();
+        let due: Vec<_> =
+            objects.iter().filter_map(|it| Some((it, self.source.duty(it)?))).collect();
         for &(object, duty) in &due {
             let (subject, object) = (format!("{} {}", K::View::KIND, object.key()), object.clone());
             let describe = move |it| self.describe(it, object.clone(), duty, dry_run.as_of);
@@ -39,7 +40,8 @@ impl<K: Source> Reconciler<K> {
         }
         // Such an object goes with its finalizer, and then needs nothing of the firewall.
         for ((object, _), Preview { notes, problems, failure, .. }) in due.iter().zip(&previews) {
-            let is_done = notes.is_empty() && failure.is_none() && !problems.iter().any(Problem::is_error);
+            let is_done =
+                notes.is_empty() && failure.is_none() && !problems.iter().any(Problem::is_error);
             if is_done && object.head().deleting && object.head().finalizers.len() == 1 {
                 cache.suppose(&object.key(), None);
             }
@@ -63,15 +65,17 @@ impl<K: Source> Reconciler<K> {
         for _ in 0..MOST_RESTARTS {
             let inputs = self.gather(&object, duty).await?;
             let parsed = self.source.cluster().driver.parse(object.clone(), inputs.clone());
-            let mut decision = self.decide(Case {
-                object: &object,
-                parsed: &parsed,
-                inputs: &inputs,
-                registry: &registry,
-                history: &history,
-                options,
-                freshness: Freshness::since(as_of),
-            }).await?;
+            let mut decision = self
+                .decide(Case {
+                    object: &object,
+                    parsed: &parsed,
+                    inputs: &inputs,
+                    registry: &registry,
+                    history: &history,
+                    options,
+                    freshness: Freshness::since(as_of),
+                })
+                .await?;
             object = Arc::new(with_record(&*object, &decision.metadata, decision.record.as_ref()));
             decision.report = std::mem::take(&mut decision.report).after(earlier);
             if !decision.starts_over {
@@ -80,9 +84,18 @@ impl<K: Source> Reconciler<K> {
                 return Ok(Forecast { object, decision, steps });
             }
             // A move makes no call, so no later decision names it.
-            steps.extend(decision.later.iter().filter(|it| it.operation == Operation::MoveTo).map(Intent::from));
+            steps.extend(
+                decision
+                    .later
+                    .iter()
+                    .filter(|it| it.operation == Operation::MoveTo)
+                    .map(Intent::from),
+            );
             registry.to_mut().apply(&decision.registry);
-            decision.removes.into_iter().for_each(|(id, is_kept)| history.note_removal(id, is_kept));
+            decision
+                .removes
+                .into_iter()
+                .for_each(|(id, is_kept)| history.note_removal(id, is_kept));
             earlier = decision.report;
         }
         Err(Failure::Unsettled)
@@ -113,11 +126,15 @@ impl<K: Source> Reconciler<K> {
         let held: Vec<_> = report.withheld.iter().map(Intent::from).collect();
         (preview.steps, preview.held) = (steps, (!held.is_empty()).then_some((why, held)));
         let warnings = notices.into_iter().filter(|it| it.is_warning);
-        let warnings = warnings.map(|it| Problem::warning("metadata.annotations", it.message).with_reason(it.reason));
-        preview.problems = report.problems.into_iter().chain(report.warnings).chain(warnings).collect();
+        let warnings = warnings
+            .map(|it| Problem::warning("metadata.annotations", it.message).with_reason(it.reason));
+        preview.problems =
+            report.problems.into_iter().chain(report.warnings).chain(warnings).collect();
         preview.problems.extend(report.unserved);
         let notes = [
-            report.disowned_by.map(|key| format!("{key} is set, so the load balancer is left alone")),
+            report
+                .disowned_by
+                .map(|key| format!("{key} is set, so the load balancer is left alone")),
             report.lost.map(|id| format!("load balancer {id} is gone")),
             report.keeps_members.then(|| "no Node is Ready, so no member is removed".into()),
             report.remark,

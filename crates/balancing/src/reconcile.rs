@@ -107,7 +107,8 @@ impl<K: Source> Reconcile<'_, '_, K> {
         let is_edited = self.findings.report.policy.baseline == Baseline::Edited;
         self.controller.memories.with(&**self.object, |memory| {
             let last = memory.last.take().filter(|it| it.fingerprint == fingerprint);
-            let is_at_rest = is_change && !is_edited && last.as_ref().is_some_and(|it| it.is_at_rest);
+            let is_at_rest =
+                is_change && !is_edited && last.as_ref().is_some_and(|it| it.is_at_rest);
             if is_at_rest && memory.backends == Some(wanted) && !has_waiting_pods {
                 memory.last = last;
                 return false;
@@ -202,7 +203,11 @@ impl<K: Source> Reconcile<'_, '_, K> {
     }
 
     /// Takes the decision's steps, and says whether all have ended.
-    async fn apply(&mut self, decision: &mut Decision, is_confirmed: bool) -> Result<bool, Failure> {
+    async fn apply(
+        &mut self,
+        decision: &mut Decision,
+        is_confirmed: bool,
+    ) -> Result<bool, Failure> {
         if self.history.check_stall() {
             return Err(Failure::Unsettled);
         }
@@ -227,12 +232,14 @@ impl<K: Source> Reconcile<'_, '_, K> {
         self.history.steps_left = planned.saturating_sub(outcome.done.len());
         let is_pending = result?;
         // One that will not pass by itself is the one to show.
-        let failures = outcome.failed.into_iter().map(|(step, it)| (Failure::from(it), step.concern));
+        let failures =
+            outcome.failed.into_iter().map(|(step, it)| (Failure::from(it), step.concern));
         let Some((failure, concern)) = failures.min_by_key(|(it, _)| it.is_routine()) else {
             return Ok(!is_pending);
         };
         self.findings.failed = self.findings.failed.or(Some(concern));
-        let is_stuck = concern == Concern::Settings && !failure.is_routine() && decision.serving.is_some();
+        let is_stuck =
+            concern == Concern::Settings && !failure.is_routine() && decision.serving.is_some();
         if is_stuck && !self.history.settings_failed && Some(self.wanted()) != self.matched {
             // What serves must follow the cluster, even if the steps for its backends wait for this.
             let _ = Box::pin(self.follow_cluster()).await;
@@ -241,7 +248,11 @@ impl<K: Source> Reconcile<'_, '_, K> {
     }
 
     /// Says whether a step has left a job running.
-    async fn run_stages(&mut self, decision: &mut Decision, outcome: &mut Outcome) -> Result<bool, Failure> {
+    async fn run_stages(
+        &mut self,
+        decision: &mut Decision,
+        outcome: &mut Outcome,
+    ) -> Result<bool, Failure> {
         let (mut policy, mut is_pending) = (self.findings.report.policy, false);
         let mut announced = 0;
         while let Some(applied) = decision.plan.apply_stage(outcome).await {
@@ -249,9 +260,11 @@ impl<K: Source> Reconcile<'_, '_, K> {
                 self.controller.announce(self.object, step, policy, &self.findings.report);
             }
             (announced, is_pending) = (outcome.done.len(), is_pending || applied.is_pending);
-            let record = applied.created.as_ref().zip(self.object.record()).map(|(id, record)| {
-                decision.after_create(record, id, &self.object.settings())
-            });
+            let record = applied
+                .created
+                .as_ref()
+                .zip(self.object.record())
+                .map(|(id, record)| decision.after_create(record, id, &self.object.settings()));
             // What follows the making of a new load balancer is no repair.
             if record.is_some() {
                 policy.baseline = Baseline::Edited;
@@ -283,7 +296,10 @@ impl<K: Source> Reconcile<'_, '_, K> {
         }
         if !self.history.has_steps() {
             controller.announce_plan(self.object, plan, report);
-        } else if self.began.elapsed() > PROGRESS_AFTER && !report.has_errors() && !self.history.was_stalled() {
+        } else if self.began.elapsed() > PROGRESS_AFTER
+            && !report.has_errors()
+            && !self.history.was_stalled()
+        {
             controller.publish(self.object, None, &Verdict::busy(plan.steps().count())).await?;
         }
         Ok(())
@@ -299,7 +315,9 @@ impl<K: Source> Reconcile<'_, '_, K> {
             Ok(Some(release)) => {
                 let has_steps = self.history.has_steps();
                 self.remember(false, false);
-                return controller.let_go(self.object, &release, &self.findings.report, has_steps).await;
+                return controller
+                    .let_go(self.object, &release, &self.findings.report, has_steps)
+                    .await;
             }
             result => result.map(drop),
         };
@@ -323,20 +341,25 @@ impl<K: Source> Reconcile<'_, '_, K> {
             memory.last = Some(Ending {
                 fingerprint: self.object.fingerprint(),
                 backends: wanted,
-                is_at_rest: is_reported && is_serving && report.recheck.is_none() && !report.has_errors(),
+                is_at_rest: is_reported
+                    && is_serving
+                    && report.recheck.is_none()
+                    && !report.has_errors(),
                 unfinished: is_busy.then_some(self.freshness.scope.max(ReadScope::Backends)),
             });
             memory.history = self.history.clone();
             memory.history.settings_failed = false;
             memory.awaits_registry = self.findings.awaits_registry;
-            memory.gate_check_in = has_closed_gate.then_some(if is_serving { 1 } else { TICKS_WHILE_FAILING });
+            memory.gate_check_in =
+                has_closed_gate.then_some(if is_serving { 1 } else { TICKS_WHILE_FAILING });
         });
     }
 
     /// Where the driver could not speak, a waiting pod is still told why it waits.
     fn last_gates(&self, result: &Result<(), Failure>) -> Vec<Gate> {
         let report = &self.findings.report;
-        let is_passing = matches!(result, Err(Failure::Stale)) || matches!(report.status, Some(Status::Busy(_)));
+        let is_passing =
+            matches!(result, Err(Failure::Stale)) || matches!(report.status, Some(Status::Busy(_)));
         if !self.gates.is_empty() || is_passing || report.disowned_by.is_some() {
             return self.gates.clone();
         }
@@ -345,7 +368,9 @@ impl<K: Source> Reconcile<'_, '_, K> {
             K::View::KIND,
             self.object.head().name
         );
-        self.waiting_pods().map(|pod| Gate::new(pod, false, "LoadBalancerNotReady", &message)).collect()
+        self.waiting_pods()
+            .map(|pod| Gate::new(pod, false, "LoadBalancerNotReady", &message))
+            .collect()
     }
 
     async fn set_gates(&self, gates: &[Gate]) -> Result<(), Failure> {

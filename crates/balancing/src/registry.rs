@@ -94,11 +94,16 @@ impl RegistryStore {
     fn enqueue(&self, changes: &Changes, seen: &Registry) -> Result<(), Failure> {
         let mut unwritten = self.unwritten.lock();
         let stored = self.snapshot();
-        let is_changed = |uid: &String| unwritten.contains_key(uid) || stored.entry(uid) != seen.entry(uid);
+        let is_changed =
+            |uid: &String| unwritten.contains_key(uid) || stored.entry(uid) != seen.entry(uid);
         let is_contested = |id: &String| {
-            unwritten.values().any(|it| it.balancers.contains_key(id)) || !stored.holders(id).eq(seen.holders(id))
+            unwritten.values().any(|it| it.balancers.contains_key(id))
+                || !stored.holders(id).eq(seen.holders(id))
         };
-        if changes.iter().any(|(uid, entry)| is_changed(uid) || entry.balancers.keys().any(is_contested)) {
+        if changes
+            .iter()
+            .any(|(uid, entry)| is_changed(uid) || entry.balancers.keys().any(is_contested))
+        {
             return Err(Failure::Stale);
         }
         unwritten.extend(changes.clone());
@@ -109,7 +114,9 @@ impl RegistryStore {
         // Unlike a create, an apply can be allowed for one name alone.
         if self.cache.get(&self.key).is_none() {
             let empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": Registry::NAME}});
-            self.api.patch(Registry::NAME, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(empty)).await?;
+            self.api
+                .patch(Registry::NAME, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(empty))
+                .await?;
         }
         let data: BTreeMap<_, _> = changes.iter().map(|(uid, it)| (uid, it.encode())).collect();
         let patch = Patch::Merge(json!({"data": data}));

@@ -32,7 +32,8 @@ impl Findings {
     pub(crate) fn take_in(&mut self, decision: &mut Decision) {
         let earlier = std::mem::take(&mut self.report);
         self.report = std::mem::take(&mut decision.report).after(earlier);
-        (self.settled, self.awaits_registry) = (decision.settled.take(), decision.unclaimed.is_some());
+        (self.settled, self.awaits_registry) =
+            (decision.settled.take(), decision.unclaimed.is_some());
     }
 }
 
@@ -64,7 +65,9 @@ impl<K: Source> Reconciler<K> {
             concern: findings.failed,
             is_sweep: priority == Priority::Background,
         });
-        let is_busy_in_vain = findings.was_stalled && result.is_ok() && matches!(report.status, Some(Status::Busy(_)));
+        let is_busy_in_vain = findings.was_stalled
+            && result.is_ok()
+            && matches!(report.status, Some(Status::Busy(_)));
         let is_gone = report.addresses.as_ref().is_some_and(Vec::is_empty);
         let gone = || Verdict::waiting("the load balancer is gone, and is being made again");
         let verdict = report.verdict(K::View::KIND, trouble.as_ref()).filter(|_| !is_busy_in_vain);
@@ -85,7 +88,8 @@ impl<K: Source> Reconciler<K> {
         };
         object.store(&Default::default(), Some(settled), Precondition::Unchanged).await?;
         if report.policy.baseline == Baseline::Edited {
-            let addresses: Vec<_> = object.head().addresses.iter().map(Ingress::to_string).collect();
+            let addresses: Vec<_> =
+                object.head().addresses.iter().map(Ingress::to_string).collect();
             let message = format!("serving at {}", addresses.join(" and "));
             self.events().normal(subject(&**object), K::WORDS.ensured, &message);
         }
@@ -101,7 +105,8 @@ impl<K: Source> Reconciler<K> {
         has_steps: bool,
     ) -> Result<Next, Failure> {
         self.warn(object, report);
-        let was_busy = object.head().condition.is_some_and(|it| it.reason == Verdict::busy(0).reason);
+        let was_busy =
+            object.head().condition.is_some_and(|it| it.reason == Verdict::busy(0).reason);
         if release.is_deletion && (has_steps || was_busy) {
             let message = format!("deleted what the {} had in the cloud", K::View::KIND);
             self.events().normal(subject(&**object), "DeletedLoadBalancer", &message);
@@ -112,19 +117,26 @@ impl<K: Source> Reconciler<K> {
         let registry = &self.source.cluster().registry;
         let stored = registry.snapshot();
         let mut changes = release.registry.clone();
-        changes.retain(|uid, entry| stored.entry(uid) != Some(&*entry).filter(|it| !it.balancers.is_empty()));
+        changes.retain(|uid, entry| {
+            stored.entry(uid) != Some(&*entry).filter(|it| !it.balancers.is_empty())
+        });
         registry.commit(&changes, &stored).await?;
         object.dismiss(&release.metadata).await?;
         self.memories.forget(&object.key());
         // It may have the finalizer of a second product, or want one of that product now.
-        Ok(if self.source.duty(object).is_some() { Next::Pending(Duration::ZERO) } else { Next::Done })
+        Ok(if self.source.duty(object).is_some() {
+            Next::Pending(Duration::ZERO)
+        } else {
+            Next::Done
+        })
     }
 
     fn warn(&self, object: &K::View, report: &Report) {
         // Until the cloud has been read, the object may have been read with a wrong default.
         let own = report.problems.iter().filter(|it| !it.is_error() && report.status.is_some());
         for problem in own.chain(&report.warnings) {
-            let message = if report.is_removal { problem.message.clone() } else { problem.to_string() };
+            let message =
+                if report.is_removal { problem.message.clone() } else { problem.to_string() };
             self.events().lasting_warning(subject(object), problem.reason, &message);
         }
     }
@@ -138,8 +150,12 @@ impl<K: Source> Reconciler<K> {
     ) -> Result<(), Failure> {
         let is_news = object.set_status(addresses, Some(verdict)).await?;
         match verdict.warning {
-            Some(reason) if is_news => self.events().warning(subject(&**object), reason, &verdict.message),
-            Some(reason) => self.events().lasting_warning(subject(&**object), reason, &verdict.message),
+            Some(reason) if is_news => {
+                self.events().warning(subject(&**object), reason, &verdict.message)
+            }
+            Some(reason) => {
+                self.events().lasting_warning(subject(&**object), reason, &verdict.message)
+            }
             None => {}
         }
         Ok(())
@@ -164,31 +180,46 @@ impl<K: Source> Reconciler<K> {
     }
 
     /// Says that a step was taken, unless it is simply what an edit asked for.
-    pub(crate) fn announce(&self, object: &K::View, step: &Step<()>, policy: Policy, report: &Report) {
+    pub(crate) fn announce(
+        &self,
+        object: &K::View,
+        step: &Step<()>,
+        policy: Policy,
+        report: &Report,
+    ) {
         let (events, is_drift) = (self.events(), policy.is_drift(step.concern));
         if is_drift {
             self.metrics.repaired();
         }
         match (step.concern, &report.lost, &step.caution) {
             (_, _, Some(caution)) => {
-                events.warning(subject(object), "ReplacingLoadBalancer", &format!("{caution}: {step}"));
+                events.warning(
+                    subject(object),
+                    "ReplacingLoadBalancer",
+                    &format!("{caution}: {step}"),
+                );
             }
             (Concern::Create, Some(id), _) => {
-                let message = format!("load balancer {id} was deleted outside the cluster, so a new one was made");
+                let message = format!(
+                    "load balancer {id} was deleted outside the cluster, so a new one was made"
+                );
                 events.warning(subject(object), "LoadBalancerRecreated", &message);
             }
             _ if is_drift => {
                 let message = format!("undid a change made outside the cluster: {step}");
                 events.warning(subject(object), "DriftRepaired", &message);
             }
-            (Concern::Backends, ..) => events.normal(subject(object), "UpdatedLoadBalancer", &step.to_string()),
+            (Concern::Backends, ..) => {
+                events.normal(subject(object), "UpdatedLoadBalancer", &step.to_string())
+            }
             _ => tracing::info!("done: {step}"),
         }
     }
 
     /// Polls often at first, and then as befits something that takes minutes.
     fn poll(&self, object: &K::View) -> Next {
-        let since = self.memories.with(object, |it| *it.waiting_since.get_or_insert_with(Instant::now));
+        let since =
+            self.memories.with(object, |it| *it.waiting_since.get_or_insert_with(Instant::now));
         Next::Pending(until_tick(Duration::from_secs(match since.elapsed().as_secs() {
             0..10 => 1,
             10..300 => 5,

@@ -81,9 +81,17 @@ pub struct Cluster<V> {
 
 impl<V: Frontend + Trim> Cluster<V> {
     pub fn watch(context: Context, driver: AnyDriver<V>) -> Self {
-        let endpoints = driver.parser().product().uses_endpoints.then(|| Endpoints::watch(&context));
+        let endpoints =
+            driver.parser().product().uses_endpoints.then(|| Endpoints::watch(&context));
         let (objects, nodes) = (context.cache(), context.cache());
-        Self { objects, nodes, registry: RegistryStore::watch(&context), endpoints, driver, context }
+        Self {
+            objects,
+            nodes,
+            registry: RegistryStore::watch(&context),
+            endpoints,
+            driver,
+            context,
+        }
     }
 
     pub async fn synced(&self) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use backends::Endpoints;
 use controller_kit::{CancellationToken, Failure, Next, Queue};
 
-use crate::{Source, Reconciler};
+use crate::{Reconciler, Source};
 
 const WORKERS: usize = 4;
 

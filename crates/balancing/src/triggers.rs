@@ -106,7 +106,8 @@ impl<K: Source> Reconciler<K> {
             while let Ok(more) = timeout_at(began + GATHERING, changes.next()).await {
                 keys.extend(more);
             }
-            let mut keys: BTreeSet<_> = keys.iter().flat_map(|it| self.source.fronting(it)).collect();
+            let mut keys: BTreeSet<_> =
+                keys.iter().flat_map(|it| self.source.fronting(it)).collect();
             keys.retain(|key| {
                 self.source
                     .cluster()
@@ -126,7 +127,8 @@ impl<K: Source> Reconciler<K> {
                 if old.head().uid == new.head().uid && duties.first() == duties.last() =>
             {
                 let fingerprint = new.fingerprint();
-                let lost_mark = (Header::of(old.head()).is_some() && Header::of(new.head()).is_none())
+                let lost_mark = (Header::of(old.head()).is_some()
+                    && Header::of(new.head()).is_none())
                     || new.head().finalizers.len() < old.head().finalizers.len();
                 lost_mark
                     || (old.fingerprint() != fingerprint

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use provider_sdk::{ConfigError, Provider, ProviderConfig, Role};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Cache, Preview, Recorder, DryRun, Subject, Trim, snapshot::Snapshot};
+use crate::{Cache, DryRun, Preview, Recorder, Subject, Trim, snapshot::Snapshot};
 
 /// Maps the value of `--cloud-provider` to a provider.
 pub type Connect = fn(&str, &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError>;

@@ -38,7 +38,7 @@ pub use events::{Recorder, Subject};
 pub use failure::Failure;
 pub use flags::{Drift, DriftFlags, parse_bool, parse_duration, parse_period};
 pub use live::list_live;
-pub use preview::{Intent, Preview, DryRun};
+pub use preview::{DryRun, Intent, Preview};
 pub use process::main;
 pub use queue::{Next, Queue, Work};
 pub use server::{ReadRules, Server, ServerContext, serve};

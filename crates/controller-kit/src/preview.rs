@@ -89,7 +89,8 @@ impl Preview {
 
 impl Intent {
     pub fn new(concern: Concern, summary: impl Into<String>, changes: Vec<Change>) -> Self {
-        let (is_creation, is_destructive) = (concern == Concern::Create, concern == Concern::Delete);
+        let (is_creation, is_destructive) =
+            (concern == Concern::Create, concern == Concern::Delete);
         let (summary, fields, caution) = (summary.into(), Vec::new(), None);
         Self { concern, summary, changes, fields, caution, is_creation, is_destructive }
     }

@@ -37,7 +37,8 @@ pub fn check_edit<O: Frontend>(parser: &dyn Parser<O>, old: &O, new: &O) -> Vec<
 
     let (mut old, mut new) = (old.clone(), new.clone());
     for key in parser.product().filled_in.iter().filter(|_| has_balancer) {
-        let stated = [&old, &new].into_iter().find_map(|it| it.head().annotations.get(*key)).cloned();
+        let stated =
+            [&old, &new].into_iter().find_map(|it| it.head().annotations.get(*key)).cloned();
         for (object, value) in [&mut old, &mut new].into_iter().zip(stated.iter().cycle()) {
             object.marks_mut().annotations.entry((*key).into()).or_insert_with(|| value.clone());
         }
@@ -57,7 +58,8 @@ fn replacements<O: Frontend>(
     id: Option<&str>,
     is_applied: bool,
 ) -> Vec<Problem> {
-    let (product, [was, is]) = (parser.product(), [old, new].map(|it| parser.declared(it).reference));
+    let (product, [was, is]) =
+        (parser.product(), [old, new].map(|it| parser.declared(it).reference));
     let consents = id.is_some_and(|id| may_replace(new.head().annotations, id));
     let shown = id.unwrap_or("ID");
     // Unless the old version was applied, the edit may be the very one that takes a mistake back.
@@ -65,16 +67,22 @@ fn replacements<O: Frontend>(
         let allow = ALLOW_REPLACE.key;
         let advice = match (consents, is_certain) {
             (false, true) => return refusal,
-            (false, false) => format!("unless the load balancer in use has {to}, this waits for {allow}"),
-            (true, _) => format!("unless it has {to}, load balancer {shown} is replaced, and loses its address"),
+            (false, false) => {
+                format!("unless the load balancer in use has {to}, this waits for {allow}")
+            }
+            (true, _) => format!(
+                "unless it has {to}, load balancer {shown} is replaced, and loses its address"
+            ),
         };
         Problem::warning(refusal.key, advice).with_reason(REPLACEMENT_NEEDED)
     };
     let is_recorded = Header::of(new.head()).is_some_and(|it| it.id.is_some() && it.id == is);
-    let is_move = was != is && !is_recorded && is.as_deref().map_or(product.is_shared, |it| Some(it) != id);
+    let is_move =
+        was != is && !is_recorded && is.as_deref().map_or(product.is_shared, |it| Some(it) != id);
     if is_move {
         let refusal = move_needs_consent(product.reference_key, shown, is.as_deref());
-        let to = is.as_ref().map_or_else(|| "no other owner".to_owned(), |it| format!("the ID {it}"));
+        let to =
+            is.as_ref().map_or_else(|| "no other owner".to_owned(), |it| format!("the ID {it}"));
         // Where the driver writes the reference, an ID that is gone is only put right.
         return vec![judge(refusal, &to, is_applied && product.is_shared)];
     }

@@ -18,7 +18,8 @@ pub fn condition_text(message: &str) -> &str {
 }
 
 pub(crate) fn noted_parts(object: Head<'_>) -> Parts {
-    let line = || Some(object.condition?.message.rsplit_once(ID_LINE)?.0.rsplit_once(PARTS_LINE)?.1);
+    let line =
+        || Some(object.condition?.message.rsplit_once(ID_LINE)?.0.rsplit_once(PARTS_LINE)?.1);
     let words = line().into_iter().flat_map(|line| line.split(' '));
     let pairs = words.map(|word| word.split_once('=').unwrap_or((word, "")));
     pairs.map(|(id, part)| (id.to_owned(), part.to_owned())).collect()

@@ -134,11 +134,15 @@ impl<'a> Decider<'a> {
             let others = subject.registry.take_from_others(subject.head.uid, id, ownership);
             self.out.registry.extend(others);
         }
-        self.entry.balancers.entry(id.to_owned()).and_modify(|it| {
-            if it.released {
-                *it = balancer.holding.clone();
-            }
-        }).or_insert_with(|| balancer.holding.clone());
+        self.entry
+            .balancers
+            .entry(id.to_owned())
+            .and_modify(|it| {
+                if it.released {
+                    *it = balancer.holding.clone();
+                }
+            })
+            .or_insert_with(|| balancer.holding.clone());
     }
 
     /// Takes a load balancer that the object has left off the record, or reserves one that is kept.
@@ -166,11 +170,16 @@ impl<'a> Decider<'a> {
     ) -> Target {
         let mut target = Target::new(goal, balancer.map(Balancer::id));
         if let Some(Balancer { holding, .. }) = balancer {
-            let is_unapplied = matches!(self.record.state, State::Adopted { .. } | State::Releasing { .. });
+            let is_unapplied =
+                matches!(self.record.state, State::Adopted { .. } | State::Releasing { .. });
             target.is_takeover = holding.adopted && is_unapplied;
             (target.ownership, target.parts) = (holding.ownership, holding.parts.clone());
             // On a shared load balancer, what has the mark of a live owner stays that owner's.
-            let is_free = |owner: &String| !self.subject.product.is_shared || !holding.adopted || self.subject.peer(owner).is_none();
+            let is_free = |owner: &String| {
+                !self.subject.product.is_shared
+                    || !holding.adopted
+                    || self.subject.peer(owner).is_none()
+            };
             target.former_owner = holding.former_owner.clone().filter(is_free);
         }
         target.sibling = sibling.map(str::to_owned);

@@ -17,7 +17,9 @@ fn balancers<O: Frontend>(parser: &dyn Parser<O>, object: &O) -> Vec<(String, bo
     let named = declared.hints.first().or(declared.reference.as_ref());
     let Some(record) = Record::of(object, &declared.settings).filter(|_| is_managed) else {
         // The vendor's CCM runs it, or nobody does.
-        return Vec::from_iter(named.filter(|_| parser.serves(object)).map(|id| (id.clone(), is_managed)));
+        return Vec::from_iter(
+            named.filter(|_| parser.serves(object)).map(|id| (id.clone(), is_managed)),
+        );
     };
     let baseline = record.baseline(&declared.settings);
     // One that is still being made gets its rules in one write, when it is done.

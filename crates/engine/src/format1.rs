@@ -37,7 +37,8 @@ enum Stage {
 pub(crate) fn read(text: &str, object: &impl Frontend, settings: &Settings) -> Option<Record> {
     let old: Stored = serde_json::from_str(text).ok()?;
     // Format 1 named settings by the fingerprint, which says only whether they are today's.
-    let digest = |fingerprint: &str| (fingerprint == object.fingerprint()).then(|| settings.digest());
+    let digest =
+        |fingerprint: &str| (fingerprint == object.fingerprint()).then(|| settings.digest());
     let applied = old.fingerprint.as_deref().and_then(digest);
     let phase = old.stage.map(|stage| match stage {
         Stage::Building(asked) => {

@@ -34,8 +34,12 @@ fn gate(pod: &str, state: &PodState) -> Gate {
         PodState::NotABackend => {
             open("NotABackend", "the load balancer does not send straight to the pod")
         }
-        PodState::NoRoom => open("BackendLimitReached", "the load balancer has no room for the pod"),
-        PodState::Registered => open(OPEN, "the pod is registered, and no health check looks at it"),
+        PodState::NoRoom => {
+            open("BackendLimitReached", "the load balancer has no room for the pod")
+        }
+        PodState::Registered => {
+            open(OPEN, "the pod is registered, and no health check looks at it")
+        }
         PodState::Healthy => open(OPEN, "the pod passes the load balancer's health checks"),
         PodState::Checking(place) => shut(
             "HealthCheckPending",
@@ -52,7 +56,9 @@ fn gate(pod: &str, state: &PodState) -> Gate {
         }
         PodState::NotRegistered(group) => shut(
             "ServerNotRegistered",
-            format!("group {group} lacks the pod; if that lasts, see the condition LoadBalancerReady"),
+            format!(
+                "group {group} lacks the pod; if that lasts, see the condition LoadBalancerReady"
+            ),
         ),
         PodState::NoInterface => {
             shut("ServerInvalidServer", "no ENI in the VPC has the pod's address".into())

@@ -60,7 +60,8 @@ impl History {
         self.repeats = if self.taken.len() == known { self.repeats + 1 } else { 0 };
 
         let is_create = |step: &Step<()>| step.concern == Concern::Create;
-        let mut unanswered = outcome.failed.iter().filter(|(_, it)| it.kind() == ErrorKind::OutcomeUnknown);
+        let mut unanswered =
+            outcome.failed.iter().filter(|(_, it)| it.kind() == ErrorKind::OutcomeUnknown);
         let patience = match outcome.done.iter().any(is_create) {
             true => Some(AFTER_SUCCESS),
             false => unanswered.any(|(step, _)| is_create(step)).then_some(AFTER_SILENCE),
@@ -130,6 +131,7 @@ impl History {
 
     /// The same for one that is to replace this one.
     pub(crate) fn awaits_successor_of(&self, id: &str, now: Timestamp) -> bool {
-        self.awaits_create(now) && self.create.as_ref().is_some_and(|(it, _)| it.as_deref() == Some(id))
+        self.awaits_create(now)
+            && self.create.as_ref().is_some_and(|(it, _)| it.as_deref() == Some(id))
     }
 }

@@ -133,7 +133,8 @@ impl Decider<'_> {
         let (subject, listed) = (self.subject, self.reads.listed()?);
         let head = subject.head;
         let is_likely = |it: &&Candidate| {
-            let is_published = it.is_in(head.addresses) || (it.is_aliased && it.mark == Mark::Vendor);
+            let is_published =
+                it.is_in(head.addresses) || (it.is_aliased && it.mark == Mark::Vendor);
             is_published && !self.is_set_aside(&it.id)
         };
         let likely: Vec<_> = listed.iter().filter(is_likely).collect();
@@ -146,7 +147,8 @@ impl Decider<'_> {
         if let Some(balancer) = likely.iter().find_map(|it| self.prove(it, false)) {
             return Ok(Some(balancer.into()));
         }
-        let Some(candidate) = likely.first().filter(|it| !may_replace(head.annotations, &it.id)) else {
+        let Some(candidate) = likely.first().filter(|it| !may_replace(head.annotations, &it.id))
+        else {
             return Ok(None);
         };
         let id = &candidate.id;
@@ -175,7 +177,9 @@ impl Decider<'_> {
             Ok(balancer) if is_typed || balancer.holding.is_owned() => {
                 return Ok(Some(balancer.into()));
             }
-            Ok(_) => self.refusal(id, "was not left behind by an object of this namespace", UNPROVEN),
+            Ok(_) => {
+                self.refusal(id, "was not left behind by an object of this namespace", UNPROVEN)
+            }
             // A copy of a manifest whose original still lives takes nothing, and gets its own.
             Err(refusal) if !is_typed && refusal.holder.is_some() => return Ok(None),
             Err(refusal) => refusal,
@@ -191,7 +195,8 @@ impl Decider<'_> {
     /// Where the reference asks for reuse, a new load balancer is not what the user meant.
     fn missing_reference(&self) -> Option<Problem> {
         let is_leaving = matches!(self.record.state, State::Replacing { .. });
-        let id = self.subject.reference().filter(|_| self.subject.product.is_shared && !is_leaving)?;
+        let id =
+            self.subject.reference().filter(|_| self.subject.product.is_shared && !is_leaving)?;
         Some(self.no_such_balancer(id))
     }
 

@@ -64,7 +64,8 @@ impl Decider<'_> {
     fn unregistered(&self, candidate: &Candidate, is_named: bool) -> Option<Holding> {
         let (subject, id) = (self.subject, &candidate.id);
         let is_adopted = self.may_take_over() && self.serves(candidate, is_named);
-        let parts = if self.may_take_over() { noted_parts(subject.head) } else { Default::default() };
+        let parts =
+            if self.may_take_over() { noted_parts(subject.head) } else { Default::default() };
         let ownership = match &candidate.mark {
             Mark::Own => Ownership::Owned,
             _ if !is_adopted => return None,
@@ -74,9 +75,8 @@ impl Decider<'_> {
         };
         let holding = Holding { adopted: is_adopted, parts, ..Holding::of(candidate, ownership) };
         let mut others = subject.registry.holders(id).filter(|(uid, ..)| *uid != subject.head.uid);
-        let is_taken = others.any(|(.., it)| {
-            !it.released && self.is_exclusive(it) && self.is_exclusive(&holding)
-        });
+        let is_taken = others
+            .any(|(.., it)| !it.released && self.is_exclusive(it) && self.is_exclusive(&holding));
         let is_outranked = candidate.mark != Mark::Own
             && !subject.product.is_shared
             && self.outranking_peer(candidate).is_some();
@@ -90,13 +90,18 @@ impl Decider<'_> {
         if candidate.is_in(head.addresses) || self.subject.is_noted(head, &candidate.id) {
             return has_nodes || (is_named && candidate.members != Members::Foreign);
         }
-        let is_free = || matches!(candidate.mark, Mark::Own) || self.admit(candidate, false).is_ok();
-        candidate.is_aliased && is_named && (has_nodes || self.subject.product.is_shared) && is_free()
+        let is_free =
+            || matches!(candidate.mark, Mark::Own) || self.admit(candidate, false).is_ok();
+        candidate.is_aliased
+            && is_named
+            && (has_nodes || self.subject.product.is_shared)
+            && is_free()
     }
 
     /// Once format 2 has served an object, only the registry says that it owns an unmarked one.
     fn may_be_vendors(&self) -> bool {
-        self.stored.format1.is_some() || matches!(self.stored.state, State::New | State::Adopted { .. })
+        self.stored.format1.is_some()
+            || matches!(self.stored.state, State::New | State::Adopted { .. })
     }
 
     fn was_owned_in_format1(&self, id: &str) -> bool {
@@ -138,12 +143,18 @@ impl Decider<'_> {
     /// The other objects whose status shows that the load balancer serves them.
     pub(crate) fn users_of(&self, candidate: &Candidate) -> Vec<Peer<'_>> {
         let subject = self.subject;
-        subject.cluster.peers(&|it| candidate.is_in(it.addresses) || subject.is_noted(it, &candidate.id))
+        subject
+            .cluster
+            .peers(&|it| candidate.is_in(it.addresses) || subject.is_noted(it, &candidate.id))
     }
 
     /// Whether the object may have a load balancer that it only names. It is reused, unless the object
     /// was restored with a record that names an orphan of its own namespace.
-    pub(crate) fn admit(&self, candidate: &Candidate, is_restored: bool) -> Result<Balancer, Refusal> {
+    pub(crate) fn admit(
+        &self,
+        candidate: &Candidate,
+        is_restored: bool,
+    ) -> Result<Balancer, Refusal> {
         let past = self.past_of(candidate)?;
         let (id, is_shared) = (&candidate.id, self.subject.product.is_shared);
         for user in self.users_of(candidate).iter().filter(|_| !is_shared) {
@@ -164,7 +175,8 @@ impl Decider<'_> {
         }
         let ownership = if takes_back { Ownership::Owned } else { Ownership::Reused };
         let mut holding = Holding::of(candidate, ownership);
-        let earlier = self.subject.registry.holders(id).filter(|(.., it)| it.is_owned() && !it.released);
+        let earlier =
+            self.subject.registry.holders(id).filter(|(.., it)| it.is_owned() && !it.released);
         holding.parts = earlier.flat_map(|(.., it)| it.parts.clone()).collect();
         Ok(Balancer { candidate: candidate.clone(), holding, is_held: false })
     }
@@ -220,7 +232,8 @@ impl Decider<'_> {
         let subject = self.subject;
         let title = subject.title(peer);
         if !peer.is_disowned {
-            let message = format!("load balancer {id} is held by {title}; name another, or remove this key");
+            let message =
+                format!("load balancer {id} is held by {title}; name another, or remove this key");
             let problem = Problem::error(subject.product.reference_key, message);
             let problem = problem.with_reason(OF_ANOTHER_OBJECT);
             return Err(Refusal { problem, holder: Some(title), is_adoptable: true });
@@ -252,7 +265,8 @@ impl Decider<'_> {
         // Only what a controller made may be deleted by one.
         let was_made = matches!(candidate.mark, Mark::Other(_))
             || self.subject.registry.holders(&candidate.id).any(|(.., it)| it.is_owned());
-        let is_reuse = self.subject.product.is_shared && self.subject.reference() == Some(&candidate.id);
+        let is_reuse =
+            self.subject.product.is_shared && self.subject.reference() == Some(&candidate.id);
         self.out.unclaimed = refusal.is_adoptable.then(|| Unclaimed {
             candidate: candidate.clone(),
             ownership: if was_made && !is_reuse { Ownership::Owned } else { Ownership::Reused },

@@ -178,7 +178,8 @@ impl Record {
     /// An annotation that we write ourselves must not pass for a user's edit.
     pub(crate) fn rebase(&mut self, before: &Settings, after: &Settings) {
         let before = before.digest();
-        if let Some(baseline) = self.state.baseline_mut().filter(|it| **it == Some(before.clone())) {
+        if let Some(baseline) = self.state.baseline_mut().filter(|it| **it == Some(before.clone()))
+        {
             *baseline = Some(after.digest());
         }
         if let State::Replacing { phase: Phase::Building { settings, .. }, .. } = &mut self.state
@@ -195,7 +196,9 @@ impl State {
         match self {
             Self::New => None,
             Self::Adopted { id, .. } => id.as_deref(),
-            Self::Managed { id, .. } | Self::Replacing { id, .. } | Self::Releasing { id } => Some(id),
+            Self::Managed { id, .. } | Self::Replacing { id, .. } | Self::Releasing { id } => {
+                Some(id)
+            }
         }
     }
 

@@ -54,7 +54,8 @@ impl Registry {
 
     /// From the ConfigMap's data. An entry that cannot be read proves nothing, and is left out.
     pub fn decode(data: &BTreeMap<String, String>) -> Self {
-        let entry = |(uid, text): (&String, &String)| Some((uid.clone(), serde_json::from_str(text).ok()?));
+        let entry =
+            |(uid, text): (&String, &String)| Some((uid.clone(), serde_json::from_str(text).ok()?));
         Self { entries: data.iter().filter_map(entry).collect() }
     }
 

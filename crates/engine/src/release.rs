@@ -33,7 +33,10 @@ impl Decider<'_> {
                 spares.push(spare);
             }
         }
-        if spares.is_empty() && main_id.is_some_and(|id| subject.history.awaits_successor_of(id, subject.options.now)) {
+        if spares.is_empty()
+            && main_id
+                .is_some_and(|id| subject.history.awaits_successor_of(id, subject.options.now))
+        {
             self.wait(UNSEEN);
             return Ok(());
         }
@@ -60,18 +63,25 @@ impl Decider<'_> {
         Ok(match self.locate()? {
             Located::Found(balancer) if balancer.is_held => Some(Some(*balancer)),
             // The vendor's CCM may have left listeners there, which carry the object's own mark.
-            Located::Found(mut balancer) if subject.product.is_shared && subject.reference().is_some() => {
+            Located::Found(mut balancer)
+                if subject.product.is_shared && subject.reference().is_some() =>
+            {
                 balancer.holding = Default::default();
                 Some(Some(*balancer))
             }
             Located::Found(balancer) => {
-                let message = format!("load balancer {} is kept: this {} never held it", balancer.id(), subject.kind);
+                let message = format!(
+                    "load balancer {} is kept: this {} never held it",
+                    balancer.id(),
+                    subject.kind
+                );
                 self.note([Problem::warning(key, message).with_reason(KEPT)]);
                 Some(None)
             }
             Located::Absent(_) => Some(None),
             Located::Refused(_) => {
-                let message = format!("a load balancer that is not provably this {}'s is kept", subject.kind);
+                let message =
+                    format!("a load balancer that is not provably this {}'s is kept", subject.kind);
                 self.note([Problem::warning(key, message).with_reason(KEPT)]);
                 Some(None)
             }
@@ -89,17 +99,20 @@ impl Decider<'_> {
     fn release_main(&mut self, main: Option<&Balancer>) -> Result<(), Need> {
         let subject = self.subject;
         let mut release = Release {
-            keeps_addresses: main.is_none() && matches!(self.record.state, State::Adopted { id: None, .. }),
+            keeps_addresses: main.is_none()
+                && matches!(self.record.state, State::Adopted { id: None, .. }),
             ..Release::default()
         };
         let (mut kept, mut is_handed_over) = (None, false);
         if let Some((main, heir)) = main.and_then(|it| Some((it, self.heir_of(it)?))) {
-            let message = format!("load balancer {} is kept for {heir}, which points at it too", main.id());
+            let message =
+                format!("load balancer {} is kept for {heir}, which points at it too", main.id());
             self.note([Problem::warning(subject.product.reference_key, message).with_reason(KEPT)]);
             (kept, is_handed_over) = (Some(main.id()), subject.head.deleting);
             self.out.report.status = Some(Status::Absent);
         } else {
-            let removal = main.map_or(Removal::Delete, |it| self.removal_of(it, self.deletion_policy(it)));
+            let removal =
+                main.map_or(Removal::Delete, |it| self.removal_of(it, self.deletion_policy(it)));
             let proposal = self.leave(main, removal, None)?;
             if !self.out.plan.is_empty() {
                 self.out.later.extend(proposal.plan.into_steps());
@@ -120,7 +133,8 @@ impl Decider<'_> {
         for id in during.held().filter(|id| !(is_handed_over && kept == Some(id))) {
             self.forget(id, kept == Some(id) || subject.history.removed.get(id) == Some(&true));
         }
-        release.registry = [(subject.head.uid.to_owned(), std::mem::replace(&mut self.entry, during))].into();
+        release.registry =
+            [(subject.head.uid.to_owned(), std::mem::replace(&mut self.entry, during))].into();
         self.out.release = Some(release);
         Ok(())
     }
@@ -129,7 +143,8 @@ impl Decider<'_> {
     pub(crate) fn release_untouched(&mut self, claim: &Claim) {
         match claim {
             Claim::Unclear(problem) => {
-                let message = format!("the load balancer is kept, in case that was meant: {problem}");
+                let message =
+                    format!("the load balancer is kept, in case that was meant: {problem}");
                 self.out.notices.push(Notice::warning(KEPT, message));
             }
             Claim::Disowned(key) => self.out.report.disowned_by = Some(key),
@@ -149,8 +164,11 @@ impl Decider<'_> {
         removal: Removal,
     ) -> Result<(), Need> {
         let removal = self.removal_of(other, removal);
-        let (proposal, status) = (self.leave(Some(other), removal, sibling)?, self.out.report.status.clone());
-        if self.take_removal(other, removal, proposal) && self.record.state.other() == Some(other.id()) {
+        let (proposal, status) =
+            (self.leave(Some(other), removal, sibling)?, self.out.report.status.clone());
+        if self.take_removal(other, removal, proposal)
+            && self.record.state.other() == Some(other.id())
+        {
             self.out.starts_over = true;
         }
         if !matches!(self.out.report.status, Some(Status::Busy(_) | Status::Waiting(_))) {
@@ -168,17 +186,21 @@ impl Decider<'_> {
         let mut spares = self.marked(self.reads.cached()?);
         spares.retain(|it| registered.iter().all(|known| known.id() != it.id()));
         for spare in registered.iter().chain(&spares).filter(|it| it.id() != current.id()) {
-            let (candidate, is_registered) = (&spare.candidate, self.entry.balancers.contains_key(spare.id()));
+            let (candidate, is_registered) =
+                (&spare.candidate, self.entry.balancers.contains_key(spare.id()));
             // The record was lost during the overlap of a replacement.
             if is_registered && is_at_rest && may_replace(head.annotations, spare.id()) {
                 let phase = Phase::Overlapping { since: subject.options.now.as_second() };
                 self.transition(State::replacing(current.id(), spare.id(), phase));
                 return Ok(());
             }
-            let is_later = candidate.created.zip(current.candidate.created).is_some_and(|(own, other)| {
-                own.as_second().saturating_add_unsigned(TWINS_WITHIN.as_secs()) >= other.as_second()
-            });
-            let never_served = is_later && current.holding.is_owned() && !is_registered && !candidate.is_retained;
+            let is_later =
+                candidate.created.zip(current.candidate.created).is_some_and(|(own, other)| {
+                    own.as_second().saturating_add_unsigned(TWINS_WITHIN.as_secs())
+                        >= other.as_second()
+                });
+            let never_served =
+                is_later && current.holding.is_owned() && !is_registered && !candidate.is_retained;
             if !never_served || !self.users_of(candidate).is_empty() {
                 let message = format!(
                     "load balancer {} was made for this {}, does not serve it, and is billed until it is deleted",
@@ -204,7 +226,9 @@ impl Decider<'_> {
     }
 
     fn deletion_policy(&self, balancer: &Balancer) -> Removal {
-        let retains = asks_to_retain(self.subject.head.annotations) || self.entry.retain || balancer.candidate.is_retained;
+        let retains = asks_to_retain(self.subject.head.annotations)
+            || self.entry.retain
+            || balancer.candidate.is_retained;
         if retains { Removal::Retain } else { Removal::Delete }
     }
 
@@ -214,18 +238,22 @@ impl Decider<'_> {
         let key = subject.product.reference_key;
         if !balancer.holding.is_owned() {
             if !subject.product.is_shared {
-                let message = format!("load balancer {id} was reused, so it is kept, and is still billed");
+                let message =
+                    format!("load balancer {id} was reused, so it is kept, and is still billed");
                 self.note([Problem::warning(key, message).with_reason(KEPT)]);
             }
             return Removal::Detach;
         }
         if let Some(user) = self.other_user(balancer).filter(|_| wanted != Removal::Retain) {
-            let message = format!("load balancer {id} is kept, since {user} uses it; delete it yourself once it is unused");
+            let message = format!(
+                "load balancer {id} is kept, since {user} uses it; delete it yourself once it is unused"
+            );
             self.note([Problem::warning(key, message).with_reason(KEPT)]);
             return Removal::Detach;
         }
         if wanted == Removal::Retain {
-            let more = subject.product.reuse_needs.map(|it| format!(" and {it}")).unwrap_or_default();
+            let more =
+                subject.product.reuse_needs.map(|it| format!(" and {it}")).unwrap_or_default();
             let message = format!(
                 "load balancer {id} is retained with its address, and is still billed; to claim it set {key}: {id}{more}"
             );
@@ -240,9 +268,14 @@ impl Decider<'_> {
         let user = users.iter().find(|it| !it.head.deleting).map(|it| subject.title(it));
         let mut holders = subject.registry.holders(balancer.id());
         let is_other = |uid: &str, kind: &str| {
-            uid != subject.head.uid && (kind != subject.kind || subject.peer(uid).is_some_and(|it| !it.head.deleting))
+            uid != subject.head.uid
+                && (kind != subject.kind || subject.peer(uid).is_some_and(|it| !it.head.deleting))
         };
-        user.or_else(|| holders.find(|(uid, entry, it)| !it.released && is_other(uid, &entry.kind)).map(|(_, entry, _)| entry.title()))
+        user.or_else(|| {
+            holders
+                .find(|(uid, entry, it)| !it.released && is_other(uid, &entry.kind))
+                .map(|(_, entry, _)| entry.title())
+        })
     }
 
     /// An object that takes the load balancer as it is, so that nothing is written for this one. Only
@@ -253,7 +286,9 @@ impl Decider<'_> {
             return None;
         }
         let neighbours = subject.cluster.peers(&|it| it.namespace == subject.head.namespace);
-        let naming = neighbours.into_iter().filter(|it| it.reference.as_deref() == Some(balancer.id()) && !it.is_disowned);
+        let naming = neighbours
+            .into_iter()
+            .filter(|it| it.reference.as_deref() == Some(balancer.id()) && !it.is_disowned);
         let mut heirs = naming.chain(self.users_of(&balancer.candidate));
         heirs.find(|it| !it.head.deleting).map(|it| subject.title(&it))
     }
@@ -268,7 +303,12 @@ impl Decider<'_> {
     }
 
     /// Takes the removal of a load balancer that is not the last. Says whether nothing is left of it.
-    fn take_removal(&mut self, balancer: &Balancer, removal: Removal, proposal: Proposal<AnyAction>) -> bool {
+    fn take_removal(
+        &mut self,
+        balancer: &Balancer,
+        removal: Removal,
+        proposal: Proposal<AnyAction>,
+    ) -> bool {
         let is_kept = is_kept(balancer, removal, &proposal);
         if !self.take_plan(proposal) {
             return false;
@@ -293,5 +333,6 @@ impl Decider<'_> {
 
 /// Whether an owned load balancer outlasts its removal, and so stays reserved for the namespace.
 fn is_kept(balancer: &Balancer, removal: Removal, proposal: &Proposal<AnyAction>) -> bool {
-    balancer.holding.is_owned() && (proposal.is_kept || matches!(removal, Removal::Retain | Removal::Detach))
+    balancer.holding.is_owned()
+        && (proposal.is_kept || matches!(removal, Removal::Retain | Removal::Detach))
 }

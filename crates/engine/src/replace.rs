@@ -19,7 +19,8 @@ use crate::{
 
 const NEW_ADDRESS: &str =
     "the address changes, and the old load balancer goes some time after the new one is published";
-const OUTAGE: &str = "the new load balancer needs this one's address, so nothing serves until it is made";
+const OUTAGE: &str =
+    "the new load balancer needs this one's address, so nothing serves until it is made";
 
 /// Why a load balancer cannot be brought to match its object.
 pub(crate) struct Misfit {
@@ -88,7 +89,8 @@ impl Decider<'_> {
         let consents = may_replace(subject.head.annotations, id) && balancer.is_held;
         if let Some(other) = other.filter(|_| consents) {
             let message = format!("{id} is replaced once {} has gone", other.id());
-            problems = vec![Problem::error(ALLOW_REPLACE.key, message).with_reason(REPLACEMENT_NEEDED)];
+            problems =
+                vec![Problem::error(ALLOW_REPLACE.key, message).with_reason(REPLACEMENT_NEEDED)];
         } else if consents {
             problems.clear();
         }
@@ -97,9 +99,16 @@ impl Decider<'_> {
     }
 
     /// The load balancer that the reference now names, or why the object cannot have it.
-    fn successor_named(&mut self, id: &str) -> Result<Result<Option<Balancer>, Vec<Problem>>, Need> {
+    fn successor_named(
+        &mut self,
+        id: &str,
+    ) -> Result<Result<Option<Balancer>, Vec<Problem>>, Need> {
         let Some(candidate) = self.reads.by_id(id)? else {
-            return Ok(if self.subject.product.is_shared { Err(vec![self.no_such_balancer(id)]) } else { Ok(None) });
+            return Ok(if self.subject.product.is_shared {
+                Err(vec![self.no_such_balancer(id)])
+            } else {
+                Ok(None)
+            });
         };
         Ok(match self.prove(candidate, false).map_or_else(|| self.admit(candidate, false), Ok) {
             Ok(named) if candidate.conflicts.is_empty() => Ok(Some(named)),
@@ -109,12 +118,15 @@ impl Decider<'_> {
     }
 
     pub(crate) fn begin_replacement(&mut self, old: &Balancer, misfit: Misfit) -> Result<(), Need> {
-        let (subject, was_releasing) = (self.subject, matches!(self.record.state, State::Releasing { .. }));
+        let (subject, was_releasing) =
+            (self.subject, matches!(self.record.state, State::Releasing { .. }));
         // Consent is an edit, even of an object whose changes are held.
         self.out.report.policy.baseline = Baseline::Edited;
         // A successor whose ID was lost in a crash must be found before another is made.
         let is_successor = |it: &Balancer| {
-            it.id() != old.id() && it.candidate.conflicts.is_empty() && it.candidate.created >= old.candidate.created
+            it.id() != old.id()
+                && it.candidate.conflicts.is_empty()
+                && it.candidate.created >= old.candidate.created
         };
         let successor = match misfit.successor {
             Some(named) => Some(named),
@@ -122,10 +134,14 @@ impl Decider<'_> {
         };
         self.pursue(old, &self.target(Goal::Vacate, Some(old), None))?;
         let is_busy = matches!(self.out.report.status, Some(Status::Busy(_)));
-        if is_busy || self.out.report.has_errors() || self.out.plan.steps().any(|it| changes_settings(it.concern)) {
+        if is_busy
+            || self.out.report.has_errors()
+            || self.out.plan.steps().any(|it| changes_settings(it.concern))
+        {
             return Ok(());
         }
-        if successor.is_none() && subject.history.awaits_successor_of(old.id(), subject.options.now) {
+        if successor.is_none() && subject.history.awaits_successor_of(old.id(), subject.options.now)
+        {
             self.wait(UNSEEN);
             return Ok(());
         }
@@ -134,7 +150,9 @@ impl Decider<'_> {
             self.note(new.problems);
             return Ok(());
         }
-        if matches!(new.status, Status::Busy(_) | Status::Waiting(_)) && successor.as_ref().is_none_or(|it| !it.is_held) {
+        if matches!(new.status, Status::Busy(_) | Status::Waiting(_))
+            && successor.as_ref().is_none_or(|it| !it.is_held)
+        {
             self.out.report.status = Some(new.status);
             return Ok(());
         }
@@ -143,12 +161,20 @@ impl Decider<'_> {
         match successor {
             Some(successor) => {
                 let resource = Resource::new("load balancer", successor.id());
-                let step = Step::new(Concern::Create, Operation::MoveTo, resource, ()).changing(changes);
-                self.out.notices.push(Notice::warning("ReplacingLoadBalancer", format!("{NEW_ADDRESS}: {step}")));
+                let step =
+                    Step::new(Concern::Create, Operation::MoveTo, resource, ()).changing(changes);
+                self.out.notices.push(Notice::warning(
+                    "ReplacingLoadBalancer",
+                    format!("{NEW_ADDRESS}: {step}"),
+                ));
                 self.out.later.push(step.with_caution(NEW_ADDRESS).dropping_traffic(true));
                 self.hold(&successor);
                 self.record.keys = subject.settings().keys();
-                self.transition(State::replacing(successor.id(), old.id(), Phase::building(subject.settings())));
+                self.transition(State::replacing(
+                    successor.id(),
+                    old.id(),
+                    Phase::building(subject.settings()),
+                ));
             }
             None if old.candidate.holds_desired_address && old.holding.is_owned() => {
                 self.out.later = new.plan.into_steps().chain(new.later).collect();
@@ -157,7 +183,8 @@ impl Decider<'_> {
                 let plan = std::mem::take(&mut self.out.plan);
                 let warn = |it: Step<_>| it.with_caution(OUTAGE).changing(changes.clone());
                 let mut is_first = true;
-                self.out.plan = plan.map(|it| if std::mem::take(&mut is_first) { warn(it) } else { it });
+                self.out.plan =
+                    plan.map(|it| if std::mem::take(&mut is_first) { warn(it) } else { it });
                 if !self.out.plan.is_empty() || was_releasing {
                     self.record.state = State::Releasing { id: old.id().to_owned() };
                 }
@@ -165,8 +192,12 @@ impl Decider<'_> {
                 self.out.removes = None;
             }
             None => {
-                let warn = |it: Step<_>| it.with_caution(NEW_ADDRESS).dropping_traffic(true).changing(changes.clone());
-                self.out.plan.append(new.plan.map(|it| if it.concern == Concern::Create { warn(it) } else { it }));
+                let warn = |it: Step<_>| {
+                    it.with_caution(NEW_ADDRESS).dropping_traffic(true).changing(changes.clone())
+                };
+                self.out.plan.append(
+                    new.plan.map(|it| if it.concern == Concern::Create { warn(it) } else { it }),
+                );
                 (self.out.later, self.out.replaces) = (new.later, Some(old.id().to_owned()));
                 self.preview_retirement(old, "the new load balancer")?;
             }
@@ -178,12 +209,18 @@ impl Decider<'_> {
     pub(crate) fn build(&mut self, new: &Balancer, old: &Balancer) -> Result<(), Need> {
         let (subject, now) = (self.subject, self.subject.options.now.as_second());
         let head = subject.head;
-        let State::Replacing { phase: Phase::Building { settings, complete_since }, .. } = self.record.state.clone() else {
+        let State::Replacing { phase: Phase::Building { settings, complete_since }, .. } =
+            self.record.state.clone()
+        else {
             return Ok(());
         };
         // Once clients have been given the new address, there is no way back.
         if new.candidate.is_in(head.addresses) && !old.candidate.is_in(head.addresses) {
-            self.transition(State::replacing(new.id(), old.id(), Phase::Overlapping { since: now }));
+            self.transition(State::replacing(
+                new.id(),
+                old.id(),
+                Phase::Overlapping { since: now },
+            ));
             return Ok(());
         }
         if self.is_taken_back(new, old, &settings) {
@@ -191,7 +228,10 @@ impl Decider<'_> {
             return Ok(());
         }
         let conflicts = new.candidate.conflicts.iter().map(|Change { field, from, to, .. }| {
-            let message = format!("{} was asked for with {to}, and the cloud made it with {from}; take the edit back", new.id());
+            let message = format!(
+                "{} was asked for with {to}, and the cloud made it with {from}; take the edit back",
+                new.id()
+            );
             Problem::error(field, message).with_reason(REPLACEMENT_NEEDED)
         });
         self.note(conflicts);
@@ -217,16 +257,28 @@ impl Decider<'_> {
         let since = complete_since.unwrap_or(now);
         let doubt = match &self.out.report.health {
             Health::Healthy => None,
-            Health::Unreported(needed) if Duration::from_secs(now.abs_diff(since)) > *needed => None,
-            Health::Unreported(_) | Health::Unread => Some("its health checks need time".to_owned()),
+            Health::Unreported(needed) if Duration::from_secs(now.abs_diff(since)) > *needed => {
+                None
+            }
+            Health::Unreported(_) | Health::Unread => {
+                Some("its health checks need time".to_owned())
+            }
             Health::Unconfirmed(why) => Some(why.clone()),
         };
         match doubt {
-            None => self.transition(State::replacing(new.id(), old.id(), Phase::Overlapping { since: now })),
+            None => self.transition(State::replacing(
+                new.id(),
+                old.id(),
+                Phase::Overlapping { since: now },
+            )),
             Some(why) => {
                 let phase = Phase::Building { settings, complete_since: Some(since) };
                 self.record.state = State::replacing(new.id(), old.id(), phase);
-                self.wait(format!("{} serves until {} has healthy backends: {why}", old.id(), new.id()));
+                self.wait(format!(
+                    "{} serves until {} has healthy backends: {why}",
+                    old.id(),
+                    new.id()
+                ));
             }
         }
         Ok(())
@@ -244,7 +296,8 @@ impl Decider<'_> {
             && new.holding.is_owned()
             && (old.holding.is_owned() || !subject.product.is_shared);
         let is_edited = subject.is_valid && subject.settings().digest() != asked;
-        (names_another && subject.is_valid) || (is_edited && (old_would_do || !new.candidate.conflicts.is_empty()))
+        (names_another && subject.is_valid)
+            || (is_edited && (old_would_do || !new.candidate.conflicts.is_empty()))
     }
 
     /// The load balancer that is to go follows the cluster for as long as it serves.
@@ -268,18 +321,28 @@ impl Decider<'_> {
     /// Removes the other load balancer once its time has come.
     pub(crate) fn wind_down(&mut self, current: &Balancer, other: &Balancer) -> Result<(), Need> {
         let (subject, now) = (self.subject, self.subject.options.now.as_second());
-        let is_at_rest = self.out.plan.is_empty() && matches!(self.out.report.status, Some(Status::Serving(_)));
+        let is_at_rest =
+            self.out.plan.is_empty() && matches!(self.out.report.status, Some(Status::Serving(_)));
         let State::Replacing { phase, .. } = &mut self.record.state else { return Ok(()) };
         let Phase::Overlapping { since } = phase else {
-            return if is_at_rest { self.remove_other(other, Some(current.id()), Removal::Delete) } else { Ok(()) };
+            return if is_at_rest {
+                self.remove_other(other, Some(current.id()), Removal::Delete)
+            } else {
+                Ok(())
+            };
         };
         // The overlap counts from when clients could see the new address.
         let is_published = other.candidate.is_in(subject.head.addresses);
         if is_published {
             *since = now;
         }
-        let (phase, until) = (Phase::Overlapping { since: *since }, since.saturating_add_unsigned(subject.options.overlap.as_secs()));
-        if let Some(State::Replacing { phase: settled, .. }) = self.out.settled.as_mut().map(|it| &mut it.state) {
+        let (phase, until) = (
+            Phase::Overlapping { since: *since },
+            since.saturating_add_unsigned(subject.options.overlap.as_secs()),
+        );
+        if let Some(State::Replacing { phase: settled, .. }) =
+            self.out.settled.as_mut().map(|it| &mut it.state)
+        {
             *settled = phase;
         }
         if now >= until && is_at_rest && !is_published {
@@ -288,7 +351,8 @@ impl Decider<'_> {
         if now < until || is_published {
             self.out.report.recheck_after(Some(Duration::from_secs(until.abs_diff(now))));
             let until = Timestamp::from_second(until).unwrap_or(Timestamp::MAX);
-            self.out.report.remark = Some(format!("the old one, {}, serves until {until}", other.id()));
+            self.out.report.remark =
+                Some(format!("the old one, {}, serves until {until}", other.id()));
         }
         self.follow_other(other)?;
         self.preview_retirement(other, current.id())
@@ -296,10 +360,15 @@ impl Decider<'_> {
 
     /// The record names another load balancer, which is gone or is not the object's.
     pub(crate) fn end_replacement(&mut self) {
-        let State::Replacing { id, replaces, applied, .. } = self.record.state.clone() else { return };
+        let State::Replacing { id, replaces, applied, .. } = self.record.state.clone() else {
+            return;
+        };
         let removed = self.subject.history.removed.get(&replaces).copied();
         if removed.is_none() && !self.reads.is_gone(&replaces) {
-            let message = format!("load balancer {replaces} is left alone: nothing proves that it is this {}'s", self.subject.kind);
+            let message = format!(
+                "load balancer {replaces} is left alone: nothing proves that it is this {}'s",
+                self.subject.kind
+            );
             self.out.notices.push(Notice::warning("LoadBalancerKept", message));
         }
         self.forget(&replaces, removed == Some(true));

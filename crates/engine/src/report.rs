@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use provider_sdk::{Concern, Head, Health, Ingress, Problem, Status, Step};
 
-use crate::{Baseline, Policy, Record, Registry, condition::{notes, with_id}};
+use crate::{
+    Baseline, Policy, Record, Registry,
+    condition::{notes, with_id},
+};
 
 const SYNC_FAILED: &str = "SyncLoadBalancerFailed";
 const DELETE_FAILED: &str = "DeleteLoadBalancerFailed";
@@ -70,12 +73,18 @@ pub struct Verdict {
 impl Report {
     /// For an object whose cloud could not be read.
     pub fn unread(baseline: Baseline, problems: Vec<Problem>, is_removal: bool) -> Self {
-        Self { policy: Policy { baseline, ..Policy::default() }, problems, is_removal, ..Self::default() }
+        Self {
+            policy: Policy { baseline, ..Policy::default() },
+            problems,
+            is_removal,
+            ..Self::default()
+        }
     }
 
     /// Keeps what an earlier round of the same reconcile found, and its steps may have hidden.
     pub fn after(mut self, earlier: Self) -> Self {
-        let unsaid: Vec<_> = earlier.warnings.into_iter().filter(|it| !self.warnings.contains(it)).collect();
+        let unsaid: Vec<_> =
+            earlier.warnings.into_iter().filter(|it| !self.warnings.contains(it)).collect();
         self.warnings.extend(unsaid);
         self.lost = self.lost.or(earlier.lost);
         self.addresses = self.addresses.or(earlier.addresses.filter(Vec::is_empty));
@@ -103,7 +112,9 @@ impl Report {
         if let Some(trouble) = trouble {
             return self.failure(trouble);
         }
-        let warn = |ready, reason, message: String| Verdict::new(Some(ready), reason, message).warning(reason);
+        let warn = |ready, reason, message: String| {
+            Verdict::new(Some(ready), reason, message).warning(reason)
+        };
         let (withheld, no_ops) = (joined(&self.withheld), joined(&self.no_ops));
         Some(match (self.status.as_ref()?, &self.lost, &self.unserved) {
             (Status::Waiting(reason), ..) => Verdict::waiting(reason),
@@ -111,10 +122,14 @@ impl Report {
             (Status::Absent, Some(id), _) if !withheld.is_empty() => warn(
                 false,
                 "LoadBalancerLost",
-                format!("load balancer {id} is gone; --drift=report makes no new one until the {kind} is edited"),
+                format!(
+                    "load balancer {id} is gone; --drift=report makes no new one until the {kind} is edited"
+                ),
             ),
             (Status::Absent | Status::Busy(_) | Status::Blocked, ..) => return None,
-            (Status::Serving(_), _, Some(problem)) => warn(false, problem.reason, problem.to_string()),
+            (Status::Serving(_), _, Some(problem)) => {
+                warn(false, problem.reason, problem.to_string())
+            }
             _ if self.keeps_members => warn(
                 true,
                 "MembersKept",
@@ -123,19 +138,29 @@ impl Report {
             _ if !withheld.is_empty() && self.policy.baseline == Baseline::Held => warn(
                 true,
                 "ChangesHeld",
-                format!("the load balancer differed from the {kind} when it was taken over; the next edit of the {kind} will {withheld}"),
+                format!(
+                    "the load balancer differed from the {kind} when it was taken over; the next edit of the {kind} will {withheld}"
+                ),
             ),
             _ if !withheld.is_empty() => warn(
                 true,
                 "DriftDetected",
-                format!("the load balancer was changed outside the cluster; a repair would {withheld}"),
+                format!(
+                    "the load balancer was changed outside the cluster; a repair would {withheld}"
+                ),
             ),
-            _ if !no_ops.is_empty() => {
-                warn(true, "SettingNotKept", format!("the cloud accepted this and did not keep it: {no_ops}"))
-            }
+            _ if !no_ops.is_empty() => warn(
+                true,
+                "SettingNotKept",
+                format!("the cloud accepted this and did not keep it: {no_ops}"),
+            ),
             _ => {
                 let remark = self.remark.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
-                Verdict::new(Some(true), "Ready", format!("the load balancer matches the {kind}{remark}"))
+                Verdict::new(
+                    Some(true),
+                    "Ready",
+                    format!("the load balancer matches the {kind}{remark}"),
+                )
             }
         })
     }
@@ -190,7 +215,10 @@ impl Verdict {
         let unit = 10usize.pow(steps_left.checked_ilog10().unwrap_or_default());
         match steps_left {
             0..10 => Self::waiting(text),
-            _ => Self::waiting(format!("{text}; {} steps or more are left", steps_left / unit * unit)),
+            _ => Self::waiting(format!(
+                "{text}; {} steps or more are left",
+                steps_left / unit * unit
+            )),
         }
     }
 
@@ -206,7 +234,8 @@ impl Verdict {
     /// The condition's message, which ends with the ID of the published load balancer. Until the
     /// registry has the object, what an earlier release noted there stays.
     pub fn message_for(&self, object: Head<'_>, record: &Record, registry: &Registry) -> String {
-        let message = with_id(&self.message, registry.confirmed(record).filter(|_| self.ready.is_some()));
+        let message =
+            with_id(&self.message, registry.confirmed(record).filter(|_| self.ready.is_some()));
         let is_unregistered = record.format1.is_some() && registry.entry(object.uid).is_none();
         if is_unregistered && self.ready.is_some() { message + notes(object) } else { message }
     }

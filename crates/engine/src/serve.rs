@@ -13,7 +13,8 @@ use crate::{
     policy::changes_settings,
 };
 
-pub(crate) const UNSEEN: &str = "a load balancer was requested, and the account does not show it yet";
+pub(crate) const UNSEEN: &str =
+    "a load balancer was requested, and the account does not show it yet";
 
 impl Decider<'_> {
     pub(crate) fn ensure(&mut self) -> Result<(), Need> {
@@ -50,7 +51,9 @@ impl Decider<'_> {
             _ => {}
         }
         let missing = subject.reference().or(self.record.restored.as_deref());
-        if let Some(id) = missing.filter(|id| self.reads.is_gone(id) && self.record.state == State::New) {
+        if let Some(id) =
+            missing.filter(|id| self.reads.is_gone(id) && self.record.state == State::New)
+        {
             let message = format!("there is no load balancer {id}, so a new one is made");
             self.note([Problem::warning(subject.product.reference_key, message)]);
         }
@@ -96,7 +99,8 @@ impl Decider<'_> {
 
     /// Makes the record and the registry name the load balancer.
     fn enter(&mut self, balancer: &Balancer) {
-        let gone: Vec<_> = self.entry.held().filter(|id| self.reads.is_gone(id)).map(str::to_owned).collect();
+        let gone: Vec<_> =
+            self.entry.held().filter(|id| self.reads.is_gone(id)).map(str::to_owned).collect();
         gone.iter().for_each(|id| self.forget(id, false));
         self.hold(balancer);
         let id = balancer.id();
@@ -128,7 +132,8 @@ impl Decider<'_> {
             self.refuse([]);
             return Ok(());
         }
-        let is_matched = self.pursue(balancer, &self.target(goal, Some(balancer), other.map(Balancer::id)))?;
+        let is_matched =
+            self.pursue(balancer, &self.target(goal, Some(balancer), other.map(Balancer::id)))?;
         self.publish(balancer, other, goal);
         if is_matched {
             let mut settled = self.record.clone();
@@ -167,7 +172,9 @@ impl Decider<'_> {
                 };
             }
         }
-        if self.policy().baseline == Baseline::Edited && plan.steps().any(|it| changes_settings(it.concern)) {
+        if self.policy().baseline == Baseline::Edited
+            && plan.steps().any(|it| changes_settings(it.concern))
+        {
             self.record.begin_edit(self.subject.settings());
         }
         if let Some(parts) = proposal.parts.take()
@@ -187,7 +194,12 @@ impl Decider<'_> {
         self.out.plan.append(plan);
         self.take_findings(proposal);
         let report = &self.out.report;
-        Ok(target.goal == Goal::Serve && is_serving && is_done && !is_stuck && report.withheld.is_empty() && !report.has_errors())
+        Ok(target.goal == Goal::Serve
+            && is_serving
+            && is_done
+            && !is_stuck
+            && report.withheld.is_empty()
+            && !report.has_errors())
     }
 
     fn take_findings(&mut self, proposal: Proposal<AnyAction>) {
@@ -195,7 +207,8 @@ impl Decider<'_> {
         self.out.gates = gates::gates(&proposal.pods);
         self.out.metadata = proposal.metadata;
         let report = &mut self.out.report;
-        (report.status, report.unserved, report.health) = (Some(proposal.status), proposal.unserved, proposal.health);
+        (report.status, report.unserved, report.health) =
+            (Some(proposal.status), proposal.unserved, proposal.health);
         report.recheck_after(proposal.recheck);
     }
 
@@ -228,14 +241,19 @@ impl Decider<'_> {
             return;
         }
         let is_edit = self.policy().baseline == Baseline::Edited && !is_frozen;
-        self.out.report.addresses = Some(if is_edit { addresses } else { self.as_published(addresses) });
+        self.out.report.addresses =
+            Some(if is_edit { addresses } else { self.as_published(addresses) });
     }
 
     /// A new ipMode reroutes traffic inside the cluster, so like any setting it waits for an edit.
     fn as_published(&self, addresses: Vec<Ingress>) -> Vec<Ingress> {
         let published = self.subject.head.addresses;
         let keep_mode = |address: Ingress| {
-            published.iter().find(|it| it.to_string() == address.to_string()).cloned().unwrap_or(address)
+            published
+                .iter()
+                .find(|it| it.to_string() == address.to_string())
+                .cloned()
+                .unwrap_or(address)
         };
         addresses.into_iter().map(keep_mode).collect()
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use controller_kit::{Context, Controller, Identity, Preview, DryRun, Session};
+use controller_kit::{Context, Controller, DryRun, Identity, Preview, Session};
 use provider_sdk::Provider;
 use tokio::time::Instant;
 

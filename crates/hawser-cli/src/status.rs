@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Context, Result};
 use controller_kit::Session;
-use futures::{StreamExt, stream};
 use engine::Header;
+use futures::{StreamExt, stream};
 use provider_sdk::{Frontend, IngressView, Role, ServiceView, error_chain};
 use serde::Serialize;
 
@@ -59,11 +59,14 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<ExitCode> {
 pub(crate) async fn served(invocation: &Invocation, session: &Session) -> Result<Vec<Holder>> {
     let rules = invocation.rules()?;
     let mut services = session.list::<ServiceView>().await?;
-    services.retain(|it| rules.is_served(it, invocation.balancer_class()) || Header::of(it.head()).is_some());
+    services.retain(|it| {
+        rules.is_served(it, invocation.balancer_class()) || Header::of(it.head()).is_some()
+    });
     let mut holders: Vec<_> = services.iter().map(|it| Holder::service(it)).collect();
     if let Some(class) = invocation.ingress_class(&rules) {
         let mut ingresses = session.list::<IngressView>().await?;
-        ingresses.retain(|it| it.class.as_deref() == Some(class) || Header::of(it.head()).is_some());
+        ingresses
+            .retain(|it| it.class.as_deref() == Some(class) || Header::of(it.head()).is_some());
         holders.extend(ingresses.iter().map(|it| Holder::of(&**it)));
     }
     Ok(holders)

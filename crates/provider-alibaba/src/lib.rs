@@ -3,7 +3,6 @@
 
 mod annotations;
 mod api;
-mod balancers;
 mod cloud_config;
 mod config;
 mod credentials;
@@ -61,11 +60,10 @@ pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, Co
 
 /// Reads only what describes the cluster. Without a cloud-config, the defaults do.
 pub fn rules(provider_config: &ProviderConfig) -> Result<Rules, ConfigError> {
-    let file = provider_config.cloud_config.as_deref().map(CloudConfig::open).transpose();
-    let file = file.map_err(ConfigError::new)?.unwrap_or_default();
-    let mut rules = Rules::new(config::cluster(provider_config, &file)?);
-    rules.gate_labels = &["k8s.alibabacloud.com/pod-readiness-gate-inject"];
-    Ok(rules)
+    Err(ConfigError::new(format!(
+        "{:?}: the driver is not on the engine yet",
+        provider_config.role
+    )))
 }
 
 /// What the capabilities share.
@@ -108,14 +106,6 @@ impl Provider for Alibaba {
 
     fn sweep_delay(&self) -> Duration {
         self.budget.sweep_delay()
-    }
-
-    fn load_balancers(&self) -> Option<provider_sdk::AnyLoadBalancers> {
-        Some(provider_sdk::AnyLoadBalancers::new(balancers::Balancers::new(self.account.clone())))
-    }
-
-    fn audit(&self) -> Option<Arc<dyn provider_sdk::Audit>> {
-        Some(Arc::new(balancers::Balancers::new(self.account.clone())))
     }
 
     fn instances(&self) -> Option<Arc<dyn Instances>> {

@@ -109,7 +109,12 @@ pub(crate) fn cluster(config: &ProviderConfig) -> Result<Cluster, ConfigError> {
             Kind::Network
         }
     };
-    Ok(Cluster { mark, uid: config.cluster_uid.clone(), vpc: config.variable("DO_CLUSTER_VPC_ID").map(str::to_owned), default_kind })
+    Ok(Cluster {
+        mark,
+        uid: config.cluster_uid.clone(),
+        vpc: config.variable("DO_CLUSTER_VPC_ID").map(str::to_owned),
+        default_kind,
+    })
 }
 
 fn firewall(config: &ProviderConfig) -> Result<Option<FirewallConfig>, ConfigError> {

@@ -17,8 +17,8 @@ pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Client, Inventory, Transport};
 use provider_sdk::{
-    AnyDriver, AnyFirewalls, ServiceView, CheckError, ConfigError, Instances, Provider, ProviderConfig,
-    Role, Rules,
+    AnyDriver, AnyFirewalls, CheckError, ConfigError, Instances, Provider, ProviderConfig, Role,
+    Rules, ServiceView,
 };
 
 use crate::{

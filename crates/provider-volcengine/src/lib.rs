@@ -3,12 +3,8 @@
 
 mod annotations;
 mod api;
-mod balancers;
-mod clb;
 mod config;
 mod credentials;
-mod firewall;
-mod ingresses;
 mod nodes;
 #[doc(hidden)]
 pub mod parsers;
@@ -19,18 +15,15 @@ use std::{sync::Arc, time::Duration};
 pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Credentials, Limits, Transport};
-pub use ingresses::INGRESS_ANNOTATIONS;
+pub const INGRESS_ANNOTATIONS: &[provider_sdk::annotations::Annotation] = &[];
 use provider_sdk::{
-    AnyFirewalls, AnyIngresses, AnyLoadBalancers, CheckError, ConfigError, Instances, Provider,
-    ProviderConfig, Role, Routes, Rules,
+    CheckError, ConfigError, Instances, Provider, ProviderConfig, Role, Routes, Rules,
 };
 use serde_json::{Value, json};
 
 use crate::{
     api::{Api, Product},
-    clb::Clb,
     config::Cluster,
-    firewall::SecurityGroup,
 };
 
 /// The vendor publishes no limit. This stops a runaway loop, and a throttled call pauses the rest.
@@ -51,18 +44,12 @@ pub fn connect(config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError
         endpoint,
     );
     let account = Arc::new(Account { api, cluster });
-    Ok(Arc::new(Volcengine {
-        role: config.role,
-        firewall: SecurityGroup::new(account.clone(), config)?,
-        clb: Arc::new(Clb::new(account.clone())),
-        account,
-        budget,
-    }))
+    Ok(Arc::new(Volcengine { role: config.role, account, budget }))
 }
 
 /// What the provider makes of an object. It needs no variable.
 pub fn rules(_: &ProviderConfig) -> Result<Rules, ConfigError> {
-    Ok(Rules::new(balancers::ClbRules).with_ingresses(ingresses::ClbIngressRules))
+    Err(ConfigError::new("the driver is not on the engine yet"))
 }
 
 /// What the capabilities share.
@@ -75,17 +62,11 @@ struct Volcengine {
     account: Arc<Account>,
     budget: Budget,
     role: Role,
-    clb: Arc<Clb>,
-    firewall: SecurityGroup,
 }
 
 #[async_trait]
 impl Provider for Volcengine {
     async fn check(&self) -> Result<(), CheckError> {
-        // Each controller tries an action that its own IAM policy allows.
-        if self.role == Role::Firewall {
-            return self.firewall.check().await;
-        }
         let params = json!({"MaxResults": 1});
         self.account.api.read::<Value>(Product::Ecs, "DescribeInstances", params).await?;
         Ok(())
@@ -95,27 +76,11 @@ impl Provider for Volcengine {
         self.budget.sweep_delay()
     }
 
-    fn audit(&self) -> Option<Arc<dyn provider_sdk::Audit>> {
-        Some(self.clb.clone())
-    }
-
     fn instances(&self) -> Option<Arc<dyn Instances>> {
         Some(Arc::new(nodes::Machines(self.account.clone())))
     }
 
     fn routes(&self) -> Option<Arc<dyn Routes>> {
         Some(Arc::new(routes::VpcRoutes(self.account.clone())))
-    }
-
-    fn load_balancers(&self) -> Option<AnyLoadBalancers> {
-        Some(AnyLoadBalancers::new(balancers::Balancers(self.clb.clone())))
-    }
-
-    fn ingresses(&self) -> Option<AnyIngresses> {
-        Some(AnyIngresses::new(ingresses::ClbIngresses(self.clb.clone())))
-    }
-
-    fn firewalls(&self) -> Option<AnyFirewalls> {
-        Some(AnyFirewalls::new(self.firewall.clone()))
     }
 }

@@ -143,7 +143,10 @@ impl<A> Proposal<A> {
     }
 
     /// Binds each action to the function that carries it out.
-    pub fn bind<F>(self, run: impl Fn(A) -> F + Clone + Send + Sync + 'static) -> Proposal<AnyAction>
+    pub fn bind<F>(
+        self,
+        run: impl Fn(A) -> F + Clone + Send + Sync + 'static,
+    ) -> Proposal<AnyAction>
     where
         A: Send + Sync + 'static,
         F: Future<Output = Result<Applied, CloudError>> + Send + 'static,

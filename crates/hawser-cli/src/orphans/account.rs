@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use controller_kit::{Intent, Session};
 use provider_sdk::{
-    AnyAction, Audit, CloudBalancer, Proposal, Fence, FormerOwner, Freshness, Inputs, NodeView, Outcome,
-    Provider, Status,
+    AnyAction, Audit, CloudBalancer, Fence, FormerOwner, Freshness, Inputs, NodeView, Outcome,
+    Proposal, Provider, Status,
 };
 use tokio::time::Instant;
 
@@ -87,7 +87,8 @@ impl Account {
             if let Some(why) = refusal(&removal) {
                 bail!("{why}");
             }
-            if let Some(step) = removal.plan.steps().find(|it| !is_approved(Intent::from(*it).into()))
+            if let Some(step) =
+                removal.plan.steps().find(|it| !is_approved(Intent::from(*it).into()))
             {
                 bail!("it would also {step}, which was not asked about");
             }
@@ -134,7 +135,8 @@ impl Account {
         inputs.nodes = nodes.into();
         let (parsed, target) = match owner.clone() {
             FormerOwner::Service(service, target) => {
-                let driver = self.provider.load_balancers().context("this cloud serves no Services")?;
+                let driver =
+                    self.provider.load_balancers().context("this cloud serves no Services")?;
                 (driver.parse(service.into(), inputs.into()), target)
             }
             FormerOwner::Ingress(ingress, target) => {
@@ -182,6 +184,7 @@ fn obstacle(balancer: &CloudBalancer, all: &[CloudBalancer], holders: &[Holder])
 fn refusal(removal: &Proposal<AnyAction>) -> Option<String> {
     let mut reasons =
         removal.problems.iter().filter(|it| it.is_error() || it.reason == "LoadBalancerKept");
-    let idle = || removal.plan.is_empty().then(|| "the cloud is busy with it, or it is gone".into());
+    let idle =
+        || removal.plan.is_empty().then(|| "the cloud is busy with it, or it is gone".into());
     reasons.next().map(|it| it.message.clone()).or_else(idle)
 }

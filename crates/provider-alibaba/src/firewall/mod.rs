@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use provider_sdk::{
-    CheckError, CloudError, ConfigError, ErrorKind, Firewalls, Plan, ProviderConfig, Role,
+    CheckError, CloudError, ConfigError, ErrorKind, Exposed, Firewalls, Plan, ProviderConfig, Role,
     ServiceProblem, ServiceView,
 };
 use rules::{Action, Opening, Openings, Rule};
@@ -86,8 +86,9 @@ impl Firewalls for SecurityGroup {
         self.id.is_none().then(|| "--firewall names no security group".into())
     }
 
-    fn desire(&self, services: &[Arc<ServiceView>]) -> (Openings, Vec<ServiceProblem>) {
-        rules::desire(services, self.account.cluster.ipv6_dual_stack)
+    fn desire(&self, services: &[Exposed<ServiceView>]) -> (Openings, Vec<ServiceProblem>) {
+        let services: Vec<_> = services.iter().map(|it| it.object.clone()).collect();
+        rules::desire(&services, self.account.cluster.ipv6_dual_stack)
     }
 
     async fn observe(&self, _: &Openings, _as_of: Instant) -> Result<Vec<Rule>, CloudError> {

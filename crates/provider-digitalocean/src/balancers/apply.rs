@@ -30,7 +30,9 @@ impl Balancers {
     pub(super) async fn carry_out(&self, action: Action) -> Result<Applied, CloudError> {
         let (api, inventory) = (&self.account.api, &self.account.balancers);
         let (id, result) = match action {
-            Action::Create { request, writes_type } => return self.create(&request, writes_type).await,
+            Action::Create { request, writes_type } => {
+                return self.create(&request, writes_type).await;
+            }
             Action::Delete(id) => {
                 let result = api.delete_balancer(&id).await.map(|()| inventory.remove(&id));
                 (id, result)
@@ -53,7 +55,11 @@ impl Balancers {
         result.inspect_err(|_| inventory.invalidate(&id)).map(|()| Applied::default())
     }
 
-    async fn create(&self, request: &BalancerRequest, writes_type: bool) -> Result<Applied, CloudError> {
+    async fn create(
+        &self,
+        request: &BalancerRequest,
+        writes_type: bool,
+    ) -> Result<Applied, CloudError> {
         let created = self.account.api.create_balancer(request).await?;
         let mut metadata = Metadata::default().annotate(ID.key, &created.id);
         if writes_type {

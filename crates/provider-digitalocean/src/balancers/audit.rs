@@ -20,9 +20,15 @@ impl Audit for Auditor {
     fn cluster_id(&self) -> Result<String, ConfigError> {
         let cluster = &self.0.cluster;
         // Every managed cluster has the tag `k8s:worker`.
-        let stated = cluster.mark.as_ref().and_then(|it| it.strip_prefix("k8s:")).filter(|it| *it != "worker");
+        let stated = cluster
+            .mark
+            .as_ref()
+            .and_then(|it| it.strip_prefix("k8s:"))
+            .filter(|it| *it != "worker");
         let id = stated.or(cluster.uid.get()).map(str::to_owned);
-        id.ok_or_else(|| ConfigError::new("the cluster cannot be read, and DO_CLUSTER_ID does not name it"))
+        id.ok_or_else(|| {
+            ConfigError::new("the cluster cannot be read, and DO_CLUSTER_ID does not name it")
+        })
     }
 
     async fn region(&self) -> Result<String, CloudError> {

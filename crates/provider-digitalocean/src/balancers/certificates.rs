@@ -92,7 +92,8 @@ pub(super) fn choose(
         );
         Problem::error(reference.key(), message)
     };
-    let refused = |what| Choice { id: None, problem: Some(unknown(what)), metadata: Metadata::default() };
+    let refused =
+        |what| Choice { id: None, problem: Some(unknown(what)), metadata: Metadata::default() };
     let id = match (reference, &seen.wanted) {
         (CertificateRef::Id(id), _) => id,
         (CertificateRef::Name(_), Some(named)) => return using(&named.id, Metadata::default()),
@@ -120,7 +121,10 @@ pub(super) fn choose(
         // Nothing serves yet, so the cloud may as well be the judge, as it is for the vendor.
         (None, None) if target.id.is_none() && target.sibling.is_none() && is_uuid(id) => {
             let Problem { key, message, .. } = unknown(format!("{id:?}"));
-            Choice { problem: Some(Problem::warning(key, message)), ..using(id, Metadata::default()) }
+            Choice {
+                problem: Some(Problem::warning(key, message)),
+                ..using(id, Metadata::default())
+            }
         }
         (None, None) => refused(format!("{id:?}")),
     }
@@ -177,7 +181,8 @@ mod tests {
 
     #[test]
     fn the_history_keeps_its_first_id_and_starts_over_for_another_certificate() {
-        let history = |metadata: Metadata| metadata.annotations[CERTIFICATE_HISTORY.key].clone().unwrap();
+        let history =
+            |metadata: Metadata| metadata.annotations[CERTIFICATE_HISTORY.key].clone().unwrap();
         assert_eq!(history(remember(&["1", "2", "3", "4", "5", "6"], "6", "7")), "1,3,4,5,6,7");
         assert_eq!(history(remember(&["1", "2"], "b", "b")), "b");
     }

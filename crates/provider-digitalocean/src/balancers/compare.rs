@@ -38,7 +38,8 @@ pub(super) fn fixed(balancer: &Balancer, spec: &Spec) -> Vec<Change> {
         (IP, &balancer.ip, &ip),
         (SUBNET, &actual.subnet_uuid, &wanted.subnet_uuid),
     ];
-    let differing = pairs.into_iter().filter(|(_, old, new)| !old.is_empty() && !new.is_empty() && old != new);
+    let differing =
+        pairs.into_iter().filter(|(_, old, new)| !old.is_empty() && !new.is_empty() && old != new);
     differing.map(|(annotation, old, new)| Change::new(annotation.key, old, new)).collect()
 }
 

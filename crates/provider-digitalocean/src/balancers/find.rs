@@ -23,7 +23,8 @@ impl Balancers {
         request: &Request<'_, Self>,
         query: &Query,
     ) -> Result<Vec<Candidate>, CloudError> {
-        let (inventory, as_of, service) = (&self.account.balancers, request.freshness.as_of, request.object);
+        let (inventory, as_of, service) =
+            (&self.account.balancers, request.freshness.as_of, request.object);
         let mut found = match query {
             Query::Id(id) => match uuid(id) {
                 Some(id) => Vec::from_iter(inventory.get(&id, as_of).await?),
@@ -43,17 +44,25 @@ impl Balancers {
         Ok(found.iter().map(|it| self.candidate(request, it, &own)).collect())
     }
 
-    fn candidate(&self, request: &Request<'_, Self>, balancer: &Balancer, own: &BTreeSet<u64>) -> Candidate {
+    fn candidate(
+        &self,
+        request: &Request<'_, Self>,
+        balancer: &Balancer,
+        own: &BTreeSet<u64>,
+    ) -> Candidate {
         let (service, spec) = (request.object, request.desired.spec.as_ref());
         let mut candidate = Candidate::new(&balancer.id, balancer.addresses());
         candidate.mark = names::mark(&balancer.shape.name, service);
         candidate.members = Members::of(balancer.droplet_ids.iter().map(|id| own.contains(id)));
         candidate.created = balancer.created_at.parse().ok();
-        candidate.is_aliased = service.annotations.get(HOSTNAME.key).is_some_and(|it| !it.trim().is_empty());
-        candidate.holds_desired_address = spec.and_then(|it| it.ip).is_some_and(|ip| balancer.addresses().any(|it| it == ip));
+        candidate.is_aliased =
+            service.annotations.get(HOSTNAME.key).is_some_and(|it| !it.trim().is_empty());
+        candidate.holds_desired_address =
+            spec.and_then(|it| it.ip).is_some_and(|ip| balancer.addresses().any(|it| it == ip));
         // A Service that names no type takes its load balancer's.
         let is_stated = |it: &Change| it.field != TYPE.key || !lacks_type(service);
-        candidate.conflicts = spec.iter().flat_map(|spec| compare::fixed(balancer, spec)).filter(is_stated).collect();
+        candidate.conflicts =
+            spec.iter().flat_map(|spec| compare::fixed(balancer, spec)).filter(is_stated).collect();
         candidate.obstacle = self.obstacle(balancer);
         candidate
     }
@@ -61,7 +70,9 @@ impl Balancers {
     fn obstacle(&self, Balancer { id, shape, .. }: &Balancer) -> Option<Problem> {
         let is_elsewhere = |ours: &&String| !shape.vpc_uuid.is_empty() && shape.vpc_uuid != **ours;
         let vpc = self.account.cluster.vpc.as_ref().filter(is_elsewhere)?;
-        let message = format!("load balancer {id} is not in the VPC {vpc}, so it can reach none of the cluster's Nodes");
+        let message = format!(
+            "load balancer {id} is not in the VPC {vpc}, so it can reach none of the cluster's Nodes"
+        );
         Some(Problem::error(ID.key, message))
     }
 

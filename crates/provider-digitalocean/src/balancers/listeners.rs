@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use provider_sdk::{
-    Protocol, ServicePort, ServiceView,
-    annotations::Reader,
-};
+use provider_sdk::{Protocol, ServicePort, ServiceView, annotations::Reader};
 
 use super::{certificates::CertificateRef, desire::uuid};
 use crate::{

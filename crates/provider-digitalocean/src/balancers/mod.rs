@@ -65,19 +65,34 @@ impl Driver for Balancers {
         Desire { desired, backends_digest: hasher.finish(), problems }
     }
 
-    async fn find(&self, request: &Request<'_, Self>, query: &Query) -> Result<Vec<Candidate>, CloudError> {
+    async fn find(
+        &self,
+        request: &Request<'_, Self>,
+        query: &Query,
+    ) -> Result<Vec<Candidate>, CloudError> {
         self.candidates(request, query).await
     }
 
     async fn shows_cluster(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
-        Ok(nodes.iter().all(|node| droplet_id(node).is_none()) || self.account.droplets.shows_any(nodes).await?)
+        Ok(nodes.iter().all(|node| droplet_id(node).is_none())
+            || self.account.droplets.shows_any(nodes).await?)
     }
 
-    async fn read(&self, request: &Request<'_, Self>, target: &Target) -> Result<Observed, CloudError> {
+    async fn read(
+        &self,
+        request: &Request<'_, Self>,
+        target: &Target,
+    ) -> Result<Observed, CloudError> {
         self.observe(request, target).await
     }
 
-    fn plan(&self, service: &ServiceView, desired: &Desired, observed: &Observed, target: &Target) -> Proposal<Action> {
+    fn plan(
+        &self,
+        service: &ServiceView,
+        desired: &Desired,
+        observed: &Observed,
+        target: &Target,
+    ) -> Proposal<Action> {
         plan::plan(&self.account.cluster, service, desired, observed, target)
     }
 

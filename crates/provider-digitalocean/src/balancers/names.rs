@@ -12,7 +12,8 @@ const RETAINED: &str = "retained-";
 /// The name derived from a Service's UID that this one has, with or without a successor's ending.
 pub(super) fn uid_name(name: &str) -> Option<&str> {
     let name = name.strip_suffix(SUCCESSOR).unwrap_or(name);
-    let is_derived = name.len() == 32 && name.starts_with('a') && name.chars().all(|c| c.is_ascii_hexdigit());
+    let is_derived =
+        name.len() == 32 && name.starts_with('a') && name.chars().all(|c| c.is_ascii_hexdigit());
     is_derived.then_some(name)
 }
 
@@ -20,7 +21,9 @@ pub(super) fn mark(name: &str, service: &ServiceView) -> Mark {
     match uid_name(name) {
         Some(owner) if owner == service.default_balancer_name() => Mark::Own,
         Some(owner) => Mark::Other(OtherOwner { uid: owner.to_owned(), ..OtherOwner::default() }),
-        None if service.annotations.get(NAME.key).is_some_and(|it| it.trim() == name) => Mark::Vendor,
+        None if service.annotations.get(NAME.key).is_some_and(|it| it.trim() == name) => {
+            Mark::Vendor
+        }
         None => Mark::None,
     }
 }

@@ -13,8 +13,19 @@ const ESSENTIAL: [Annotation; 3] = [CERTIFICATE_ID, CERTIFICATE_NAME, PROXY_PROT
 /// Those that the Service states. A value that says what happens anyway asks for nothing.
 fn stated(service: &ServiceView) -> Vec<Annotation> {
     let mut reader = Reader::new(&service.annotations);
-    let texts = [PROTOCOL, HTTP_PORTS, TLS_PORTS, HTTP2_PORTS, HTTP3_PORT, CERTIFICATE_ID, CERTIFICATE_NAME];
-    let mut stated: Vec<_> = texts.into_iter().filter(|it| reader.text(it).is_some_and(|it| !it.eq_ignore_ascii_case("tcp"))).collect();
+    let texts = [
+        PROTOCOL,
+        HTTP_PORTS,
+        TLS_PORTS,
+        HTTP2_PORTS,
+        HTTP3_PORT,
+        CERTIFICATE_ID,
+        CERTIFICATE_NAME,
+    ];
+    let mut stated: Vec<_> = texts
+        .into_iter()
+        .filter(|it| reader.text(it).is_some_and(|it| !it.eq_ignore_ascii_case("tcp")))
+        .collect();
     let flags = [PASSTHROUGH, REDIRECT, PROXY_PROTOCOL, KEEPALIVE];
     stated.extend(flags.into_iter().filter(|it| reader.flag(it) == Some(true)));
     stated.extend((reader.choice(&STICKY_TYPE) == Some("cookies")).then_some(STICKY_TYPE));
@@ -24,7 +35,8 @@ fn stated(service: &ServiceView) -> Vec<Annotation> {
 
 /// The type that the Service names, or else the one that honours its settings.
 pub(super) fn kind(reader: &mut Reader<'_>, cluster: &Cluster, service: &ServiceView) -> Kind {
-    let honouring = || if stated(service).is_empty() { cluster.default_kind } else { Kind::Regional };
+    let honouring =
+        || if stated(service).is_empty() { cluster.default_kind } else { Kind::Regional };
     reader.choice(&TYPE).and_then(Kind::parse).unwrap_or_else(honouring)
 }
 
@@ -41,7 +53,10 @@ pub(super) fn report_ignored(reader: &mut Reader<'_>, service: &ServiceView) {
 
 /// The keys without which a REGIONAL_NETWORK load balancer would not serve the Service.
 pub(super) fn essential(service: &ServiceView) -> impl Iterator<Item = &'static str> {
-    stated(service).into_iter().map(|it| it.key).filter(|key| ESSENTIAL.iter().any(|it| it.key == *key))
+    stated(service)
+        .into_iter()
+        .map(|it| it.key)
+        .filter(|key| ESSENTIAL.iter().any(|it| it.key == *key))
 }
 
 pub(super) fn refusal(key: &str) -> Problem {
@@ -49,5 +64,8 @@ pub(super) fn refusal(key: &str) -> Problem {
 }
 
 fn explanation() -> String {
-    format!("a REGIONAL_NETWORK load balancer, which only passes packets on; it needs {} to be REGIONAL", TYPE.key)
+    format!(
+        "a REGIONAL_NETWORK load balancer, which only passes packets on; it needs {} to be REGIONAL",
+        TYPE.key
+    )
 }

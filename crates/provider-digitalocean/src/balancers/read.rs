@@ -40,14 +40,18 @@ impl Balancers {
             observed.balancer = inventory.get(id, as_of).await?;
         }
         if target.removal().is_some() {
-            observed.own_droplets = self.droplets_of(&request.inputs.nodes, observed.balancer.as_slice()).await?;
+            observed.own_droplets =
+                self.droplets_of(&request.inputs.nodes, observed.balancer.as_slice()).await?;
             return Ok(observed);
         }
         let (balancer, spec) = (observed.balancer.clone(), request.desired.spec.as_ref());
         let shape = match (&balancer, &target.id, spec) {
             (Some(balancer), ..) => &balancer.shape,
             (None, Some(id), _) => {
-                return Err(CloudError::new(ErrorKind::NotFound, format!("load balancer {id} is gone")));
+                return Err(CloudError::new(
+                    ErrorKind::NotFound,
+                    format!("load balancer {id} is gone"),
+                ));
             }
             (None, None, Some(spec)) => &spec.shape,
             (None, None, None) => return Ok(observed),
@@ -56,18 +60,22 @@ impl Balancers {
             Some(balancer) => balancer.region.slug.clone(),
             None => self.account.region.get().await?.to_owned(),
         };
-        observed.backends = self.backends(request.desired, shape, balancer.as_deref(), &observed.region).await?;
+        observed.backends =
+            self.backends(request.desired, shape, balancer.as_deref(), &observed.region).await?;
         let Some(spec) = spec.filter(|_| target.goal == Goal::Serve) else { return Ok(observed) };
         if let Some(reference) = &spec.certificate {
-            observed.certificates = self.look_up_certificates(reference, balancer.as_deref(), as_of).await?;
+            observed.certificates =
+                self.look_up_certificates(reference, balancer.as_deref(), as_of).await?;
         }
         match (&balancer, &target.sibling) {
             (None, Some(old)) => {
-                observed.replaced_name = inventory.get(old, as_of).await?.map(|it| it.shape.name.clone());
+                observed.replaced_name =
+                    inventory.get(old, as_of).await?.map(|it| it.shape.name.clone());
             }
             (Some(_), None) if !spec.shape.name.is_empty() && spec.shape.name != shape.name => {
                 let mut all = inventory.all(as_of).await?.into_iter();
-                observed.namesake = all.find(|it| it.shape.name == spec.shape.name).map(|it| it.id.clone());
+                observed.namesake =
+                    all.find(|it| it.shape.name == spec.shape.name).map(|it| it.id.clone());
             }
             _ => {}
         }

@@ -47,7 +47,9 @@ impl Desired {
         services: &[Exposed<ServiceView>],
     ) -> (Self, Vec<ServiceProblem>) {
         let (mut desired, mut problems) = (Self::default(), Vec::new());
-        for Exposed { object: service, balancers, .. } in services.iter().filter(|it| it.object.kind != ServiceKind::Internal) {
+        for Exposed { object: service, balancers, .. } in
+            services.iter().filter(|it| it.object.kind != ServiceKind::Internal)
+        {
             let mut reader = Reader::new(&service.annotations);
             let opt_outs =
                 [reader.flag(&FIREWALL_MANAGED), reader.flag(&annotations::FIREWALL_MANAGED)];
@@ -62,12 +64,14 @@ impl Desired {
                 let name = format!("of {}", service.key());
                 desired.foreseen.extend(spec.map(|it| (name, Exposure::of(&it.shape))));
             } else if service.kind == ServiceKind::LoadBalancer {
-                let spec = read_spec(cluster, service).0.filter(|it| it.shape.is_public_pass_through());
+                let spec =
+                    read_spec(cluster, service).0.filter(|it| it.shape.is_public_pass_through());
                 desired.balanced.extend(balancers.iter().map(|(id, is_applied)| Balanced {
                     id: id.clone(),
                     has_address: !service.ingress.is_empty(),
                     is_managed,
-                    exposure: spec.as_ref().filter(|_| *is_applied).map(|it| Exposure::of(&it.shape)),
+                    exposure:
+                        spec.as_ref().filter(|_| *is_applied).map(|it| Exposure::of(&it.shape)),
                 }));
             } else if is_managed {
                 let ports = service.ports.iter().filter(|port| port.protocol != Protocol::Sctp);

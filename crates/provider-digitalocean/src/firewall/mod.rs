@@ -7,8 +7,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use provider_sdk::{Exposed, Operation, Resource, 
-    Change, CloudError, Concern, ErrorKind, Firewalls, Plan, ServiceProblem, ServiceView, Step,
+use provider_sdk::{
+    Change, CloudError, Concern, ErrorKind, Exposed, Firewalls, Operation, Plan, Resource,
+    ServiceProblem, ServiceView, Step,
 };
 use tokio::time::Instant;
 
@@ -127,8 +128,12 @@ impl Firewalls for DropletFirewall {
                  droplets tagged {}; open what you need, and traffic between Nodes, in a second firewall",
                 tags.join(" or ")
             );
-            let step =
-                Step::new(Concern::Create, Operation::Create, Resource::new("firewall", name), Write(None, body));
+            let step = Step::new(
+                Concern::Create,
+                Operation::Create,
+                Resource::new("firewall", name),
+                Write(None, body),
+            );
             plan.push(step.changing(inbound_change).with_caution(caution));
             return plan;
         };
@@ -147,8 +152,13 @@ impl Firewalls for DropletFirewall {
         if !changes.is_empty() {
             let write = Write(Some(firewall.id.clone()), body);
             plan.push(
-                Step::new(Concern::Settings, Operation::Update, Resource::new("firewall", name), write)
-                    .changing(changes),
+                Step::new(
+                    Concern::Settings,
+                    Operation::Update,
+                    Resource::new("firewall", name),
+                    write,
+                )
+                .changing(changes),
             );
         }
         plan

@@ -44,22 +44,42 @@ impl Planner<'_> {
         let (id, plan) = (&balancer.id, &mut self.proposal.plan);
         let step = |operation, action| step(balancer, Concern::Backends, operation, action);
         if !balancer.tag.is_empty() {
-            let change = Change::new("backends", format!("tag {}", balancer.tag), droplets(&wanted));
+            let change =
+                Change::new("backends", format!("tag {}", balancer.tag), droplets(&wanted));
             let action = Action::Update(id.clone(), Edit::Droplets(wanted));
             plan.push(step(Operation::Set("the backends".into()), action).changing([change]));
             return;
         }
         // Tags cannot be read, so one that came from elsewhere gets ours once, as it joins the cluster.
-        let is_joining = wanted.is_disjoint(present) && (!self.target.is_owned() || self.target.former_owner.is_some());
-        if let Some(tag) = self.cluster.mark.as_ref().filter(|_| is_joining && self.target.is_edited) {
-            plan.push(step(Operation::Add(format!("the tag {tag}")), Action::Tag(id.clone(), tag.clone())));
+        let is_joining = wanted.is_disjoint(present)
+            && (!self.target.is_owned() || self.target.former_owner.is_some());
+        if let Some(tag) =
+            self.cluster.mark.as_ref().filter(|_| is_joining && self.target.is_edited)
+        {
+            plan.push(step(
+                Operation::Add(format!("the tag {tag}")),
+                Action::Tag(id.clone(), tag.clone()),
+            ));
         }
         let (added, removed) = (&wanted - present, present - &wanted);
-        let adding = (!added.is_empty()).then(|| plan.push(step(Operation::Add(droplets(&added)), Action::AddDroplets(id.clone(), added))));
+        let adding = (!added.is_empty()).then(|| {
+            plan.push(step(
+                Operation::Add(droplets(&added)),
+                Action::AddDroplets(id.clone(), added),
+            ))
+        });
         if !removed.is_empty() {
-            let removal = step(Operation::Remove(droplets(&removed)), Action::RemoveDroplets(id.clone(), removed));
+            let removal = step(
+                Operation::Remove(droplets(&removed)),
+                Action::RemoveDroplets(id.clone(), removed),
+            );
             // The old ones wait for the new ones only if none would be left.
-            plan.push(adding.filter(|_| wanted.is_disjoint(present)).into_iter().fold(removal, Step::after));
+            plan.push(
+                adding
+                    .filter(|_| wanted.is_disjoint(present))
+                    .into_iter()
+                    .fold(removal, Step::after),
+            );
         }
     }
 
@@ -68,17 +88,23 @@ impl Planner<'_> {
         let (actual, wanted) = (&balancer.shape, &spec.shape);
         let changes = compare::settings(&actual.settings, &settings);
         if !changes.is_empty() {
-            let socket = |it: &ForwardingRule| (it.entry_port, matches!(&*it.entry_protocol, "udp" | "http3"));
+            let socket = |it: &ForwardingRule| {
+                (it.entry_port, matches!(&*it.entry_protocol, "udp" | "http3"))
+            };
             let open: BTreeSet<_> = settings.forwarding_rules.iter().map(socket).collect();
-            let closes_port = actual.settings.forwarding_rules.iter().any(|it| !open.contains(&socket(it)));
+            let closes_port =
+                actual.settings.forwarding_rules.iter().any(|it| !open.contains(&socket(it)));
             let update = edit(balancer, Operation::Update, Edit::Settings(Box::new(settings)));
             self.proposal.plan.push(update.changing(changes).dropping_traffic(closes_port));
         }
 
-        let was_sized = [SIZE_SLUG, SIZE_UNIT].iter().any(|it| self.target.applied_keys.contains(it.key));
-        let (present, units) = (actual.units().unwrap_or(1), wanted.units().or(was_sized.then_some(1)));
+        let was_sized =
+            [SIZE_SLUG, SIZE_UNIT].iter().any(|it| self.target.applied_keys.contains(it.key));
+        let (present, units) =
+            (actual.units().unwrap_or(1), wanted.units().or(was_sized.then_some(1)));
         if let Some(units) = units.filter(|units| *units != present) {
-            let size = Edit::Size(wanted.size.clone(), if wanted.size.is_empty() { units } else { 0 });
+            let size =
+                Edit::Size(wanted.size.clone(), if wanted.size.is_empty() { units } else { 0 });
             let resize = edit(balancer, Operation::Set("the size".into()), size);
             self.proposal.plan.push(resize.changing([Change::new("size_unit", present, units)]));
         }
@@ -87,9 +113,16 @@ impl Planner<'_> {
 
     /// A successor gets its lasting name once the old load balancer has gone.
     fn align_name(&mut self, balancer: &Balancer, stated: &str) {
-        let (target, actual, default) = (self.target, &balancer.shape.name, self.service.default_balancer_name());
-        let is_default_due = names::uid_name(actual).is_some() || names::is_released(actual) || target.applied_keys.contains(NAME.key);
-        let name = if stated.is_empty() && target.is_owned() && is_default_due { &default } else { stated };
+        let (target, actual, default) =
+            (self.target, &balancer.shape.name, self.service.default_balancer_name());
+        let is_default_due = names::uid_name(actual).is_some()
+            || names::is_released(actual)
+            || target.applied_keys.contains(NAME.key);
+        let name = if stated.is_empty() && target.is_owned() && is_default_due {
+            &default
+        } else {
+            stated
+        };
         if name.is_empty() || name == actual || target.sibling.is_some() {
             return;
         }

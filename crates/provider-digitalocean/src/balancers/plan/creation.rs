@@ -20,15 +20,20 @@ impl Planner<'_> {
         self.proposal.status = Status::Absent;
         let Some(request) = self.creation(spec) else { return };
         let (name, default) = (&request.shape.name, self.service.default_balancer_name());
-        let wanted = Some(&spec.shape.name).filter(|it| !it.is_empty() && names::uid_name(it).is_none());
-        let (lasting, resource) = (wanted.unwrap_or(&default), Resource::new("load balancer", name));
+        let wanted =
+            Some(&spec.shape.name).filter(|it| !it.is_empty() && names::uid_name(it).is_none());
+        let (lasting, resource) =
+            (wanted.unwrap_or(&default), Resource::new("load balancer", name));
         if lasting != name {
             let rename = Step::new(Concern::Settings, Operation::Rename, resource.clone(), ());
             self.proposal.later.push(rename.changing([Change::new("name", name, lasting)]));
         }
         let fields = compare::fields(&request);
-        let action = Action::Create { request: Box::new(request), writes_type: lacks_type(self.service) };
-        self.proposal.plan.push(Step::new(Concern::Create, Operation::Create, resource, action).with_fields(fields));
+        let action =
+            Action::Create { request: Box::new(request), writes_type: lacks_type(self.service) };
+        self.proposal.plan.push(
+            Step::new(Concern::Create, Operation::Create, resource, action).with_fields(fields),
+        );
     }
 
     /// The request that makes the load balancer, if nothing stands in its way.

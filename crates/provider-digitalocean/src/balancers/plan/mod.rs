@@ -57,7 +57,12 @@ struct Planner<'a> {
 }
 
 /// A step on a load balancer, which takes one write at a time.
-fn step(balancer: &Balancer, concern: Concern, operation: Operation, action: Action) -> Step<Action> {
+fn step(
+    balancer: &Balancer,
+    concern: Concern,
+    operation: Operation,
+    action: Action,
+) -> Step<Action> {
     let resource = Resource::new("load balancer", &balancer.shape.name);
     Step::new(concern, operation, resource, action).locking(&balancer.id)
 }
@@ -75,12 +80,16 @@ impl Planner<'_> {
     fn settings(&mut self, spec: &Spec) -> Option<Settings> {
         let (target, mut settings) = (self.target, spec.shape.settings.clone());
         let is_successor = target.id.is_none() && target.sibling.is_some();
-        let is_fresh = |key: &&str| is_successor || (target.is_edited && !target.applied_keys.contains(key));
+        let is_fresh =
+            |key: &&str| is_successor || (target.is_edited && !target.applied_keys.contains(key));
         if spec.shape.kind() == Some(Kind::Network) {
-            self.proposal.problems.extend(proxy::essential(self.service).filter(is_fresh).map(proxy::refusal));
+            self.proposal
+                .problems
+                .extend(proxy::essential(self.service).filter(is_fresh).map(proxy::refusal));
         }
         if let Some(reference) = &spec.certificate {
-            let choice = certificates::choose(reference, &self.observed.certificates, self.service, target);
+            let choice =
+                certificates::choose(reference, &self.observed.certificates, self.service, target);
             self.proposal.problems.extend(choice.problem);
             self.store(choice.metadata);
             let id = choice.id?;
@@ -94,7 +103,10 @@ impl Planner<'_> {
     fn maintain(&mut self, balancer: &Balancer, spec: Option<&Spec>) {
         let Balancer { id, shape, .. } = balancer;
         let Some(kind) = shape.kind() else {
-            let message = format!("load balancer {id} is of type {}, which cannot serve a Service", shape.r#type);
+            let message = format!(
+                "load balancer {id} is of type {}, which cannot serve a Service",
+                shape.r#type
+            );
             return self.report(Problem::error(ID.key, message));
         };
         if lacks_type(self.service) {
@@ -106,7 +118,8 @@ impl Planner<'_> {
             return;
         }
         // What the user typed stays until they mend it, or it names nothing.
-        let typed = self.service.annotations.get(ID.key).map(|it| it.trim()).filter(|it| !it.is_empty());
+        let typed =
+            self.service.annotations.get(ID.key).map(|it| it.trim()).filter(|it| !it.is_empty());
         if typed.is_none_or(|typed| spec.is_some() && uuid(typed).as_ref() != Some(id)) {
             self.store(Metadata::default().annotate(ID.key, id));
         }

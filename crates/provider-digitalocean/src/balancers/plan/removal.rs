@@ -20,11 +20,20 @@ impl Planner<'_> {
             (Some(balancer), Removal::Retain | Removal::Detach) => return self.leave(balancer),
             (Some(Balancer { id, shape, .. }), _) => {
                 let resource = Resource::new("load balancer", format!("{} ({id})", shape.name));
-                self.proposal.plan.push(Step::new(Concern::Delete, Operation::Delete, resource, Action::Delete(id.clone())));
+                self.proposal.plan.push(Step::new(
+                    Concern::Delete,
+                    Operation::Delete,
+                    resource,
+                    Action::Delete(id.clone()),
+                ));
             }
             (None, _) => {}
         }
-        self.store(Metadata::default().remove_annotation(ID.key).remove_annotation(CERTIFICATE_HISTORY.key));
+        self.store(
+            Metadata::default()
+                .remove_annotation(ID.key)
+                .remove_annotation(CERTIFICATE_HISTORY.key),
+        );
     }
 
     /// The cluster's droplets leave it, since the Service's ports may go to another Service. The name
@@ -34,11 +43,21 @@ impl Planner<'_> {
         let ours = &balancer.droplet_ids & &self.observed.own_droplets;
         let emptied = (!ours.is_empty() && balancer.tag.is_empty()).then(|| {
             let operation = Operation::Remove(droplets(&ours));
-            plan.push(step(balancer, Concern::Delete, operation, Action::RemoveDroplets(id.clone(), ours)))
+            plan.push(step(
+                balancer,
+                Concern::Delete,
+                operation,
+                Action::RemoveDroplets(id.clone(), ours),
+            ))
         });
         if let Some(released) = names::released(name) {
             let change = Change::new("name", name, &released);
-            let rename = step(balancer, Concern::Marks, Operation::Rename, Action::Update(id.clone(), Edit::Name(released)));
+            let rename = step(
+                balancer,
+                Concern::Marks,
+                Operation::Rename,
+                Action::Update(id.clone(), Edit::Name(released)),
+            );
             plan.push(emptied.into_iter().fold(rename.changing([change]), Step::after));
         }
     }
