@@ -19,10 +19,33 @@ pub(crate) struct Case<'a, V> {
     pub(crate) freshness: Freshness,
 }
 
+/// Decides, and makes each read that the decision turns out to need.
+pub async fn read_and_decide<O: Frontend>(
+    input: &Input<'_, O>,
+    parsed: &Parsed,
+    freshness: Freshness,
+) -> Result<Decision, CloudError> {
+    let mut reads = Reads::default();
+    loop {
+        match decide(input, &reads) {
+            Ok(decision) => return Ok(decision),
+            Err(Need::Find(query)) => {
+                let found = parsed.find(&query, freshness).await?;
+                reads.found.insert(query, found);
+            }
+            Err(Need::Account) => reads.shows_cluster = Some(parsed.shows_cluster().await?),
+            Err(Need::Read(target)) => {
+                let observation = parsed.read(&target, freshness).await?;
+                reads.observations.push((*target, observation));
+            }
+        }
+    }
+}
+
 impl<K: Source> Reconciler<K> {
     pub(crate) async fn decide(&self, case: Case<'_, K::View>) -> Result<Decision, CloudError> {
         let Case { object, parsed, inputs, registry, history, options, freshness } = case;
-        let (cluster, mut reads) = (self.source.cluster(), Reads::default());
+        let cluster = self.source.cluster();
         let (objects, parser) = (cluster.objects.snapshot(), cluster.driver.parser());
         let (problems, nodes) = (&parsed.problems, &inputs.nodes);
         let input = Input {
@@ -35,20 +58,7 @@ impl<K: Source> Reconciler<K> {
             history,
             options,
         };
-        loop {
-            match decide(&input, &reads) {
-                Ok(decision) => return Ok(decision),
-                Err(Need::Find(query)) => {
-                    let found = parsed.find(&query, freshness).await?;
-                    reads.found.insert(query, found);
-                }
-                Err(Need::Account) => reads.shows_cluster = Some(parsed.shows_cluster().await?),
-                Err(Need::Read(target)) => {
-                    let observation = parsed.read(&target, freshness).await?;
-                    reads.observations.push((*target, observation));
-                }
-            }
-        }
+        read_and_decide(&input, parsed, freshness).await
     }
 
     /// A removal needs nothing that the object refers to, since that may be gone.

@@ -19,12 +19,13 @@ use std::{sync::Arc, time::Duration};
 
 use controller_kit::{CancellationToken, DriftFlags, Failure, Next, Queue, Work, parse_duration};
 
-use crate::{live::Live, memory::Memories, metrics::Metrics};
 pub use crate::{
+    deciding::read_and_decide,
     preview::Forecast,
     registry::{RegistryStore, StoredRegistry},
     source::{Cluster, Duty, FINALIZER, Source, Words},
 };
+use crate::{live::Live, memory::Memories, metrics::Metrics};
 
 /// The flags of every controller that keeps load balancers.
 #[derive(clap::Args, Debug)]

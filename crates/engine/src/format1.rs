@@ -42,7 +42,13 @@ pub(crate) fn read(text: &str, object: &impl Frontend, settings: &Settings) -> O
     let applied = old.fingerprint.as_deref().and_then(digest);
     let phase = old.stage.map(|stage| match stage {
         Stage::Building(asked) => {
-            Phase::Building { settings: digest(&asked).unwrap_or_default(), complete_since: None }
+            // Its consent is in the fingerprint, so one that matches has not been withdrawn.
+            let settings = digest(&asked);
+            Phase::Building {
+                had_consent: settings.is_some(),
+                settings: settings.unwrap_or_default(),
+                complete_since: None,
+            }
         }
         // It had no overlap, so the old one was being removed already.
         Stage::Published => Phase::Overlapping { since: 0 },

@@ -52,16 +52,21 @@ impl Decider<'_> {
             return Ok(balancer.into());
         }
         let has_served = lost.is_some() || !subject.head.addresses.is_empty();
-        if (has_served || !subject.options.is_new)
-            && let Some(balancer) = self.marked(reads.listed()?).into_iter().next()
+        let listed = if has_served || !subject.options.is_new { reads.listed()? } else { &[] };
+        let marked = self.marked(listed).into_iter().next();
+        // The vendor's CCM can have moved the object to another, and left its own behind.
+        let is_published = |it: &Balancer| it.candidate.is_in(subject.head.addresses);
+        if may_take_over
+            && !marked.as_ref().is_some_and(is_published)
+            && let Some(located) = self.by_address()?
         {
+            return Ok(located);
+        }
+        if let Some(balancer) = marked {
             return Ok(balancer.into());
         }
         if subject.history.awaits_create(subject.options.now) {
             return Ok(Located::Unseen);
-        }
-        if may_take_over && let Some(located) = self.by_address()? {
-            return Ok(located);
         }
         if let Some(located) = self.asked_for()? {
             return Ok(located);

@@ -63,7 +63,8 @@ impl Decider<'_> {
 
     fn unregistered(&self, candidate: &Candidate, is_named: bool) -> Option<Holding> {
         let (subject, id) = (self.subject, &candidate.id);
-        let is_adopted = self.may_take_over() && self.serves(candidate, is_named);
+        let is_adopted = self.may_take_over()
+            && (candidate.mark == Mark::Own || self.serves(candidate, is_named));
         let parts =
             if self.may_take_over() { noted_parts(subject.head) } else { Default::default() };
         let ownership = match &candidate.mark {
@@ -90,8 +91,7 @@ impl Decider<'_> {
         if candidate.is_in(head.addresses) || self.subject.is_noted(head, &candidate.id) {
             return has_nodes || (is_named && candidate.members != Members::Foreign);
         }
-        let is_free =
-            || matches!(candidate.mark, Mark::Own) || self.admit(candidate, false).is_ok();
+        let is_free = || self.admit(candidate, false).is_ok();
         candidate.is_aliased
             && is_named
             && (has_nodes || self.subject.product.is_shared)

@@ -60,7 +60,14 @@ pub enum State {
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     /// The old one is still published, and the new one was made for these `settings`.
-    Building { settings: String, complete_since: Option<i64> },
+    Building {
+        settings: String,
+        /// Since when the new one has had all its listeners and backends.
+        complete_since: Option<i64>,
+        /// The release that began it had consent in a form that named no load balancer.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        had_consent: bool,
+    },
     /// The new one is published, and the old one serves those who still have its address.
     Overlapping { since: i64 },
     /// The edit was taken back, so the two have changed places.
@@ -245,6 +252,6 @@ impl State {
 
 impl Phase {
     pub(crate) fn building(settings: &Settings) -> Self {
-        Self::Building { settings: settings.digest(), complete_since: None }
+        Self::Building { settings: settings.digest(), complete_since: None, had_consent: false }
     }
 }

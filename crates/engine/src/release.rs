@@ -103,7 +103,7 @@ impl Decider<'_> {
                 && matches!(self.record.state, State::Adopted { id: None, .. }),
             ..Release::default()
         };
-        let (mut kept, mut is_handed_over) = (None, false);
+        let (kept, is_handed_over);
         if let Some((main, heir)) = main.and_then(|it| Some((it, self.heir_of(it)?))) {
             let message =
                 format!("load balancer {} is kept for {heir}, which points at it too", main.id());
@@ -119,7 +119,7 @@ impl Decider<'_> {
                 return Ok(());
             }
             let is_kept = main.is_some_and(|it| is_kept(it, removal, &proposal));
-            kept = main.filter(|_| is_kept).map(Balancer::id);
+            (kept, is_handed_over) = (main.filter(|_| is_kept).map(Balancer::id), false);
             (release.metadata, release.is_deletion) = (proposal.metadata.clone(), !is_kept);
             if !self.take_plan(proposal) {
                 return Ok(());

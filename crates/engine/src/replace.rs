@@ -209,8 +209,10 @@ impl Decider<'_> {
     pub(crate) fn build(&mut self, new: &Balancer, old: &Balancer) -> Result<(), Need> {
         let (subject, now) = (self.subject, self.subject.options.now.as_second());
         let head = subject.head;
-        let State::Replacing { phase: Phase::Building { settings, complete_since }, .. } =
-            self.record.state.clone()
+        let State::Replacing {
+            phase: Phase::Building { settings, complete_since, had_consent },
+            ..
+        } = self.record.state.clone()
         else {
             return Ok(());
         };
@@ -246,7 +248,8 @@ impl Decider<'_> {
         if !is_complete {
             return Ok(());
         }
-        if !may_replace(head.annotations, old.id()) {
+        let still_has_it = had_consent && head.annotations.contains_key(ALLOW_REPLACE.key);
+        if !still_has_it && !may_replace(head.annotations, old.id()) {
             let advice = format!(
                 "it was withdrawn before the new load balancer was published; take the edit back, or set {}",
                 consent_line(old.id())
@@ -272,7 +275,7 @@ impl Decider<'_> {
                 Phase::Overlapping { since: now },
             )),
             Some(why) => {
-                let phase = Phase::Building { settings, complete_since: Some(since) };
+                let phase = Phase::Building { settings, complete_since: Some(since), had_consent };
                 self.record.state = State::replacing(new.id(), old.id(), phase);
                 self.wait(format!(
                     "{} serves until {} has healthy backends: {why}",

@@ -101,8 +101,9 @@ fn needed(
             rules.extend(role.rules.into_iter().map(|rule| (place.clone(), rule)));
         }
     }
-    let uses_pods =
-        provider.and_then(Provider::load_balancers).is_some_and(|it| it.uses_endpoints());
+    let uses_pods = provider
+        .and_then(Provider::load_balancers)
+        .is_some_and(|it| it.parser().product().uses_endpoints);
     if uses_pods && installed.name == "lb-controller" {
         for Patch { patch } in serde_saphyr::from_str::<Component>(POD_BACKENDS)?.patches {
             let additions = serde_saphyr::from_str::<Vec<Addition>>(&patch)?;

@@ -111,6 +111,8 @@ proptest! {
         let (desired, problems) = desire(&Cluster { default_kind, ..Cluster::default() }, &service, &[]);
         prop_assert_eq!(desired.spec.is_none(), problems.iter().any(Problem::is_error));
         prop_assert!(problems.iter().all(|problem| problem.message.len() < 1024));
-        crate::balancers::ownership::claim(&service);
+        let cluster = Cluster::default();
+        provider_sdk::Parser::claim(&cluster, &service);
+        provider_sdk::Parser::declared(&cluster, &service);
     }
 }

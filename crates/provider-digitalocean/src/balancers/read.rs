@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use provider_sdk::{CloudError, ErrorKind, Goal, Instances, NodeView, Request, Target};
+use provider_sdk::{CloudError, ErrorKind, Goal, NodeView, Request, Target};
 
 use super::{Balancers, backends, certificates::Certificates, desire::Desired};
 use crate::{

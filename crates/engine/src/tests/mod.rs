@@ -1,0 +1,8 @@
+//! The engine against a cloud and a cluster that are plain values.
+
+mod admission;
+mod fixture;
+mod forgery;
+mod format1;
+mod ownership;
+mod transitions;
