@@ -13,7 +13,7 @@ use crate::{
     input::Peer,
 };
 
-const OF_ANOTHER_OBJECT: &str = "HeldByAnotherService";
+pub(crate) const OF_ANOTHER_OBJECT: &str = "HeldByAnotherService";
 const OF_ANOTHER_CLUSTER: &str = "HeldByAnotherCluster";
 pub(crate) const UNPROVEN: &str = "OwnershipUnproven";
 
@@ -197,7 +197,7 @@ impl Decider<'_> {
                 return Err(self.refusal(id, &why, OF_ANOTHER_OBJECT));
             }
             past.is_of_namespace = true;
-            past.is_orphan |= holding.is_owned() && !holding.released && live.is_none();
+            past.is_orphan |= holding.is_owned() && !holding.released && live.is_none_or(|it| it.head.deleting);
             is_mark_known |= matches!(&candidate.mark, Mark::Other(owner)
                 if owner.names(uid) || holding.former_owner.as_ref() == Some(&owner.uid));
         }
@@ -227,18 +227,21 @@ impl Decider<'_> {
         }
     }
 
-    /// A live holder lets go only by disowning it, and only to its own namespace.
+    /// A live holder lets go only to its own namespace: by disowning it, or where one object has all of
+    /// a load balancer, by being deleted.
     fn check_live(&self, id: &str, peer: &Peer<'_>) -> Result<(), Refusal> {
         let subject = self.subject;
         let title = subject.title(peer);
-        if !peer.is_disowned {
+        let is_neighbour = peer.head.namespace == subject.head.namespace;
+        let makes_way = peer.head.deleting && is_neighbour && !subject.product.is_shared && !subject.options.is_leaving;
+        if !peer.is_disowned && !makes_way {
             let message =
                 format!("load balancer {id} is held by {title}; name another, or remove this key");
             let problem = Problem::error(subject.product.reference_key, message);
             let problem = problem.with_reason(OF_ANOTHER_OBJECT);
             return Err(Refusal { problem, holder: Some(title), is_adoptable: true });
         }
-        if peer.head.namespace != subject.head.namespace {
+        if !is_neighbour {
             return Err(self.refusal(id, &format!("was disowned by {title}"), OF_ANOTHER_OBJECT));
         }
         Ok(())

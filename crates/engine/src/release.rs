@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use provider_sdk::{
-    AnyAction, Claim, Goal, Problem, Proposal, Removal, Status, annotations::RETAIN,
+    AnyAction, Claim, Goal, Head, Problem, Proposal, Removal, Status, annotations::RETAIN,
 };
 
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     consent::{asks_to_retain, may_replace},
     decide::{Balancer, Decider},
     locate::Located,
+    ownership::OF_ANOTHER_OBJECT,
     serve::UNSEEN,
 };
 
@@ -103,12 +104,17 @@ impl Decider<'_> {
                 && matches!(self.record.state, State::Adopted { id: None, .. }),
             ..Release::default()
         };
-        let (kept, is_handed_over);
-        if let Some((main, heir)) = main.and_then(|it| Some((it, self.heir_of(it)?))) {
-            let message =
-                format!("load balancer {} is kept for {heir}, which points at it too", main.id());
+        let kept;
+        if let Some(heir) = main.and_then(|it| self.heir_of(it)).filter(|_| subject.head.deleting) {
+            // If the heir went too before it had the load balancer, nobody would be left to delete it.
+            self.wait(format!("waiting for {heir} to take the load balancer over"));
+            return Ok(());
+        }
+        let user = |it| self.heir_of(it).or_else(|| self.other_user(it));
+        if let Some((main, user)) = main.filter(|_| !subject.product.is_shared).and_then(|it| Some((it, user(it)?))) {
+            let message = format!("load balancer {} is kept for {user}, which points at it too", main.id());
             self.note([Problem::warning(subject.product.reference_key, message).with_reason(KEPT)]);
-            (kept, is_handed_over) = (Some(main.id()), subject.head.deleting);
+            kept = Some(main.id());
             self.out.report.status = Some(Status::Absent);
         } else {
             let removal =
@@ -119,7 +125,7 @@ impl Decider<'_> {
                 return Ok(());
             }
             let is_kept = main.is_some_and(|it| is_kept(it, removal, &proposal));
-            (kept, is_handed_over) = (main.filter(|_| is_kept).map(Balancer::id), false);
+            kept = main.filter(|_| is_kept).map(Balancer::id);
             (release.metadata, release.is_deletion) = (proposal.metadata.clone(), !is_kept);
             if !self.take_plan(proposal) {
                 return Ok(());
@@ -130,7 +136,7 @@ impl Decider<'_> {
             self.record.state = State::Releasing { id: main.id().to_owned() };
         }
         let during = self.entry.clone();
-        for id in during.held().filter(|id| !(is_handed_over && kept == Some(id))) {
+        for id in during.held() {
             self.forget(id, kept == Some(id) || subject.history.removed.get(id) == Some(&true));
         }
         release.registry =
@@ -278,19 +284,18 @@ impl Decider<'_> {
         })
     }
 
-    /// An object that takes the load balancer as it is, so that nothing is written for this one. Only
-    /// its own namespace may have it, unless it serves the other already.
+    /// An object of the same namespace that names the load balancer, and that only this one keeps from it.
     fn heir_of(&self, balancer: &Balancer) -> Option<String> {
         let subject = self.subject;
-        if subject.product.is_shared {
-            return None;
-        }
-        let neighbours = subject.cluster.peers(&|it| it.namespace == subject.head.namespace);
-        let naming = neighbours
-            .into_iter()
-            .filter(|it| it.reference.as_deref() == Some(balancer.id()) && !it.is_disowned);
-        let mut heirs = naming.chain(self.users_of(&balancer.candidate));
-        heirs.find(|it| !it.head.deleting).map(|it| subject.title(&it))
+        let is_waiting = |it: Head<'_>| {
+            it.namespace == subject.head.namespace
+                && !it.deleting
+                && it.addresses.is_empty()
+                && it.condition.is_some_and(|it| it.reason == OF_ANOTHER_OBJECT)
+        };
+        let waiting = subject.cluster.peers(&is_waiting);
+        let heir = waiting.iter().find(|it| it.reference.as_deref() == Some(balancer.id()));
+        heir.filter(|_| !subject.product.is_shared).map(|it| subject.title(it))
     }
 
     fn leave(

@@ -166,6 +166,25 @@ fn a_copy_whose_original_lives_takes_nothing() {
 }
 
 #[test]
+fn a_waiting_service_inherits_only_in_its_own_namespace_and_only_if_it_can() {
+    for (key, typed, after_first, after_both) in [
+        ("shop/new", "id=lb1", "lb1", "lb1"),
+        ("shop/new", "id=lb1 zone=b", "", ""),
+        ("blog/new", "id=lb1", "", ""),
+    ] {
+        let mut fixture = Fixture::serving(false);
+        fixture.add(service(key, typed));
+        if fixture.delete("web").reason == "Provisioning" {
+            fixture.reconcile("new");
+            fixture.reconcile("web");
+        }
+        assert_eq!((fixture.services.len(), fixture.ids()), (1, after_first.into()), "{key} {typed}");
+        fixture.delete("new");
+        assert_eq!(fixture.ids(), after_both, "{key} {typed}");
+    }
+}
+
+#[test]
 fn one_that_was_moved_away_is_neither_changed_nor_deleted() {
     for mut fixture in [false, true].map(Fixture::serving) {
         fixture.lb("lb1").owner = Some("uid-elsewhere".into());
