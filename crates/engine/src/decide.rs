@@ -86,15 +86,23 @@ impl<'a> Decider<'a> {
             (claim, true) => self.release_untouched(&claim),
             (Claim::Disowned(key), false) => {
                 (self.out.report.disowned_by, self.out.report.problems) = (Some(key), Vec::new());
-                return Ok(self.out);
+                return Ok(self.leave_alone());
             }
             (Claim::Unclear(problem), false) => {
                 self.out.report.problems.clear();
                 self.refuse([problem]);
-                return Ok(self.out);
+                return Ok(self.leave_alone());
             }
         }
         Ok(self.finish())
+    }
+
+    /// Nothing is written to the cloud for a disowned object, so only the registry can show that its
+    /// load balancer must outlive it.
+    fn leave_alone(mut self) -> Decision {
+        self.entry.retain = true;
+        self.out.registry = self.own_change();
+        self.out
     }
 
     fn finish(mut self) -> Decision {

@@ -23,7 +23,7 @@ pub struct Entry {
     pub kind: String,
     pub namespace: String,
     pub name: String,
-    /// The object asks that they outlive it.
+    /// The object asks that they outlive it, or has disowned them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
     /// By ID.
