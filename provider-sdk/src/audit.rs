@@ -13,6 +13,12 @@ pub trait Audit: Send + Sync {
     /// The ID in this cluster's mark. One that is missing or a default proves nothing, so is an error.
     fn cluster_id(&self) -> Result<String, ConfigError>;
 
+    /// Whether [`CloudBalancer::is_marked`] can be read. If not, only the registry, a name derived from
+    /// a UID and the backends show whose a load balancer is.
+    fn shows_marks(&self) -> bool {
+        true
+    }
+
     async fn region(&self) -> Result<String, CloudError>;
 
     /// The limits of which the cloud says how much is left.
@@ -65,14 +71,12 @@ pub struct CloudBalancer {
     /// It carries this cluster's mark.
     pub is_marked: bool,
     /// The UID of the object that it was made for, or the
-    /// [name derived from that](ServiceView::default_balancer_name). Without it, it may be lent.
+    /// [name derived from that](ServiceView::default_balancer_name). Without it, it may be reused.
     pub made_for: Option<String>,
     /// It has [`RETAINED_TAG`](crate::RETAINED_TAG).
     pub is_retained: bool,
     /// Why it must stay whatever becomes of its owner, such as another cluster's mark.
     pub kept_because: Option<String>,
-    /// Why the cloud cannot show that its owner did not leave it on purpose.
-    pub may_be_wanted: Option<&'static str>,
 }
 
 /// What is made for an owner beside its load balancer, and can outlast that.

@@ -7,7 +7,7 @@ mod stranded;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use balancing::{Cluster, Reconciler};
+use balancing::{Cluster, Reconciler, Source};
 use controller_kit::{CancellationToken, Context, Controller, DryRun, Identity, Preview};
 use provider_sdk::{ConfigError, Role};
 
@@ -29,6 +29,13 @@ pub struct Flags {
 }
 
 pub struct IngressController(Arc<Reconciler<Ingresses>>);
+
+impl IngressController {
+    /// For a command that asks what would become of one object.
+    pub fn reconciler(&self) -> &Reconciler<impl Source + use<>> {
+        &self.0
+    }
+}
 
 #[async_trait]
 impl Controller for IngressController {

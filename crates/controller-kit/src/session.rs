@@ -20,9 +20,9 @@ pub struct Settings {
     cluster_uid: ClusterUid,
 }
 
-/// A connection to the cluster that cannot write.
+/// A connection to the cluster for a command.
 pub struct Session {
-    /// It refuses everything but GET.
+    /// It refuses everything but GET, unless its fence is open.
     pub client: Client,
     /// For the questions that are asked by POST, and store nothing: access reviews and dry runs.
     pub reviewer: Client,
@@ -72,8 +72,14 @@ impl Settings {
         config
     }
 
+    /// A session that cannot write. Its caches show the cluster as it is when they are first used.
     pub async fn connect(&self) -> Result<Session, ConfigError> {
-        let clients = clients::connect(&self.flags, Fence::closed()).await?;
+        self.connect_behind(&Fence::closed()).await
+    }
+
+    /// The same for one that can write while the fence is open.
+    pub async fn connect_behind(&self, fence: &Fence) -> Result<Session, ConfigError> {
+        let clients = clients::connect(&self.flags, fence.clone()).await?;
         cluster_uid::read(&clients.fenced, &self.cluster_uid).await?;
         Ok(Session {
             namespace: self.namespace().to_owned(),

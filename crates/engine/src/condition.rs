@@ -9,7 +9,12 @@ const PARTS_LINE: &str = "\ntaken over: ";
 
 /// The load balancer that the object's condition names.
 pub fn noted_id(object: Head<'_>) -> Option<&str> {
-    Some(object.condition?.message.rsplit_once(ID_LINE)?.1)
+    id_in(&object.condition?.message)
+}
+
+/// The same, from the condition's message.
+pub fn id_in(message: &str) -> Option<&str> {
+    Some(message.rsplit_once(ID_LINE)?.1)
 }
 
 /// A condition's message without the lines that are for the controller.

@@ -8,7 +8,8 @@ use provider_sdk::{
 };
 use strsim::damerau_levenshtein as distance;
 
-pub(crate) const REPLACEMENT_NEEDED: &str = "ReplacementNeeded";
+/// The reason of a problem that only a new load balancer would solve.
+pub const REPLACEMENT_NEEDED: &str = "ReplacementNeeded";
 
 type Annotations = BTreeMap<String, String>;
 

@@ -14,6 +14,7 @@ mod decision;
 mod exposure;
 mod format1;
 mod gates;
+mod handover;
 mod history;
 mod input;
 mod locate;
@@ -30,7 +31,8 @@ mod serve;
 mod tests;
 
 pub use admission::{check, check_edit};
-pub use condition::{condition_text, noted_id};
+pub use condition::{condition_text, id_in, noted_id};
+pub use consent::REPLACEMENT_NEEDED;
 pub use decide::decide;
 pub use decision::{Decision, Notice, Release, Unclaimed};
 pub use exposure::exposed;

@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use controller_kit::Settings;
 use provider_sdk::{ConfigError, Fence, Provider, Role, Rules};
 
-use crate::{controllers::CONTROLLERS, orphans, output::Format, plan};
+use crate::{adopt, controllers::CONTROLLERS, orphans, output::Format, plan};
 
 /// The controllers' flags that change what is reported. The others are taken and not shown.
 const SHOWN: &[&str] = &[
@@ -55,7 +55,9 @@ pub(crate) enum Task {
     Status,
     /// Look for what keeps the controllers from working, and say what to do about it
     Doctor,
-    /// List the load balancers that have this cluster's mark and no owner
+    /// Hand a Service or Ingress the load balancer that it waits for, after asking
+    Adopt(adopt::Options),
+    /// List this cluster's load balancers that have no owner
     Orphans(orphans::Options),
     /// Print a shell's completion script
     Completions { shell: Shell },

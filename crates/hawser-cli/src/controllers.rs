@@ -37,7 +37,7 @@ pub(crate) struct Built {
 #[async_trait]
 trait Previewer {
     async fn filled(&self);
-    async fn rehearse(&self, dry_run: &DryRun) -> Vec<Preview>;
+    async fn previews(&self, dry_run: &DryRun) -> Vec<Preview>;
 }
 
 #[async_trait]
@@ -46,7 +46,7 @@ impl<C: Controller> Previewer for C {
         self.synced().await;
     }
 
-    async fn rehearse(&self, dry_run: &DryRun) -> Vec<Preview> {
+    async fn previews(&self, dry_run: &DryRun) -> Vec<Preview> {
         self.preview(dry_run).await
     }
 }
@@ -82,6 +82,6 @@ impl Built {
         progress.say(format!("{}: reading the cluster", self.name));
         session.filled(self.controller.filled()).await?;
         let counter = progress.counting(format!("{}: reading the cloud", self.name));
-        Ok(self.controller.rehearse(&DryRun::new(as_of, counter)).await)
+        Ok(self.controller.previews(&DryRun::new(as_of, counter)).await)
     }
 }

@@ -3,17 +3,16 @@
 use anyhow::Result;
 use controller_kit::Session;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use provider_sdk::{CloudBalancer, Frontend, IngressView, ServiceView};
+use provider_sdk::{CloudBalancer, Frontend, IngressView, ServiceView, default_balancer_name};
 
 pub(crate) struct Holder {
     pub(crate) kind: &'static str,
     pub(crate) key: String,
-    /// The ID in its own record.
+    pub(crate) uid: String,
+    /// The ID in its own record, which whoever may edit the object can write.
     pub(crate) recorded: Option<String>,
     pub(crate) addresses: Vec<String>,
     pub(crate) condition: Option<Condition>,
-    /// Its UID, and the name that derives from that.
-    identities: Vec<String>,
     /// Every text in which it could name a load balancer, in lower case.
     mentions: Vec<String>,
 }
@@ -29,7 +28,6 @@ impl Holder {
 
     pub(crate) fn service(service: &ServiceView) -> Self {
         let mut holder = Self::of(service);
-        holder.identities.push(service.default_balancer_name());
         holder.mentions.extend(service.load_balancer_ip.as_deref().map(str::to_lowercase));
         holder
     }
@@ -44,7 +42,7 @@ impl Holder {
             key: object.key(),
             recorded: engine::Header::of(head).and_then(|record| record.id),
             condition: head.condition.cloned(),
-            identities: vec![head.uid.to_owned()],
+            uid: head.uid.to_owned(),
             mentions: texts.map(|text| text.trim().to_lowercase()).collect(),
             addresses,
         }
@@ -54,8 +52,14 @@ impl Holder {
         balancer.made_for.as_ref().is_some_and(|it| self.is(it))
     }
 
-    pub(crate) fn is(&self, made_for: &String) -> bool {
-        self.identities.contains(made_for)
+    /// Whether the text is its UID, or the name that derives from that.
+    pub(crate) fn is(&self, owner: &str) -> bool {
+        names(owner, &self.uid)
+    }
+
+    /// Such as `Service default/web`.
+    pub(crate) fn title(&self) -> String {
+        format!("{} {}", self.kind, self.key)
     }
 
     pub(crate) fn mentions(&self, id: &str) -> bool {
@@ -70,9 +74,14 @@ impl Holder {
     /// Far less than proof of ownership, on purpose: any hint keeps a load balancer alive, under
     /// whichever key a vendor or a later release puts it.
     pub(crate) fn points_at(&self, balancer: &CloudBalancer) -> bool {
-        let names =
+        let labels =
             || balancer.addresses.iter().chain([&balancer.name]).filter(|it| !it.is_empty());
-        let names_it = |text: &String| names().any(|it| it.eq_ignore_ascii_case(text));
+        let names_it = |text: &String| labels().any(|it| it.eq_ignore_ascii_case(text));
         self.made(balancer) || self.mentions(&balancer.id) || self.mentions.iter().any(names_it)
     }
+}
+
+/// Whether a mark names the object with this UID.
+pub(crate) fn names(mark: &str, uid: &str) -> bool {
+    mark == uid || mark == default_balancer_name(uid)
 }

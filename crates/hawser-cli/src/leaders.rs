@@ -34,8 +34,8 @@ pub(crate) async fn read(session: &Session, namespace: &str) -> Result<Vec<Leade
             if is_its || name == format!("hawser-{controller}") {
                 let age =
                     spec.renew_time.map(|it| jiff::Timestamp::now().duration_since(it.0).as_secs());
-                let term = i64::from(spec.lease_duration_seconds.unwrap_or(0)) + SKEW_SECONDS;
-                let leads = holder.is_some() && age.is_some_and(|age| age <= term);
+                let validity = i64::from(spec.lease_duration_seconds.unwrap_or(0)) + SKEW_SECONDS;
+                let leads = holder.is_some() && age.is_some_and(|age| age <= validity);
                 leaders.push(Leader {
                     controller,
                     lease: name,

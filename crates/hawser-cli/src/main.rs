@@ -1,6 +1,7 @@
 //! `hawser`: shows an operator what the controllers would do and how they fare, by running their
 //! own code behind a closed fence.
 
+mod adopt;
 mod arguments;
 mod check;
 mod controllers;
@@ -11,6 +12,7 @@ mod manifests;
 mod orphans;
 mod output;
 mod plan;
+mod registry;
 mod status;
 
 use std::process::ExitCode;
@@ -42,6 +44,7 @@ fn run(invocation: &Invocation) -> Result<ExitCode> {
             Task::Check { files } => check::run(invocation, files),
             Task::Status => status::run(invocation).await,
             Task::Doctor => doctor::run(invocation).await,
+            Task::Adopt(options) => adopt::run(invocation, options).await,
             Task::Orphans(options) => orphans::run(invocation, options).await,
             Task::Completions { shell } => {
                 output::write(&arguments::completions(*shell)).map(|()| ExitCode::SUCCESS)

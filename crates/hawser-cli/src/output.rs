@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use console::{Alignment, Style, measure_text_width, pad_str};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -157,6 +157,15 @@ pub(crate) fn write(bytes: &[u8]) -> Result<()> {
 
 pub(crate) fn notice(text: &str) {
     let _ = writeln!(io::stderr(), "hawser: {}", printable(text));
+}
+
+/// Fails unless the operator types yes. `otherwise` says what then happens.
+pub(crate) fn confirm(question: &str, otherwise: &str) -> Result<()> {
+    notice(&format!("{question} Type yes to go on"));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+    ensure!(answer.trim().eq_ignore_ascii_case("yes"), "the answer was not yes, so {otherwise}");
+    Ok(())
 }
 
 pub(crate) fn counted(count: usize, noun: &str) -> String {

@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Context, Result};
 use controller_kit::Session;
-use engine::Header;
+use engine::{Header, Registry};
 use futures::{StreamExt, stream};
-use provider_sdk::{Frontend, IngressView, Role, ServiceView, error_chain};
+use provider_sdk::{Frontend, IngressView, Ownership, Role, ServiceView, error_chain};
 use serde::Serialize;
 
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
     holders::Holder,
     leaders::{self, Leader},
     output::{Page, Progress, Report, Tone},
+    registry,
 };
 
 const READS_AT_ONCE: usize = 8;
@@ -32,6 +33,10 @@ struct Row {
     kind: &'static str,
     name: String,
     load_balancer: Option<String>,
+    /// `None` unless the registry has it.
+    ownership: Option<Ownership>,
+    /// Any other that it holds, as during a replacement.
+    other_load_balancers: Vec<String>,
     addresses: Vec<String>,
     /// As the cloud has them. `None` if it was not read, or does not show the load balancer.
     backends: Option<BTreeSet<String>>,
@@ -44,7 +49,11 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<ExitCode> {
     let progress = Progress::start("reading the cluster");
     let session = invocation.settings.connect().await?;
     let holders = served(invocation, &session).await?;
-    let (mut objects, mut warnings): (Vec<_>, _) = (holders.iter().map(Row::of).collect(), vec![]);
+    let mut warnings = Vec::new();
+    let registry = registry::read(&session, invocation.settings.namespace()).await;
+    let registry =
+        registry.map_err(|error| warnings.push(error_chain(&*error))).unwrap_or_default();
+    let mut objects: Vec<_> = holders.iter().map(|it| Row::of(it, &registry)).collect();
     let leaders = leaders::read(&session, invocation.settings.namespace()).await;
     let leaders = leaders.map_err(|error| warnings.push(error_chain(&*error))).unwrap_or_default();
     if let Err(error) = ask_cloud(invocation, &holders, &mut objects, &progress).await {
@@ -84,10 +93,12 @@ async fn ask_cloud(
     let audit = &audit.context("this cloud cannot list its load balancers")?;
     let all = &audit.balancers().await?;
     let reads = holders.iter().zip(rows).map(|(holder, row)| async move {
-        let own = all.iter().find(|it| match &holder.recorded {
-            Some(id) => it.id == *id,
-            None => holder.publishes(it) || holder.made(it),
-        });
+        let own = match &row.load_balancer {
+            Some(id) => all.iter().find(|it| it.id == *id),
+            None => {
+                all.iter().find(|it| holder.publishes(it)).or(all.iter().find(|it| holder.made(it)))
+            }
+        };
         let Some(balancer) = own else { return Ok(()) };
         row.load_balancer = Some(balancer.id.clone());
         let contents = audit.contents(balancer).await?;
@@ -103,19 +114,33 @@ async fn ask_cloud(
 }
 
 impl Row {
-    fn of(holder: &Holder) -> Self {
-        let condition = holder.condition.as_ref();
+    fn of(holder: &Holder, registry: &Registry) -> Self {
+        let (condition, entry) = (holder.condition.as_ref(), registry.entry(&holder.uid));
+        let held: Vec<_> = entry.iter().flat_map(|it| it.held()).collect();
+        // What the object says of itself only chooses among those that it provably holds.
+        let noted = condition.and_then(|it| engine::id_in(&it.message));
+        let mut likely = [noted, holder.recorded.as_deref()].into_iter().flatten();
+        let id = likely.find(|it| held.contains(it)).or(held.first().copied());
+        let others = held.iter().filter(|it| Some(**it) != id);
         let message = condition.map(|it| engine::condition_text(&it.message));
         Self {
             kind: holder.kind,
             name: holder.key.clone(),
-            load_balancer: holder.recorded.clone(),
+            load_balancer: id.or(noted).map(str::to_owned),
+            ownership: id.and_then(|id| Some(entry?.balancers.get(id)?.ownership)),
+            other_load_balancers: others.map(|it| it.to_string()).collect(),
             addresses: holder.addresses.clone(),
             backends: None,
             ready: condition.map(|it| it.status.clone()),
             reason: condition.map(|it| it.reason.clone()),
             message: message.map(str::to_owned),
         }
+    }
+
+    fn balancers(&self) -> String {
+        let suffix = if self.ownership == Some(Ownership::Reused) { " (reused)" } else { "" };
+        let first = self.load_balancer.iter().map(|id| format!("{id}{suffix}"));
+        first.chain(self.other_load_balancers.iter().cloned()).collect::<Vec<_>>().join(",")
     }
 
     fn tone(&self) -> Tone {
@@ -133,7 +158,7 @@ impl Report for Status {
             let cells = [
                 row.kind.to_owned(),
                 row.name.clone(),
-                row.load_balancer.clone().unwrap_or_default(),
+                row.balancers(),
                 row.addresses.join(","),
                 row.backends.as_ref().map(|it| it.len().to_string()).unwrap_or_default(),
                 row.reason.clone().unwrap_or_default(),

@@ -79,8 +79,10 @@ async fn region(audit: &dyn Audit) -> Finding {
     match tokio::try_join!(audit.region(), audit.balancers()) {
         Ok((region, all)) => {
             let marked = all.iter().filter(|it| it.is_marked).count();
+            let marked =
+                audit.shows_marks().then(|| format!(", {marked} with this cluster's mark"));
             let all = counted(all.len(), "load balancer");
-            ok(format!("{region}; the account shows {all}, {marked} with this cluster's mark"))
+            ok(format!("{region}; the account shows {all}{}", marked.unwrap_or_default()))
         }
         Err(error) => refusal(error.into()),
     }

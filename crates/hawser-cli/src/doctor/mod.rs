@@ -4,6 +4,7 @@ mod access;
 mod cloud;
 mod installed;
 mod nodes;
+mod registry;
 mod vendor;
 mod webhook;
 
@@ -69,6 +70,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<ExitCode> {
             let patient = Patient { invocation, session: &session, installed: &installed };
             diagnosis.add("controllers", Ok(installed::examine(&patient)));
             diagnosis.add("rbac", access::examine(&patient, provider.as_deref()).await);
+            diagnosis.add("registry", registry::examine(&patient).await);
             let readable = provider.clone().filter(|_| is_readable);
             diagnosis.add("nodes", nodes::examine(&patient, readable, &progress).await);
             progress.say("trying the webhook");
@@ -79,7 +81,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<ExitCode> {
         Err(error) => {
             let advice = "check --kubeconfig and --context, and that you may list Deployments";
             diagnosis.add("cluster", Ok(vec![failure(error_chain(&*error), advice)]));
-            for check in ["controllers", "rbac", "nodes", "webhook", "vendor"] {
+            for check in ["controllers", "rbac", "registry", "nodes", "webhook", "vendor"] {
                 diagnosis.add(check, Ok(vec![skipped("the cluster cannot be read")]));
             }
         }

@@ -3,22 +3,26 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use controller_kit::{Intent, Session};
+use controller_kit::{Intent, Session, Settings};
 use provider_sdk::{
     AnyAction, Audit, CloudBalancer, Fence, FormerOwner, Freshness, Inputs, NodeView, Outcome,
-    Proposal, Provider, Status,
+    Parsed, Proposal, Provider, Status, Target,
 };
 use tokio::time::Instant;
 
-use super::{Orphan, verdict};
-use crate::{holders::Holder, output::Progress, plan::Step};
+use super::{
+    Orphan,
+    verdict::{self, Evidence},
+};
+use crate::{holders::Holder, output::Progress, plan::Step, registry};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(600);
 pub(super) const POLL: Duration = Duration::from_secs(1);
 /// How long after the owners were read a write may still start.
 const FRESH_FOR: Duration = Duration::from_secs(60);
 
-pub(super) struct Account {
+pub(super) struct Account<'a> {
+    pub(super) settings: &'a Settings,
     pub(super) session: Session,
     pub(super) provider: Arc<dyn Provider>,
     pub(super) audit: Arc<dyn Audit>,
@@ -26,33 +30,42 @@ pub(super) struct Account {
     pub(super) fence: Fence,
 }
 
-impl Account {
+impl Account<'_> {
+    /// Reads the cluster. The cloud must have been read first, so that whatever it shows was made for
+    /// an object that is listed. The registry comes before the objects for the same reason.
+    pub(super) async fn evidence(&self, all: Vec<CloudBalancer>) -> Result<Evidence> {
+        let registry = registry::read(&self.session, self.settings.namespace()).await?;
+        let holders = Holder::all(&self.session).await?;
+        Ok(Evidence { all, registry, holders, shows_marks: self.audit.shows_marks() })
+    }
+
     pub(super) async fn orphans(
         &self,
         named: &[String],
         progress: &Progress,
     ) -> Result<Vec<Orphan>> {
-        // The cloud comes first, so that whatever it shows was made for an object that is listed.
-        let all = self.audit.balancers().await?;
-        let (holders, nodes) = (Holder::all(&self.session).await?, self.session.list().await?);
-        let is_proven = verdict::is_mark_proven(&all, &holders);
-        let found: Vec<_> = all.iter().filter(|it| verdict::is_orphan(it, &holders)).collect();
+        let evidence = self.evidence(self.audit.balancers().await?).await?;
+        let (nodes, is_proven) = (self.session.list().await?, evidence.is_mark_proven());
+        let found: Vec<_> = evidence.all.iter().filter(|it| evidence.may_be_orphan(it)).collect();
 
         let (count, mut orphans) = (progress.counting("reading orphans".into()), Vec::new());
-        for &balancer in &found {
-            count(orphans.len(), found.len());
-            let mut orphan = Orphan::new(balancer);
-            orphan.fate.kept = obstacle(balancer, &all, &holders);
-            if orphan.fate.kept.is_none() {
+        for (at, &balancer) in found.iter().enumerate() {
+            count(at, found.len());
+            let is_registered = evidence.is_registered(balancer);
+            let is_unmarked = !is_registered && !balancer.is_marked;
+            let mut orphan = Orphan::new(balancer, evidence.is_retained(balancer));
+            orphan.fate.kept = evidence.obstacle(balancer);
+            if orphan.fate.kept.is_none() || is_unmarked {
                 let contents = self.audit.contents(balancer).await?;
-                orphan.fate.kept = verdict::doubt(&contents, &nodes, is_proven).or_else(|| {
-                    let unsure = balancer
-                        .may_be_wanted
-                        .map(|why| format!("{why}; if it is not wanted, give its ID"));
-                    verdict::needs_naming(&contents)
-                        .or(unsure)
-                        .filter(|_| !named.contains(&orphan.id))
-                });
+                if is_unmarked && !verdict::has_node(&contents, &nodes) {
+                    continue;
+                }
+                let unsure = verdict::needs_naming(&contents).filter(|_| !is_registered);
+                let unsure = unsure.or(is_unmarked.then(|| verdict::UNREGISTERED.into()));
+                orphan.fate.kept = (orphan.fate.kept)
+                    .or_else(|| verdict::doubt(&contents, &nodes, is_proven || is_registered))
+                    .or(unsure.filter(|_| !named.contains(&orphan.id)))
+                    .or(contents.former_owner.is_none().then(|| verdict::UNTAGGED.into()));
                 orphan.fate.owner = contents.former_owner.filter(|_| orphan.fate.kept.is_none());
             }
             if let Some(owner) = &orphan.fate.owner {
@@ -92,7 +105,7 @@ impl Account {
             {
                 bail!("it would also {step}, which was not asked about");
             }
-            for twin in twins(&orphan.balancer, &all) {
+            for twin in verdict::twins(&orphan.balancer, &all) {
                 ensure!(approved.iter().any(|it| it.id == twin.id), "{} would go with it", twin.id);
                 let contents = self.audit.contents(twin).await?;
                 // The mark was proven before the question, perhaps by backends that have gone since.
@@ -101,8 +114,7 @@ impl Account {
                 }
             }
             // The owners are read last, so that nothing comes between that and the writes.
-            if let Some(why) = obstacle(&orphan.balancer, &all, &Holder::all(&self.session).await?)
-            {
+            if let Some(why) = self.evidence(all).await?.obstacle(&orphan.balancer) {
                 bail!("{why}");
             }
 
@@ -131,9 +143,18 @@ impl Account {
         owner: &FormerOwner,
         nodes: &[Arc<NodeView>],
     ) -> Result<Proposal<AnyAction>> {
+        let (parsed, target) = self.parse(owner.clone(), nodes)?;
+        Ok(parsed.read(&target, Freshness::since(Instant::now())).await?(&target))
+    }
+
+    pub(super) fn parse(
+        &self,
+        owner: FormerOwner,
+        nodes: &[Arc<NodeView>],
+    ) -> Result<(Parsed, Target)> {
         let mut inputs = Inputs::default();
         inputs.nodes = nodes.into();
-        let (parsed, target) = match owner.clone() {
+        Ok(match owner {
             FormerOwner::Service(service, target) => {
                 let driver =
                     self.provider.load_balancers().context("this cloud serves no Services")?;
@@ -143,8 +164,7 @@ impl Account {
                 let driver = self.provider.ingresses().context("this cloud serves no Ingresses")?;
                 (driver.parse(ingress.into(), inputs.into()), target)
             }
-        };
-        Ok(parsed.read(&target, Freshness::since(Instant::now())).await?(&target))
+        })
     }
 }
 
@@ -153,31 +173,6 @@ pub(super) fn unfinished() -> anyhow::Error {
         "the cloud has not finished in {} minutes; run this again",
         PATIENCE.as_secs() / 60
     )
-}
-
-/// A removal takes all that was made for its owner, so these stand or fall together.
-fn twins<'a>(
-    balancer: &'a CloudBalancer,
-    all: &'a [CloudBalancer],
-) -> impl Iterator<Item = &'a CloudBalancer> {
-    all.iter().filter(|it| {
-        it.id == balancer.id || (it.made_for.is_some() && it.made_for == balancer.made_for)
-    })
-}
-
-/// What, of marks and of owners, stands against deleting the load balancer.
-fn obstacle(balancer: &CloudBalancer, all: &[CloudBalancer], holders: &[Holder]) -> Option<String> {
-    let own = |it: &CloudBalancer| match holders.iter().find(|holder| holder.points_at(it)) {
-        Some(holder) => Some(format!("{} {} points at it", holder.kind, holder.key)),
-        None if !it.is_marked => Some("it lacks this cluster's mark".into()),
-        None => verdict::protection(it),
-    };
-    own(balancer).or_else(|| {
-        twins(balancer, all).find_map(|twin| match twin.id == balancer.id {
-            true => own(twin),
-            false => Some(format!("{} would go with it, and {}", twin.id, own(twin)?)),
-        })
-    })
 }
 
 /// Why the provider would not remove all of it.

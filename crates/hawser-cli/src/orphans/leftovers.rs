@@ -11,10 +11,7 @@ use super::{
     account::{Account, PATIENCE, POLL, unfinished},
     verdict,
 };
-use crate::{
-    holders::Holder,
-    output::{Page, Tone},
-};
+use crate::output::{Page, Tone};
 
 /// The parts of one owner. Its removal takes them all, so they stand or fall together.
 #[derive(Serialize)]
@@ -34,26 +31,32 @@ struct Part {
     on: Option<String>,
 }
 
-impl Account {
+impl Account<'_> {
     pub(super) async fn leftovers(
         &self,
         parts: &[CloudPart],
         named: &[String],
     ) -> Result<Vec<Leftover>> {
         // The parts were read first, so that each was made for an object that is listed.
-        let all = self.audit.balancers().await?;
-        let (holders, nodes) = (Holder::all(&self.session).await?, self.session.list().await?);
-        let is_proven = verdict::is_mark_proven(&all, &holders)
-            || parts.iter().any(|part| holders.iter().any(|it| it.is(&part.made_for)));
+        let evidence = self.evidence(self.audit.balancers().await?).await?;
+        let nodes = self.session.list().await?;
+        let is_proven =
+            evidence.is_mark_proven() || parts.iter().any(|it| evidence.knows(&it.made_for));
         let mut leftovers = Vec::new();
-        for (made_for, parts) in verdict::abandoned(parts, &all, &holders) {
+        for (made_for, parts) in evidence.abandoned(parts) {
             let mut leftover = Leftover::new(made_for, &parts);
             let is_named = named.iter().any(|id| leftover.has(id));
             let (contents, fate) =
                 (self.audit.contents_of_parts(&parts).await?, &mut leftover.fate);
-            fate.kept = verdict::in_use(&parts, &holders)
+            fate.kept = evidence
+                .in_use(&parts)
                 .or_else(|| verdict::doubt(&contents, &nodes, is_proven))
-                .or_else(|| verdict::needs_naming(&contents).filter(|_| !is_named));
+                .or_else(|| {
+                    evidence
+                        .namesake(&parts)
+                        .or(verdict::needs_naming(&contents))
+                        .filter(|_| !is_named)
+                });
             fate.owner = contents.former_owner.filter(|_| fate.kept.is_none());
             if let Some(owner) = &fate.owner {
                 let removal = self.removal(owner, &nodes).await?;
@@ -92,10 +95,10 @@ impl Account {
             }
             let contents = self.audit.contents_of_parts(&parts).await?;
             // The owners are read last, so that nothing comes between that and the writes.
-            let holders = Holder::all(&self.session).await?;
+            let evidence = self.evidence(Vec::new()).await?;
             let why = refusal(&removal)
                 .or_else(|| verdict::doubt(&contents, &nodes, true))
-                .or_else(|| verdict::in_use(&parts, &holders));
+                .or_else(|| evidence.in_use(&parts));
             if let Some(why) = why {
                 bail!("{why}");
             }

@@ -1,19 +1,20 @@
-//! `hawser orphans`: the only command that can write, and only with `--delete` and a yes.
+//! `hawser orphans`: the only command that can write to the cloud, and only with `--delete` and a yes.
 
 mod account;
+mod entries;
 mod leftovers;
 mod verdict;
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use provider_sdk::{CloudBalancer, ErrorKind, Fence, FormerOwner, Role, error_chain};
 use serde::Serialize;
 
-use self::{account::Account, leftovers::Leftover};
+use self::{account::Account, entries::StaleEntry, leftovers::Leftover};
 use crate::{
     arguments::Invocation,
-    output::{Format, Page, Progress, Report, Tone, counted, notice},
+    output::{Format, Page, Progress, Report, Tone, confirm, counted, notice},
     plan::Step,
 };
 
@@ -35,6 +36,8 @@ struct Orphans {
     leftovers: Vec<Leftover>,
     /// Why nothing but load balancers could be read.
     leftovers_unread: Option<String>,
+    /// What the registry still says of load balancers that are gone.
+    stale_entries: Vec<StaleEntry>,
 }
 
 #[derive(Serialize)]
@@ -66,11 +69,12 @@ pub(crate) async fn run(invocation: &Invocation, options: &Options) -> Result<Ex
     let fence = Fence::closed();
     let provider = invocation.provider_behind(Role::LoadBalancers, &fence)?;
     let audit = provider.audit().context("this cloud cannot list its load balancers")?;
+    let session = invocation.settings.connect().await?;
     let cluster_id = audit.cluster_id().context("no mark shows what is this cluster's")?;
-    let account = Account { session: invocation.settings.connect().await?, provider, audit, fence };
+    let account = Account { settings: &invocation.settings, session, provider, audit, fence };
 
     let mut report = find(&account, cluster_id, &options.ids).await?;
-    if !options.delete || report.doomed().next().is_none() {
+    if !options.delete || (report.doomed().next().is_none() && report.stale_entries.is_empty()) {
         report.print(invocation.format)?;
         return Ok(ExitCode::from(u8::from(options.delete && !options.ids.is_empty())));
     }
@@ -92,13 +96,15 @@ pub(crate) async fn run(invocation: &Invocation, options: &Options) -> Result<Ex
     for (fate, result) in fates.filter(|it| it.is_doomed()).zip(results) {
         (fate.deleted, fate.error) = (result.is_ok(), result.err());
     }
+    let forgotten = account.forget(&mut report).await;
     if invocation.format == Format::Json {
         report.print(Format::Json)?;
     }
+    forgotten.context("the registry still has load balancers that are gone; run this again")?;
     Ok(ExitCode::from(u8::from(has_failed)))
 }
 
-async fn find(account: &Account, cluster_id: String, ids: &[String]) -> Result<Orphans> {
+async fn find(account: &Account<'_>, cluster_id: String, ids: &[String]) -> Result<Orphans> {
     let progress = Progress::start("reading the cloud and the cluster");
     let mut orphans = account.orphans(ids, &progress).await?;
     let (mut leftovers, leftovers_unread) = match account.audit.parts().await {
@@ -117,7 +123,8 @@ async fn find(account: &Account, cluster_id: String, ids: &[String]) -> Result<O
         orphans.retain(|it| ids.contains(&it.id));
         leftovers.retain(|it| ids.iter().any(|id| it.has(id)));
     }
-    Ok(Orphans { cluster_id, orphans, leftovers, leftovers_unread })
+    let stale_entries = if ids.is_empty() { account.stale_entries().await? } else { Vec::new() };
+    Ok(Orphans { cluster_id, orphans, leftovers, leftovers_unread, stale_entries })
 }
 
 async fn announced(what: &str, deletion: impl Future<Output = Result<()>>) -> Result<(), String> {
@@ -133,29 +140,26 @@ async fn announced(what: &str, deletion: impl Future<Output = Result<()>>) -> Re
 
 fn ask(report: &Orphans) -> Result<()> {
     let doomed: Vec<_> = report.doomed().collect();
-    notice(&format!(
-        "delete {} of cluster {}, and lose any address for good? {}. One that was kept without the \
-         retained tag looks the same. Type yes to go on",
-        counted(doomed.len(), "orphan"),
-        report.cluster_id,
-        doomed.join("; "),
-    ));
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
-    ensure!(
-        answer.trim().eq_ignore_ascii_case("yes"),
-        "the answer was not yes, so nothing is deleted"
-    );
-    Ok(())
+    let question = match doomed.is_empty() {
+        true => "take the load balancers that are gone out of the registry?".to_owned(),
+        false => format!(
+            "delete {} of cluster {}, and lose any address for good? {}. One that was retained or \
+             disowned while no controller ran looks the same.",
+            counted(doomed.len(), "orphan"),
+            report.cluster_id,
+            doomed.join("; "),
+        ),
+    };
+    confirm(&question, "nothing is deleted")
 }
 
 impl Orphan {
-    fn new(balancer: &CloudBalancer) -> Self {
+    fn new(balancer: &CloudBalancer, retained: bool) -> Self {
         Self {
             id: balancer.id.clone(),
             name: balancer.name.clone(),
             addresses: balancer.addresses.clone(),
-            retained: balancer.is_retained,
+            retained,
             fate: Fate::default(),
             balancer: balancer.clone(),
         }
@@ -195,6 +199,10 @@ impl Report for Orphans {
         for leftover in &self.leftovers {
             page.gap();
             leftover.render(page);
+        }
+        if !self.stale_entries.is_empty() {
+            page.gap();
+            self.stale_entries.iter().for_each(|it| it.render(page));
         }
         page.gap();
         if let Some(why) = &self.leftovers_unread {

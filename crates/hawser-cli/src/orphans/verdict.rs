@@ -2,71 +2,176 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use engine::Registry;
 use provider_sdk::{CloudBalancer, CloudPart, Contents, NodeView, some_of};
 
-use crate::holders::Holder;
+use crate::holders::{Holder, names};
 
-pub(super) fn is_orphan(balancer: &CloudBalancer, holders: &[Holder]) -> bool {
-    balancer.is_marked && !holders.iter().any(|it| it.points_at(balancer))
+pub(super) const UNREGISTERED: &str = "the registry lacks it, so it may have been retained or disowned; if it is not wanted, give its ID";
+pub(super) const UNTAGGED: &str =
+    "it has no tag of its owner, so its parts cannot be told from others'; delete it yourself";
+
+/// The cloud's load balancers, and all that the cluster says of them. What tenants can write counts
+/// only towards keeping one.
+#[derive(Default)]
+pub(super) struct Evidence {
+    pub(super) all: Vec<CloudBalancer>,
+    pub(super) registry: Registry,
+    pub(super) holders: Vec<Holder>,
+    pub(super) shows_marks: bool,
 }
 
-/// Whether the mark is shown to be this cluster's. Given one cluster's ID and another's
-/// kubeconfig, every load balancer of the first looks like an orphan.
-pub(super) fn is_mark_proven(all: &[CloudBalancer], holders: &[Holder]) -> bool {
-    let mut marked = all.iter().filter(|it| it.is_marked && it.kept_because.is_none());
-    marked.any(|balancer| holders.iter().any(|it| it.made(balancer)))
-}
-
-/// By owner, the parts whose owner is gone, and has left no load balancer that they would go with.
-pub(super) fn abandoned(
-    parts: &[CloudPart],
-    all: &[CloudBalancer],
-    holders: &[Holder],
-) -> BTreeMap<String, Vec<CloudPart>> {
-    let mut by_owner = BTreeMap::<_, Vec<_>>::new();
-    for part in parts {
-        by_owner.entry(part.made_for.clone()).or_default().push(part.clone());
+impl Evidence {
+    /// Where marks cannot be read, one that the registry lacks must also have Nodes as backends.
+    pub(super) fn may_be_orphan(&self, balancer: &CloudBalancer) -> bool {
+        self.may_be_ours(balancer) && !self.is_reused(balancer) && self.user(balancer).is_none()
     }
-    by_owner.retain(|owner, _| {
-        all.iter().all(|it| it.made_for.as_ref() != Some(owner))
-            && !holders.iter().any(|it| it.is(owner))
-    });
-    by_owner
+
+    pub(super) fn is_registered(&self, balancer: &CloudBalancer) -> bool {
+        self.registry.holders(&balancer.id).next().is_some()
+    }
+
+    pub(super) fn is_retained(&self, balancer: &CloudBalancer) -> bool {
+        let mut holders = self.registry.holders(&balancer.id);
+        balancer.is_retained || holders.any(|(_, entry, it)| entry.retain || it.released)
+    }
+
+    /// Whether the mark is shown to be this cluster's. Given one cluster's ID and another's
+    /// kubeconfig, every load balancer of the first looks like an orphan.
+    pub(super) fn is_mark_proven(&self) -> bool {
+        let marked = self.all.iter().filter(|it| it.is_marked && it.kept_because.is_none());
+        marked.flat_map(|it| &it.made_for).any(|owner| self.knows(owner))
+    }
+
+    /// Whether the mark names an object that this cluster has or had.
+    pub(super) fn knows(&self, owner: &str) -> bool {
+        self.holders.iter().any(|it| it.is(owner))
+            || self.registry.entries().any(|(uid, _)| names(owner, uid))
+    }
+
+    /// What, of marks and of owners, stands against deleting the load balancer.
+    pub(super) fn obstacle(&self, balancer: &CloudBalancer) -> Option<String> {
+        self.protection(balancer).or_else(|| {
+            twins(balancer, &self.all).find_map(|twin| match twin.id == balancer.id {
+                true => self.protection(twin),
+                false => {
+                    Some(format!("{} would go with it, and {}", twin.id, self.protection(twin)?))
+                }
+            })
+        })
+    }
+
+    /// By owner, the parts whose owner is gone, and has left no load balancer that they would go with.
+    pub(super) fn abandoned(&self, parts: &[CloudPart]) -> BTreeMap<String, Vec<CloudPart>> {
+        let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+        for part in parts {
+            by_owner.entry(part.made_for.clone()).or_default().push(part.clone());
+        }
+        by_owner.retain(|owner, _| {
+            self.all.iter().all(|it| it.made_for.as_ref() != Some(owner))
+                && self.owner_or_successor(owner).is_none()
+        });
+        by_owner
+    }
+
+    /// Why the parts of one owner, which go together, must stay.
+    pub(super) fn in_use(&self, parts: &[CloudPart]) -> Option<String> {
+        parts.iter().find_map(|CloudPart { id, users, made_for, .. }| {
+            let holder = self.holders.iter().find(|it| it.mentions(id));
+            let holder = holder.or_else(|| self.owner_or_successor(made_for));
+            let stranger = users.iter().find(|user| parts.iter().all(|it| it.id != **user));
+            let pointed_at = holder.map(|it| format!("{} points at {id}", it.title()));
+            pointed_at.or(stranger.map(|user| format!("{user} uses {id}")))
+        })
+    }
+
+    /// A restored object has a new UID, and its old listeners may still serve it.
+    pub(super) fn namesake(&self, parts: &[CloudPart]) -> Option<String> {
+        let is_namesake = |holder: &&Holder| {
+            let object = format!("{}/{}", holder.kind.to_lowercase(), holder.key);
+            parts.iter().any(|it| it.object.as_ref() == Some(&object))
+        };
+        let title = self.holders.iter().find(is_namesake)?.title();
+        Some(format!(
+            "{title} may be its owner after a restore; if it is not, give one of these IDs"
+        ))
+    }
+
+    /// The live object that has this mark, or that has been given what had it.
+    fn owner_or_successor(&self, mark: &str) -> Option<&Holder> {
+        self.holders.iter().find(|holder| {
+            let mut held =
+                self.registry.entry(&holder.uid).into_iter().flat_map(|it| it.balancers.values());
+            holder.is(mark) || held.any(|it| it.former_owner.as_deref() == Some(mark))
+        })
+    }
+
+    fn may_be_ours(&self, balancer: &CloudBalancer) -> bool {
+        balancer.is_marked
+            || self.is_registered(balancer)
+            || (!self.shows_marks && balancer.made_for.is_some())
+    }
+
+    fn is_reused(&self, balancer: &CloudBalancer) -> bool {
+        self.registry.holders(&balancer.id).any(|(.., it)| !it.is_owned())
+    }
+
+    fn user(&self, balancer: &CloudBalancer) -> Option<&Holder> {
+        self.holders.iter().find(|holder| {
+            let entry = self.registry.entry(&holder.uid);
+            holder.points_at(balancer)
+                || entry.is_some_and(|it| it.held().any(|id| id == balancer.id))
+        })
+    }
+
+    fn protection(&self, balancer: &CloudBalancer) -> Option<String> {
+        if let Some(user) = self.user(balancer) {
+            return Some(format!("{} points at it", user.title()));
+        }
+        let is_registered = self.is_registered(balancer);
+        let is_on_record =
+            |owner: &String| self.registry.holders(&balancer.id).any(|(uid, ..)| names(owner, uid));
+        let why = match (&balancer.kept_because, &balancer.made_for) {
+            _ if !self.may_be_ours(balancer) => "it lacks this cluster's mark",
+            _ if self.is_reused(balancer) => "it was given to an object to reuse",
+            _ if self.is_retained(balancer) => "it was retained, disowned or kept on purpose",
+            (Some(why), _) => why,
+            (_, Some(owner)) if is_registered && !is_on_record(owner) => {
+                "it has the mark of another owner than the registry names"
+            }
+            (_, None) if !is_registered => "nothing shows that it was made for its owner",
+            _ => return None,
+        };
+        Some(why.to_owned())
+    }
 }
 
-/// Why the parts of one owner, which go together, must stay.
-pub(super) fn in_use(parts: &[CloudPart], holders: &[Holder]) -> Option<String> {
-    parts.iter().find_map(|CloudPart { id, users, .. }| {
-        let holder = holders.iter().find(|it| it.mentions(id));
-        let stranger = users.iter().find(|user| parts.iter().all(|it| it.id != **user));
-        let pointed_at = holder.map(|it| format!("{} {} points at {id}", it.kind, it.key));
-        pointed_at.or(stranger.map(|user| format!("{user} uses {id}")))
+/// A removal takes all that was made for its owner, so these stand or fall together.
+pub(super) fn twins<'a>(
+    balancer: &'a CloudBalancer,
+    all: &'a [CloudBalancer],
+) -> impl Iterator<Item = &'a CloudBalancer> {
+    all.iter().filter(|it| {
+        it.id == balancer.id || (it.made_for.is_some() && it.made_for == balancer.made_for)
     })
 }
 
-/// Why the load balancer's own marks forbid its deletion.
-pub(super) fn protection(balancer: &CloudBalancer) -> Option<String> {
-    match balancer {
-        CloudBalancer { is_retained: true, .. } => Some("it was retained".into()),
-        CloudBalancer { kept_because: Some(why), .. } => Some(why.clone()),
-        CloudBalancer { made_for: None, .. } => {
-            Some("nothing shows that it was made for its owner, so it may be lent".into())
-        }
-        _ => None,
-    }
+fn is_node(instance: &str, nodes: &[Arc<NodeView>]) -> bool {
+    let mut ids = nodes.iter().filter_map(|node| node.provider_id.as_deref());
+    ids.any(|id| id.rsplit(['/', '.']).next() == Some(instance))
 }
 
-/// Why its backends do.
+pub(super) fn has_node(contents: &Contents, nodes: &[Arc<NodeView>]) -> bool {
+    contents.instances.iter().any(|it| is_node(it, nodes))
+}
+
+/// Why its backends forbid its deletion.
 pub(super) fn doubt(
     contents: &Contents,
     nodes: &[Arc<NodeView>],
     is_proven: bool,
 ) -> Option<String> {
-    let is_node = |instance: &str| {
-        let mut ids = nodes.iter().filter_map(|node| node.provider_id.as_deref());
-        ids.any(|id| id.rsplit(['/', '.']).next() == Some(instance))
-    };
-    let strangers = some_of(contents.instances.iter().filter(|it| !is_node(it)));
+    let strangers = some_of(contents.instances.iter().filter(|it| !is_node(it, nodes)));
     if !strangers.is_empty() {
         return Some(format!(
             "it sends traffic to machines that are no Nodes of this cluster: {strangers}"
@@ -88,103 +193,4 @@ pub(super) fn needs_naming(contents: &Contents) -> Option<String> {
 }
 
 #[cfg(test)]
-mod tests {
-    use provider_sdk::{Ingress, IngressView, IpMode, ServiceView};
-
-    use super::*;
-
-    fn balancer() -> CloudBalancer {
-        let mut balancer = CloudBalancer::new("lb-1f", "front", ["203.0.113.9"]);
-        (balancer.is_marked, balancer.made_for) = (true, Some("a1234".into()));
-        balancer
-    }
-
-    fn service(edit: fn(&mut ServiceView)) -> Holder {
-        let mut service = ServiceView::default();
-        service.uid = "99-99".into();
-        edit(&mut service);
-        Holder::service(&service)
-    }
-
-    #[test]
-    fn any_hint_on_any_object_keeps_a_load_balancer() {
-        let hints: [fn(&mut ServiceView); 7] = [
-            |it| it.uid = "12-34".into(),
-            |it| drop(it.annotations.insert("any/id".into(), " LB-1F ".into())),
-            |it| drop(it.annotations.insert("any/record".into(), r#"{"replaces":"lb-1f"}"#.into())),
-            |it| drop(it.annotations.insert("any/name".into(), "front".into())),
-            |it| drop(it.labels.insert("any/id".into(), "lb-1f".into())),
-            |it| it.load_balancer_ip = Some("203.0.113.9".into()),
-            |it| it.ingress.push(Ingress::Ip([203, 0, 113, 9].into(), IpMode::Vip)),
-        ];
-        for (at, hint) in hints.into_iter().enumerate() {
-            assert!(!is_orphan(&balancer(), &[service(hint)]), "hint {at}");
-        }
-        let mut ingress = IngressView::default();
-        ingress.uid = "a1234".into();
-        assert!(!is_orphan(&balancer(), &[Holder::of(&ingress)]));
-
-        let stranger =
-            service(|it| it.ingress.push(Ingress::Ip([203, 0, 113, 90].into(), IpMode::Vip)));
-        assert!(is_orphan(&balancer(), &[stranger]));
-        let mut unmarked = balancer();
-        unmarked.is_marked = false;
-        assert!(!is_orphan(&unmarked, &[]));
-    }
-
-    #[test]
-    fn parts_are_abandoned_without_owner_and_load_balancer_and_kept_while_in_use() {
-        let part = |id, owner, users: &[&str]| {
-            let mut part = CloudPart::new("part", id, "", owner);
-            part.users = users.iter().map(|it| it.to_string()).collect();
-            part
-        };
-        let parts = [part("p1", "a1234", &[]), part("p2", "99-99", &[]), part("p3", "gone", &[])];
-        let found = abandoned(&parts, &[balancer()], &[service(|_| {})]);
-        assert_eq!(Vec::from_iter(found.keys()), ["gone"]);
-
-        let own = [part("lsn-1", "gone", &[]), part("acl-1", "gone", &["lsn-1"])];
-        assert_eq!(in_use(&own, &[service(|_| {})]), None);
-        assert_eq!(in_use(&own[1..], &[]).unwrap(), "lsn-1 uses acl-1");
-        let borrower = service(|it| drop(it.annotations.insert("any".into(), "x,ACL-1".into())));
-        assert!(in_use(&own, &[borrower]).unwrap().ends_with("points at acl-1"));
-    }
-
-    #[test]
-    fn retained_shared_and_perhaps_lent_ones_are_protected() {
-        assert_eq!(protection(&balancer()), None);
-        let marks: [fn(&mut CloudBalancer); 3] = [
-            |it| it.is_retained = true,
-            |it| it.kept_because = Some("another cluster's".into()),
-            |it| it.made_for = None,
-        ];
-        for mark in marks {
-            let mut balancer = balancer();
-            mark(&mut balancer);
-            assert!(protection(&balancer).is_some(), "{balancer:?}");
-        }
-    }
-
-    #[test]
-    fn the_mark_must_be_shown_to_be_this_clusters() {
-        assert!(is_mark_proven(&[balancer()], &[service(|it| it.uid = "12-34".into())]));
-        // A Service of another cluster can point at it too.
-        let borrower = service(|it| drop(it.labels.insert("any/id".into(), "lb-1f".into())));
-        assert!(!is_mark_proven(&[balancer()], &[borrower]));
-
-        let mut node = NodeView::default();
-        node.provider_id = Some("cloud://region.i-12".into());
-        let nodes = [Arc::new(node)];
-        for (instances, is_proven, may_go) in [
-            (vec!["i-12"], false, true),
-            (vec![], true, true),
-            (vec![], false, false),
-            (vec!["12"], true, false),
-            (vec!["i-12", "i-13"], true, false),
-        ] {
-            let mut contents = Contents::default();
-            contents.instances = instances.iter().map(|it| it.to_string()).collect();
-            assert_eq!(doubt(&contents, &nodes, is_proven).is_none(), may_go, "{instances:?}");
-        }
-    }
-}
+mod tests;

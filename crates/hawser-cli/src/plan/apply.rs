@@ -184,6 +184,8 @@ fn allocate(service: &mut ServiceView, document: &Value, all: &[Arc<ServiceView>
         true => service.health_check_node_port.or_else(|| free.next()),
         false => None,
     };
-    service.class.take_if(|_| !is_balanced);
+    if !is_balanced {
+        (service.class, service.ingress) = (None, Vec::new());
+    }
     made_up
 }

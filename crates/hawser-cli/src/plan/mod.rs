@@ -55,21 +55,15 @@ async fn make(invocation: &Invocation, options: &Options) -> Result<Plan> {
     let session = invocation.settings.connect().await?;
     provider.check().await.context("the cloud cannot be read")?;
     let (context, as_of) = (session.context(provider.clone()), Instant::now());
-
-    let mut controllers = Vec::new();
-    for entry in CONTROLLERS {
-        let is_named = options.only.iter().any(|name| name == entry.name());
-        if is_named || (options.only.is_empty() && (entry.is_offered)(&*provider)) {
-            match entry.build(&invocation.matches, context.clone()) {
-                Ok(controller) => controllers.push(controller),
-                Err(error) if is_named => return Err(error.context(entry.name())),
-                Err(why) => plan.skipped.push(Skipped::new(entry.name(), why.to_string())),
-            }
-        }
-    }
+    let controllers;
+    (controllers, plan.skipped) = build(invocation, options, &context)?;
 
     let mut subjects = preview(&controllers, &session, as_of, &progress).await?;
     if let Some(manifests) = manifests {
+        // A preview leaves in the caches what it would store, so the second needs caches of its own.
+        let session = invocation.settings.connect().await?;
+        let context = session.context(provider);
+        let (controllers, _) = build(invocation, options, &context)?;
         let namespace = options.namespace.as_deref().unwrap_or(session.client.default_namespace());
         let applied = apply::suppose(&session, &context, manifests, namespace).await?;
         let mut after = preview(&controllers, &session, as_of, &progress).await?;
@@ -83,6 +77,25 @@ async fn make(invocation: &Invocation, options: &Options) -> Result<Plan> {
         subjects = after;
     }
     Ok(plan.with(subjects))
+}
+
+fn build(
+    invocation: &Invocation,
+    options: &Options,
+    context: &controller_kit::Context,
+) -> Result<(Vec<Built>, Vec<Skipped>)> {
+    let (mut controllers, mut skipped) = (Vec::new(), Vec::new());
+    for entry in CONTROLLERS {
+        let is_named = options.only.iter().any(|name| name == entry.name());
+        if is_named || (options.only.is_empty() && (entry.is_offered)(&*context.provider)) {
+            match entry.build(&invocation.matches, context.clone()) {
+                Ok(controller) => controllers.push(controller),
+                Err(error) if is_named => return Err(error.context(entry.name())),
+                Err(why) => skipped.push(Skipped::new(entry.name(), why.to_string())),
+            }
+        }
+    }
+    Ok((controllers, skipped))
 }
 
 async fn preview(

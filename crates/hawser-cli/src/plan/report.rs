@@ -150,7 +150,8 @@ impl From<Intent> for Step {
             is_creation: intent.is_creation,
             concern: match intent.concern {
                 Concern::Create => "create",
-                Concern::Backends | Concern::Marks => "backends",
+                Concern::Backends => "backends",
+                Concern::Marks => "marks",
                 Concern::Delete => "delete",
                 _ => "settings",
             },

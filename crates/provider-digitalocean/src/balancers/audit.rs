@@ -31,6 +31,11 @@ impl Audit for Auditor {
         })
     }
 
+    /// The API never returns a load balancer's tags.
+    fn shows_marks(&self) -> bool {
+        false
+    }
+
     async fn region(&self) -> Result<String, CloudError> {
         self.0.region.get().await.map(str::to_owned)
     }
@@ -44,14 +49,11 @@ impl Audit for Auditor {
 
     async fn balancers(&self) -> Result<Vec<CloudBalancer>, CloudError> {
         let all = self.0.balancers.all(Instant::now()).await?;
-        // Tags are never returned, so only the registry and the droplets show whose one is.
         let seen = all.iter().map(|balancer| {
             let name = &balancer.shape.name;
             let mut seen = CloudBalancer::new(&balancer.id, name, balancer.addresses());
             seen.made_for = names::uid_name(name).map(str::to_owned);
             seen.is_retained = names::is_released(name);
-            // Nothing is written for a disowned Service, by us or by the vendor.
-            seen.may_be_wanted = Some("one whose Service was disowned looks the same");
             seen
         });
         Ok(seen.collect())
