@@ -181,6 +181,7 @@ impl<'a> Decider<'a> {
             let is_unapplied =
                 matches!(self.record.state, State::Adopted { .. } | State::Releasing { .. });
             target.is_takeover = holding.adopted && is_unapplied;
+            target.is_adopted = holding.adopted;
             (target.ownership, target.parts) = (holding.ownership, holding.parts.clone());
             // On a shared load balancer, what has the mark of a live owner stays that owner's.
             let is_free = |owner: &String| {

@@ -35,6 +35,9 @@ pub struct Target {
     /// Another controller set it up for this very object, and Hawser has not yet applied the object
     /// in full. Only then may parts without a mark be adopted.
     pub is_takeover: bool,
+    /// It served the object before it was on record, under another controller or an earlier release.
+    /// This stays set.
+    pub is_adopted: bool,
     /// The object's settings differ from those last applied.
     pub is_edited: bool,
     /// The object has just appeared, so nothing in the cloud was made for it.
@@ -106,6 +109,7 @@ impl Target {
             parts: Parts::new(),
             sibling: None,
             is_takeover: false,
+            is_adopted: false,
             is_edited: false,
             is_new: false,
             is_retained: false,
