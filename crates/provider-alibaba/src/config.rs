@@ -1,6 +1,6 @@
 //! What the cloud-config, the vendor's variables and the flags say, checked.
 
-use provider_sdk::{ConfigError, ProviderConfig, annotations::parse_go_bool};
+use provider_sdk::{ClusterUid, ConfigError, ProviderConfig, annotations::parse_go_bool};
 
 use crate::{api::Endpoints, cloud_config::CloudConfig};
 
@@ -43,12 +43,24 @@ pub(crate) struct Placement {
 pub(crate) struct Cluster {
     /// [`DEFAULT_CLUSTER_ID`] when unset, which proves no ownership.
     pub(crate) id: String,
+    pub(crate) uid: ClusterUid,
     pub(crate) resource_group: Option<String>,
     pub(crate) route_tables: Vec<String>,
     pub(crate) eni_backends: bool,
     pub(crate) disable_public_slb: bool,
     pub(crate) ipv6_dual_stack: bool,
     pub(crate) type_annotation: bool,
+}
+
+impl Cluster {
+    /// What tells this cluster from every other: its stated ID, or else its UID, without the hyphens
+    /// so that it is no longer than an ID.
+    pub(crate) fn identity(&self) -> Option<String> {
+        match self.id.as_str() {
+            DEFAULT_CLUSTER_ID => self.uid.get().map(|uid| uid.replace('-', "")),
+            id => Some(id.to_owned()),
+        }
+    }
 }
 
 impl Config {
@@ -76,6 +88,7 @@ pub(crate) fn cluster(config: &ProviderConfig, file: &CloudConfig) -> Result<Clu
     const FORCE_ENI: &str = "SERVICE_FORCE_BACKEND_ENI";
     let mut cluster = Cluster {
         id: file.get("clusterID").unwrap_or(DEFAULT_CLUSTER_ID).to_owned(),
+        uid: config.cluster_uid.clone(),
         resource_group: file.get("resourceGroupID").map(str::to_owned),
         eni_backends: match config.variable(FORCE_ENI) {
             Some(value) => boolean(FORCE_ENI, value)?,

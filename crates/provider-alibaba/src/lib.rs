@@ -3,6 +3,7 @@
 
 mod annotations;
 mod api;
+mod balancers;
 mod cloud_config;
 mod config;
 mod credentials;
@@ -19,13 +20,14 @@ pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Credentials, Limits, Transport};
 use provider_sdk::{
-    AnyFirewalls, CheckError, CloudError, ConfigError, Instances, Provider, ProviderConfig, Role,
-    Routes, Rules,
+    AnyDriver, AnyFirewalls, Audit, CheckError, CloudError, ConfigError, Instances, Provider,
+    ProviderConfig, Role, Routes, Rules, ServiceView,
 };
 use serde_json::json;
 
 use crate::{
     api::{Api, Product},
+    balancers::Balancers,
     cloud_config::CloudConfig,
     config::{Cluster, Config, Placement},
     firewall::SecurityGroup,
@@ -60,10 +62,11 @@ pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, Co
 
 /// Reads only what describes the cluster. Without a cloud-config, the defaults do.
 pub fn rules(provider_config: &ProviderConfig) -> Result<Rules, ConfigError> {
-    Err(ConfigError::new(format!(
-        "{:?}: the driver is not on the engine yet",
-        provider_config.role
-    )))
+    let file = provider_config.cloud_config.as_deref().map(CloudConfig::open).transpose();
+    let file = file.map_err(ConfigError::new)?.unwrap_or_default();
+    let mut rules = Rules::new(config::cluster(provider_config, &file)?);
+    rules.gate_labels = &["k8s.alibabacloud.com/pod-readiness-gate-inject"];
+    Ok(rules)
 }
 
 /// What the capabilities share.
@@ -110,6 +113,14 @@ impl Provider for Alibaba {
 
     fn instances(&self) -> Option<Arc<dyn Instances>> {
         Some(self.machines.clone())
+    }
+
+    fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
+        Some(AnyDriver::new(Balancers::new(self.account.clone())))
+    }
+
+    fn audit(&self) -> Option<Arc<dyn Audit>> {
+        Some(Arc::new(Balancers::new(self.account.clone())))
     }
 
     fn firewalls(&self) -> Option<AnyFirewalls> {

@@ -34,7 +34,7 @@ pub(crate) const BACKEND_IP_VERSION: Annotation = declare(
 )
 .default("ipv4");
 
-pub(crate) const LENT_GROUPS: Annotation = declare(
+pub(crate) const USER_GROUPS: Annotation = declare(
     "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-vgroup-port",
     Text("group:port, with commas between them"),
     "With `id`, puts that port's backends in a server group of your own.",

@@ -23,13 +23,13 @@ pub(super) fn source_ranges(
     tenancy: &Tenancy,
 ) -> BTreeSet<IpNet> {
     let (key, Some(ranges)) = reader.source_ranges(service) else { return BTreeSet::new() };
-    if kind == Kind::Nlb && tenancy.lent.is_none() {
+    if kind == Kind::Nlb && tenancy.reused.is_none() {
         return ranges;
     }
     let has_allow_list = reader.text(&ACL_STATUS) == Some("on")
         && reader.text(&ACL_TYPE) == Some("white")
         && reader.text(&ACLS).is_some()
-        && (tenancy.lent.is_none() || tenancy.overrides_listeners);
+        && (tenancy.reused.is_none() || tenancy.overrides_listeners);
     match (ranges.iter().any(|range| range.prefix_len() > 0), kind) {
         (false, _) => {}
         (true, Kind::Clb) if has_allow_list => reader.warn(key, format!("has no effect on a CLB; {} decides", ACLS.key)),
@@ -59,10 +59,27 @@ pub(super) fn permission((accepts, source): &(bool, String), names: &Names) -> V
     })
 }
 
-/// The Service's security groups, with the rules in them that carry its description.
-pub(super) async fn read(api: &Api, names: &Names) -> Result<Vec<SecurityGroup>, CloudError> {
-    let filter = json!({"Tag": [{"Key": OWNER_TAG, "Value": names.default}], "MaxResults": 100});
+/// The security groups of the Service and of a former owner, with the rules in them that carry the
+/// Service's description.
+pub(super) async fn read(
+    api: &Api,
+    names: &Names,
+    former_owner: Option<&String>,
+) -> Result<Vec<SecurityGroup>, CloudError> {
     let mut groups = Vec::new();
+    for owner in [&names.default].into_iter().chain(former_owner) {
+        groups.extend(read_those_of(api, names, owner).await?);
+    }
+    Ok(groups)
+}
+
+async fn read_those_of(
+    api: &Api,
+    names: &Names,
+    owner: &str,
+) -> Result<Vec<SecurityGroup>, CloudError> {
+    let filter = json!({"Tag": [{"Key": OWNER_TAG, "Value": owner}], "MaxResults": 100});
+    let (mut groups, is_former) = (Vec::new(), owner != names.default);
     for group in api
         .list(Product::Ecs, "DescribeSecurityGroups", filter, "/SecurityGroups/SecurityGroup")
         .await?
@@ -78,7 +95,7 @@ pub(super) async fn read(api: &Api, names: &Names) -> Result<Vec<SecurityGroup>,
             let source = field(it, "SourceCidrIp") + &field(it, "Ipv6SourceCidrIp");
             (field(it, "Policy").eq_ignore_ascii_case("accept"), source)
         };
-        groups.push(SecurityGroup { id, rules: ours.map(rule).collect() });
+        groups.push(SecurityGroup { id, is_former, rules: ours.map(rule).collect() });
     }
     Ok(groups)
 }

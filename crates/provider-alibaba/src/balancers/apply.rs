@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use cloud_client::Orders;
 use parking_lot::Mutex;
-use provider_sdk::{CloudError, ErrorKind, Facts};
+use provider_sdk::{Applied, CloudError, ErrorKind, Metadata};
 use serde_json::{Value, json};
 
 use super::{
     Balancers,
-    calls::{Call, Effect, LATER},
+    cache::{Backends, Entry, Key},
+    calls::{Call, Effect, INSTANCE, LATER, MemberChange, Part},
     model::{Kind, field},
     names::ID_LABEL,
 };
@@ -19,134 +20,173 @@ pub(crate) struct Action {
     /// Ever smaller parts of it, for a quota that has no room for the whole.
     pub(super) smaller: Vec<Call>,
     pub(super) scope: Arc<Scope>,
-    /// To be stored once the call has succeeded.
-    pub(super) facts: Facts,
 }
 
 /// What the steps of one plan share.
 pub(super) struct Scope {
     pub(super) owner: String,
-    /// See [`provider_sdk::Record::occasion`].
-    pub(super) occasion: String,
+    pub(super) sibling: Option<String>,
+    /// See [`provider_sdk::Target::token`].
+    pub(super) token: String,
     pub(super) kind: Kind,
-    /// The IDs of what earlier steps made, by our names for them.
+    /// The IDs of the instance and of what earlier steps made, by our names for them.
     pub(super) ids: Mutex<BTreeMap<String, String>>,
+    /// What the plan was made from. Its first step puts that in the cache, for the next round.
+    pub(super) backends: Mutex<Option<Arc<Backends>>>,
+}
+
+impl Scope {
+    fn key(&self) -> Key {
+        Key { owner: self.owner.clone(), instance: self.ids.lock().get(INSTANCE).cloned() }
+    }
 }
 
 impl Balancers {
     pub(super) async fn carry_out(
         &self,
-        Action { call, smaller, scope, facts }: Action,
-    ) -> Result<Facts, CloudError> {
-        let Call { product, action, mut parameters, effect } = call;
+        Action { call, smaller, scope }: Action,
+    ) -> Result<Applied, CloudError> {
+        let (Call { product, action, mut parameters, effect }, key) = (call, scope.key());
         fill_in(&mut parameters, &scope.ids.lock());
-        let (api, owner, sent) = (&self.account.api, scope.owner.as_str(), parameters.clone());
+        let backends = scope.backends.lock().take().map(Arc::unwrap_or_clone);
+        if let Effect::CreateInstance(vswitches) = &effect {
+            return self.create(&scope, parameters, vswitches, backends.unwrap_or_default()).await;
+        }
+        if let Some(backends) = backends {
+            self.cache.amend(&key, |entry| entry.backends = backends);
+        }
         let result = match &effect {
-            Effect::Order(vswitches) => return self.order(&scope, parameters, vswitches).await,
-            Effect::OrderSuccessor(vswitches) => {
-                let mut facts = self.order(&scope, parameters, vswitches).await?;
-                facts.is_successor = true;
-                return Ok(facts);
-            }
-            Effect::Make(..) => api.create(product, action, sent).await,
-            _ => api.write(product, action, sent).await,
+            Effect::Make(..) => self.account.api.create(product, action, parameters).await,
+            _ => self.account.api.write(product, action, parameters).await,
         };
         if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Quota) {
             self.fill_quota(smaller, &scope).await;
         }
-        match (&effect, &result) {
-            (Effect::Members, Ok(_)) => self.layouts.members_changed(owner),
-            _ => self.layouts.forget(owner),
-        }
-        if let Effect::Instance(id) | Effect::DeleteInstance(id) = &effect {
+        let changes_instance = matches!(effect, Effect::Instance | Effect::DeleteInstance);
+        if let Some(id) = key.instance.as_ref().filter(|_| changes_instance) {
             self.clbs.invalidate(id);
             self.nlbs.invalidate(id);
         }
-        let reply = match (result, &effect) {
-            (Err(error), Effect::Delete | Effect::DeleteInstance(_))
-                if error.kind() == ErrorKind::NotFound =>
-            {
-                Value::Null
-            }
-            (result, _) => result?,
+        let is_deletion = matches!(effect, Effect::Delete(_) | Effect::DeleteInstance);
+        let reply = match result {
+            Err(error) if is_deletion && error.kind() == ErrorKind::NotFound => Value::Null,
+            result => result.inspect_err(|_| self.cache.forget(&key))?,
         };
-        if let Effect::DeleteInstance(id) = &effect {
-            // An NLB is there until its job has ended, and is read again then.
-            self.clbs.remove(id);
-        }
-        if let Effect::Make(name, id_field) = effect {
-            let id = field(&reply, id_field);
-            // A CLB's listener is known by its port.
-            if id.is_empty() && (scope.kind, id_field) != (Kind::Clb, "ListenerId") {
-                let message = format!("the reply has no {id_field}");
-                return Err(CloudError::new(ErrorKind::OutcomeUnknown, message).with_action(action));
+        self.cache.amend(&key, |entry| entry.note(&effect, &scope));
+        match (effect, &key.instance) {
+            (Effect::DeleteInstance, Some(id)) => {
+                // An NLB is there until its job has ended, and is read again then.
+                self.clbs.remove(id);
+                self.cache.forget(&key);
             }
-            scope.ids.lock().insert(name, id);
+            // A CLB's listener is known by its port.
+            (Effect::Make(Part::Listener, _), _) if scope.kind == Kind::Clb => {}
+            (Effect::Make(part, name), _) => {
+                let id_field = match part {
+                    Part::Group => scope.kind.pick("VServerGroupId", "ServerGroupId"),
+                    Part::SecurityGroup => "SecurityGroupId",
+                    Part::Listener | Part::Extras(_) => "ListenerId",
+                };
+                scope.ids.lock().insert(name, id_in(&reply, id_field, action)?);
+            }
+            _ => {}
         }
-        let (mut facts, job) = (facts, field(&reply, "JobId"));
-        if !job.is_empty() {
-            self.jobs.started(job, owner, action);
-            facts.is_pending = true;
+        let job = field(&reply, "JobId");
+        let is_pending = !job.is_empty();
+        if is_pending {
+            self.jobs.started(job, &key, action, changes_instance);
         }
-        Ok(facts)
+        Ok(Applied::default().pending(is_pending))
     }
 
     /// Makes the first of the calls that the quota has room for. The step fails all the same, so
-    /// the Service says why backends are missing, and its next turn goes on.
+    /// the Service says why backends are missing, and its next reconcile goes on.
     async fn fill_quota(&self, calls: Vec<Call>, scope: &Scope) {
         for Call { product, action, mut parameters, .. } in calls {
             fill_in(&mut parameters, &scope.ids.lock());
-            match self
-                .account
-                .api
-                .write(product, action, parameters)
-                .await
-                .map(|it| field(&it, "JobId"))
-            {
+            let result = self.account.api.write(product, action, parameters).await;
+            match result.map(|it| field(&it, "JobId")) {
                 Err(error) if error.kind() == ErrorKind::Quota => {}
-                Ok(job) if !job.is_empty() => return self.jobs.started(job, &scope.owner, action),
+                Ok(job) if !job.is_empty() => {
+                    return self.jobs.started(job, &scope.key(), action, false);
+                }
                 _ => return,
             }
         }
     }
 
-    /// Orders the instance, in the first of `vswitches` that has a free address.
-    async fn order(
+    /// Creates the instance, in the first of `vswitches` that has a free address.
+    async fn create(
         &self,
         scope: &Scope,
         parameters: Value,
         vswitches: &[String],
-    ) -> Result<Facts, CloudError> {
-        let (uid, mut vswitches) = (&scope.owner, vswitches.iter().peekable());
+        backends: Backends,
+    ) -> Result<Applied, CloudError> {
+        const ACTION: &str = "CreateLoadBalancer";
+        let mut vswitches = vswitches.iter().peekable();
         let reply = loop {
-            let mut sent = parameters.clone();
-            let vswitch = vswitches.next();
-            let token = Orders::token(&scope.occasion, &json!({"Order": sent, "In": vswitch}));
+            let (mut sent, vswitch) = (parameters.clone(), vswitches.next());
+            // Earlier releases gave these keys, and a create that one of them sent must not be repeated.
+            let token = Orders::token(&scope.token, &json!({"Order": sent, "In": vswitch}));
             if let Some(fields) = sent.as_object_mut() {
                 fields.insert("ClientToken".into(), json!(token));
                 fields.extend(vswitch.map(|id| ("VSwitchId".to_owned(), json!(id))));
             }
-            match self.account.api.write(scope.kind.product(), "CreateLoadBalancer", sent).await {
+            match self.account.api.write(scope.kind.product(), ACTION, sent).await {
                 Err(error)
                     if error.code() == Some("VSwitchAvailableIpNotExist")
                         && vswitches.peek().is_some() => {}
-                result => break result.inspect_err(|error| self.orders.failed(uid, error))?,
+                result => break result?,
             }
         };
-        let id = field(&reply, scope.kind.pick("LoadBalancerId", "LoadbalancerId"));
-        if id.is_empty() {
-            return Err(CloudError::new(ErrorKind::OutcomeUnknown, "the reply names no instance")
-                .with_action("CreateLoadBalancer"));
-        }
-        self.orders.accepted(uid);
-        self.layouts.forget(uid);
-        scope.ids.lock().insert(super::calls::INSTANCE.into(), id.clone());
-        let mut facts = Facts::default().holding(Some(&id)).label(ID_LABEL, Some(&id));
+        let id = id_in(&reply, scope.kind.pick("LoadBalancerId", "LoadbalancerId"), ACTION)?;
+        scope.ids.lock().insert(INSTANCE.into(), id.clone());
+        self.cache.begin(scope.key(), scope.sibling.clone(), backends);
         // An NLB takes no other call until it has been provisioned.
-        facts.is_pending = scope.kind == Kind::Nlb;
-
-        Ok(facts)
+        let applied = Applied::created(&id, Metadata::default().label(ID_LABEL, Some(&id)));
+        Ok(applied.pending(scope.kind == Kind::Nlb))
     }
+}
+
+impl Entry {
+    /// Takes out what a call has changed.
+    fn note(&mut self, effect: &Effect, scope: &Scope) {
+        match effect {
+            Effect::Make(part, _) | Effect::Change(part) | Effect::Delete(part) => match part {
+                Part::Listener => {
+                    self.listeners = None;
+                    self.extras.retain(|_, _| !matches!(effect, Effect::Delete(_)));
+                }
+                Part::Extras(socket) => drop(self.extras.remove(socket)),
+                Part::Group => self.groups = None,
+                Part::SecurityGroup => self.security_groups = None,
+            },
+            Effect::Members(group, batch) => {
+                let mut id = group.clone();
+                fill_in(&mut id, &scope.ids.lock());
+                let (id, members) = (id.as_str().unwrap_or_default(), &mut self.backends.members);
+                let groups = self.groups.iter_mut().flatten();
+                groups.filter(|it| it.id == id).for_each(|it| it.is_empty = false);
+                match batch.as_ref().zip(members.get_mut(id)) {
+                    Some(((change, batch), present)) => {
+                        present.retain(|it| batch.iter().all(|sent| sent.server != it.server));
+                        let stay = batch.iter().filter(|_| !matches!(change, MemberChange::Remove));
+                        present.extend(stay.cloned());
+                    }
+                    None => drop(members.remove(id)),
+                }
+            }
+            Effect::CreateInstance(_) | Effect::Instance | Effect::DeleteInstance => {}
+        }
+    }
+}
+
+fn id_in(reply: &Value, name: &str, action: &'static str) -> Result<String, CloudError> {
+    Some(field(reply, name)).filter(|id| !id.is_empty()).ok_or_else(|| {
+        CloudError::new(ErrorKind::OutcomeUnknown, format!("the reply has no {name}"))
+            .with_action(action)
+    })
 }
 
 /// Puts in the IDs that were not known when the plan was made.

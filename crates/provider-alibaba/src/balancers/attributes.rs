@@ -14,7 +14,7 @@ use crate::annotations::*;
 
 pub(super) struct Row {
     pub(super) annotation: Annotation,
-    parameter: &'static str,
+    pub(super) parameter: &'static str,
     /// The protocols that have it; empty for all.
     protocols: &'static [&'static str],
     form: Form,

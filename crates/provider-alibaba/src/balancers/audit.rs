@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use provider_sdk::{
     Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Container, Contents, FormerOwner,
-    Quotas, RETAINED_TAG, Role, ServiceView,
+    Goal, Quotas, Removal, Role, ServiceView, Target,
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -11,21 +11,17 @@ use tokio::time::Instant;
 use super::{
     Balancers, clb,
     model::{Group, Instance, Kind, field, items},
-    names::{CLUSTER_TAG, Maker, Names, OWNER_TAG, REUSED_TAG},
+    names::{OWNER_TAG, REUSED_TAG, cluster_mark, is_marked},
     nlb,
 };
-use crate::{api::Product, config::DEFAULT_CLUSTER_ID};
+use crate::{api::Product, config::Cluster};
 
 #[async_trait]
 impl Audit for Balancers {
     fn cluster_id(&self) -> Result<String, ConfigError> {
-        match self.account.cluster.id.as_str() {
-            "" | DEFAULT_CLUSTER_ID => Err(ConfigError::new(format!(
-                "the cloud-config's clusterID is missing or the default, {DEFAULT_CLUSTER_ID:?}, \
-                 which other clusters have too"
-            ))),
-            id => Ok(id.to_owned()),
-        }
+        self.account.cluster.identity().ok_or_else(|| {
+            ConfigError::new("the cluster cannot be read, and the cloud-config has no clusterID")
+        })
     }
 
     async fn region(&self) -> Result<String, CloudError> {
@@ -62,33 +58,29 @@ impl Audit for Balancers {
     async fn balancers(&self) -> Result<Vec<CloudBalancer>, CloudError> {
         let now = Instant::now();
         let (clbs, nlbs) = tokio::try_join!(self.clbs.all(now), self.nlbs.all(now))?;
-        Ok(clbs.iter().chain(&nlbs).map(|it| seen(it, &self.account.cluster.id)).collect())
+        Ok(clbs.iter().chain(&nlbs).map(|it| seen(it, &self.account.cluster)).collect())
     }
 
     async fn contents(&self, balancer: &CloudBalancer) -> Result<Contents, CloudError> {
-        let (api, id) = (&self.account.api, &balancer.id);
-        let kind = if id.starts_with("nlb-") { Kind::Nlb } else { Kind::Clb };
-        // The tag derives from the rest of itself as it did from the UID.
-        let uid = balancer.made_for.as_ref().and_then(|name| name.strip_prefix('a'));
-        let mut owner = FormerOwner::service(uid.unwrap_or(id), id);
-        owner.finalizers.push(kind.finalizer().into());
-        let names = Names::new(&self.account.cluster, &owner);
-
+        let (api, id, kind) = (&self.account.api, &balancer.id, Kind::of_id(&balancer.id));
         let groups = match kind {
             Kind::Clb => clb::groups(api, id).await?,
             Kind::Nlb => {
                 let listened = nlb::listeners(api, id).await?.into_iter().map(|it| it.group);
-                nlb::groups(api, &names, Some(id), listened.collect()).await?
+                let owners = Vec::from_iter(&balancer.made_for);
+                nlb::groups(api, &owners, Some(id), listened.collect()).await?
             }
         };
-        let mut contents = self.members_of(groups, owner).await?;
-        contents.former_owner.take_if(|_| uid.is_none());
+        let mut contents = self.members_of(kind, groups).await?;
+        contents.former_owner =
+            balancer.made_for.as_ref().map(|it| former_owner(it, kind, Some(id)));
         Ok(contents)
     }
 
-    /// Those of NLBs. A CLB's groups go with it, and on a lent one nothing derives from a UID.
+    /// Those of NLBs. A CLB's groups go with it, and on a reused one nothing derives from a UID.
     async fn parts(&self) -> Result<Vec<CloudPart>, CloudError> {
-        let tag = json!({"Key": CLUSTER_TAG, "Value": self.account.cluster.id});
+        let Some((key, value)) = cluster_mark(&self.account.cluster) else { return Ok(Vec::new()) };
+        let tag = json!({"Key": key, "Value": value});
         let (api, filter) = (&self.account.api, json!({"Tag": [tag], "MaxResults": 100}));
         let (groups, guards, nlbs) = tokio::try_join!(
             api.list(Product::Nlb, "ListServerGroups", filter.clone(), "/ServerGroups"),
@@ -124,14 +116,13 @@ impl Audit for Balancers {
     }
 
     async fn contents_of_parts(&self, parts: &[CloudPart]) -> Result<Contents, CloudError> {
-        let uid = parts.first().and_then(|it| it.made_for.strip_prefix('a'));
-        let Some(uid) = uid else { return Ok(Contents::default()) };
-        let mut owner = FormerOwner::service(uid, "");
-        owner.annotations.clear();
-        owner.finalizers.push(Kind::Nlb.finalizer().into());
-        let names = Names::new(&self.account.cluster, &owner);
-        self.members_of(nlb::groups(&self.account.api, &names, None, Vec::new()).await?, owner)
-            .await
+        let Some(CloudPart { made_for, .. }) = parts.first() else {
+            return Ok(Contents::default());
+        };
+        let groups = nlb::groups(&self.account.api, &[made_for], None, Vec::new()).await?;
+        let mut contents = self.members_of(Kind::Nlb, groups).await?;
+        contents.former_owner = Some(former_owner(made_for, Kind::Nlb, None));
+        Ok(contents)
     }
 
     fn vendor_roles(&self, ccm: &Container) -> Option<Vec<Role>> {
@@ -149,35 +140,28 @@ impl Audit for Balancers {
 }
 
 impl Balancers {
-    async fn members_of(
-        &self,
-        groups: Vec<Group>,
-        mut owner: ServiceView,
-    ) -> Result<Contents, CloudError> {
-        let (api, names) = (&self.account.api, Names::new(&self.account.cluster, &owner));
+    async fn members_of(&self, kind: Kind, groups: Vec<Group>) -> Result<Contents, CloudError> {
         let mut contents = Contents::default();
-        for group in groups {
-            // A removal knows its members by the Service's name, which only the groups still have.
-            if let Maker::Service(key) = names.maker(&group.name)
-                && let Some((namespace, name)) = key.split_once('/')
-            {
-                (owner.namespace, owner.name) = (namespace.into(), name.into());
-            }
-            let members = match names.kind {
-                _ if group.is_empty => continue,
-                Kind::Clb => clb::members(api, &group.id).await?,
-                Kind::Nlb => nlb::members(api, &group.id).await?,
-            };
-            for member in members {
+        for group in groups.iter().filter(|group| !group.is_empty) {
+            for member in self.members(kind, &group.id).await? {
                 match member.server.ip.is_empty() {
                     true => contents.instances.push(member.server.id),
                     false => contents.pods.push(member.server.ip),
                 }
             }
         }
-        contents.former_owner = Some(FormerOwner::Service(owner.into()));
         Ok(contents)
     }
+}
+
+/// A stand-in that takes over all with this owner's mark, and deletes it.
+fn former_owner(mark: &str, kind: Kind, id: Option<&str>) -> FormerOwner {
+    let mut service = ServiceView::default();
+    service.uid = format!("orphan-{mark}");
+    service.finalizers.push(kind.finalizer().into());
+    let mut target = Target::new(Goal::Remove(Removal::Delete), id);
+    target.former_owner = Some(mark.to_owned());
+    FormerOwner::Service(service.into(), target)
 }
 
 /// The managed service marks its own instances too, such as the API server's, with no UID.
@@ -185,14 +169,14 @@ fn is_from_uid(name: &str) -> bool {
     name.len() == 32 && name.starts_with('a') && name.chars().all(|c| c.is_ascii_hexdigit())
 }
 
-fn seen(instance: &Instance, cluster: &str) -> CloudBalancer {
+fn seen(instance: &Instance, cluster: &Cluster) -> CloudBalancer {
     let tags = &instance.tags;
     let mut seen = CloudBalancer::new(&instance.id, &instance.name, [&instance.address]);
-    seen.is_marked = tags.get(CLUSTER_TAG).is_some_and(|it| it == cluster);
+    seen.is_marked = is_marked(tags, cluster);
     seen.made_for = tags.get(OWNER_TAG).filter(|it| is_from_uid(it)).cloned();
-    seen.is_retained = tags.contains_key(RETAINED_TAG);
+    seen.is_retained = instance.is_retained();
     seen.kept_because = tags
         .contains_key(REUSED_TAG)
-        .then(|| format!("it has the tag {REUSED_TAG}, so it is lent"));
+        .then(|| format!("it has the tag {REUSED_TAG}, so it is reused"));
     seen
 }

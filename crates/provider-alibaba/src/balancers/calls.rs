@@ -25,19 +25,29 @@ pub(super) struct Call {
 }
 
 pub(super) enum Effect {
-    /// Orders the instance, trying these vSwitches in turn.
-    Order(Vec<String>),
-    /// The same, for an instance that is to replace another.
-    OrderSuccessor(Vec<String>),
-    /// Makes what we call by this name, whose ID is in this field of the reply.
-    Make(String, &'static str),
-    /// Changes the instance with this ID.
-    Instance(String),
-    DeleteInstance(String),
-    Members,
-    Change,
-    /// It has done its work if the resource is not there.
-    Delete,
+    /// Creates the instance, trying these vSwitches in turn.
+    CreateInstance(Vec<String>),
+    /// Makes a part that we call by this name.
+    Make(Part, String),
+    /// Changes the instance itself.
+    Instance,
+    DeleteInstance,
+    /// Changes the members of the group with this ID, which is given as a parameter. They are read
+    /// back, unless the change is named here because another of its kind follows.
+    Members(Value, Option<(MemberChange, Vec<Member>)>),
+    Change(Part),
+    /// It has done its work if the part is not there.
+    Delete(Part),
+}
+
+/// What is read with one call.
+#[derive(Clone)]
+pub(super) enum Part {
+    Listener,
+    /// The further certificates of the listener on this socket.
+    Extras(String),
+    Group,
+    SecurityGroup,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +61,7 @@ impl Call {
     /// The settings of what it makes, if it makes anything.
     pub(super) fn fields(&self) -> Vec<(String, String)> {
         let vswitches = match &self.effect {
-            Effect::Order(all) | Effect::OrderSuccessor(all) => all.as_slice(),
+            Effect::CreateInstance(all) => all.as_slice(),
             Effect::Make(..) => &[],
             _ => return Vec::new(),
         };
@@ -91,19 +101,24 @@ impl Kind {
         self.pick(20, 200)
     }
 
-    pub(super) fn change_instance(self, action: &'static str, id: &str, parameters: Value) -> Call {
-        let addressed = Map::from_iter([("LoadBalancerId".to_owned(), json!(id))]);
-        self.call(action, merged(addressed, parameters), Effect::Instance(id.into()))
+    pub(super) fn change_instance(
+        self,
+        action: &'static str,
+        id: &Value,
+        parameters: Value,
+    ) -> Call {
+        let addressed = Map::from_iter([("LoadBalancerId".to_owned(), id.clone())]);
+        self.call(action, merged(addressed, parameters), Effect::Instance)
     }
 
-    pub(super) fn tag(self, instance: &str, tags: &Tags) -> Call {
+    pub(super) fn tag(self, instance: &Value, tags: &Tags) -> Call {
         let parameters = json!({"ResourceType": self.pick("instance", "loadbalancer"), "ResourceId": [instance], "Tag": tag_list(tags)});
-        self.call("TagResources", parameters, Effect::Instance(instance.into()))
+        self.call("TagResources", parameters, Effect::Instance)
     }
 
-    pub(super) fn untag(self, instance: &str, keys: &[&str]) -> Call {
+    pub(super) fn untag(self, instance: &Value, keys: &[&str]) -> Call {
         let parameters = json!({"ResourceType": self.pick("instance", "loadbalancer"), "ResourceId": [instance], "TagKey": keys});
-        self.call("UntagResources", parameters, Effect::Instance(instance.into()))
+        self.call("UntagResources", parameters, Effect::Instance)
     }
 
     pub(super) fn create_group(
@@ -114,41 +129,52 @@ impl Kind {
         vpc: &str,
         resource_group: Option<&String>,
     ) -> Call {
-        let made = |id_field| Effect::Make(group.name.clone(), id_field);
+        let name = names.renamed(&group.name);
+        let made = Effect::Make(Part::Group, name.clone());
         if self == Self::Clb {
             return self.call(
                 "CreateVServerGroup",
-                json!({"LoadBalancerId": instance, "VServerGroupName": group.name}),
-                made("VServerGroupId"),
+                json!({"LoadBalancerId": instance, "VServerGroupName": name}),
+                made,
             );
         }
         let GroupShape { holds_addresses, is_dual_stack } = group.shape;
         let own = json!({
-            "ServerGroupName": group.name, "Protocol": group.protocol, "VpcId": vpc, "ResourceGroupId": resource_group,
-            "Tag": tag_list(&names.marks()), "AnyPortEnabled": group.takes_any_port,
+            "ServerGroupName": name, "Protocol": group.protocol, "VpcId": vpc, "ResourceGroupId": resource_group,
+            "Tag": tag_list(&names.marks), "AnyPortEnabled": group.takes_any_port,
             "ServerGroupType": holds_addresses.then_some("Ip"), "AddressIPVersion": is_dual_stack.then_some("DualStack"),
             "IpVersionAffinityMode": is_dual_stack.then_some(if group.keeps_family { "Affinity" } else { "NonAffinity" }),
         });
         self.call(
             "CreateServerGroup",
             merged(attributes::parameters(NLB_GROUP, &group.attributes), own),
-            made("ServerGroupId"),
+            made,
         )
     }
 
-    pub(super) fn update_group(self, actual: &Group, wanted: &WantedGroup) -> Call {
-        let settings = attributes::parameters(
-            NLB_GROUP,
-            &attributes::overlaid(NLB_GROUP, &actual.attributes, &wanted.attributes),
-        );
-        let own = json!({"ServerGroupId": actual.id, "ServerGroupName": wanted.name});
-        self.call("UpdateServerGroupAttribute", merged(settings, own), Effect::Change)
+    /// Also gives the group the name that it has in the layout.
+    pub(super) fn update_group(self, actual: &Group, wanted: &Attributes) -> Call {
+        let (action, parameters) = match self {
+            Self::Clb => (
+                "SetVServerGroupAttribute",
+                json!({"VServerGroupId": actual.id, "VServerGroupName": actual.name}),
+            ),
+            Self::Nlb => {
+                let settings = attributes::overlaid(NLB_GROUP, &actual.attributes, wanted);
+                let own = json!({"ServerGroupId": actual.id, "ServerGroupName": actual.name});
+                (
+                    "UpdateServerGroupAttribute",
+                    merged(attributes::parameters(NLB_GROUP, &settings), own),
+                )
+            }
+        };
+        self.call(action, parameters, Effect::Change(Part::Group))
     }
 
     pub(super) fn delete_group(self, id: &str) -> Call {
         let (action, key) = self
             .pick(("DeleteVServerGroup", "VServerGroupId"), ("DeleteServerGroup", "ServerGroupId"));
-        self.call(action, json!({key: id}), Effect::Delete)
+        self.call(action, json!({key: id}), Effect::Delete(Part::Group))
     }
 
     pub(super) fn change_members(
@@ -185,7 +211,7 @@ impl Kind {
             Self::Clb => json!({"VServerGroupId": group, "BackendServers": members.to_string()}),
             Self::Nlb => json!({"ServerGroupId": group, "Servers": members}),
         };
-        self.call(self.pick(for_clb, for_nlb), parameters, Effect::Members)
+        self.call(self.pick(for_clb, for_nlb), parameters, Effect::Members(group.clone(), None))
     }
 
     fn listener_settings(self, attributes: &Attributes) -> Map<String, Value> {
@@ -205,7 +231,7 @@ impl Kind {
     ) -> Call {
         let (at, description) = (&listener.at, names.of_listener(&listener.at));
         let mut settings = self.listener_settings(&listener.attributes);
-        let made = Effect::Make(at.to_string(), "ListenerId");
+        let made = Effect::Make(Part::Listener, at.to_string());
         if self == Self::Nlb {
             let range = at.is_range().then_some((at.first, at.last));
             let own = json!({
@@ -269,7 +295,7 @@ impl Kind {
             json!({"LoadBalancerId": instance, "ListenerPort": at.first, "Description": description, "VServerGroup": group.map(|_| "on"), "VServerGroupId": group}),
             json!({"ListenerId": actual.id, "ListenerDescription": description, "ServerGroupId": group}),
         );
-        self.call(action, merged(settings, own), Effect::Change)
+        self.call(action, merged(settings, own), Effect::Change(Part::Listener))
     }
 
     fn listener_address(self, instance: &Value, at: &Socket, id: &str) -> Value {
@@ -280,7 +306,7 @@ impl Kind {
         self.call(
             self.pick("StartLoadBalancerListener", "StartListener"),
             self.listener_address(instance, at, id),
-            Effect::Change,
+            Effect::Change(Part::Listener),
         )
     }
 
@@ -292,7 +318,7 @@ impl Kind {
         self.call(
             self.pick("DeleteLoadBalancerListener", "DeleteListener"),
             self.listener_address(instance, at, id),
-            Effect::Delete,
+            Effect::Delete(Part::Listener),
         )
     }
 }

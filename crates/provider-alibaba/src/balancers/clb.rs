@@ -147,6 +147,7 @@ pub(super) async fn groups(api: &Api, instance: &str) -> Result<Vec<Group>, Clou
         tags: Tags::new(),
         is_used_elsewhere: !items(described, "/AssociatedObjects/Rules/Rule").is_empty(),
         is_empty: field(described, "ServerCount") == "0",
+        is_read: false,
         members: Vec::new(),
     };
     Ok(all.iter().map(group).collect())

@@ -7,16 +7,16 @@ use std::{
 
 use ipnet::IpNet;
 use provider_sdk::{
-    Backends, Problem, RETAINED_TAG, ServiceView,
+    Backends, Ownership, Problem, RETAINED_TAG, ServiceView,
     annotations::{Annotation, Reader, Syntax, unknown_keys},
 };
 
 use super::{
     access,
-    groups::{self, WantedGroup},
+    groups::{self, Selection, WantedGroup},
     listeners::{self, WantedListener},
-    model::{Kind, Tags},
-    names::{CLUSTER_TAG, Names, OWNER_TAG, REUSED_TAG},
+    model::{Kind, Socket, Tags},
+    names::{CLUSTER_TAG, Names, OWNER_TAG, REUSED_TAG, UID_TAG},
 };
 use crate::{annotations::*, config::Cluster};
 
@@ -49,6 +49,11 @@ const NLB_ONLY: [Annotation; 8] = [
 ];
 
 pub(crate) struct Desired {
+    pub(super) kind: Kind,
+    pub(super) tenancy: Tenancy,
+    pub(super) alias: Option<Alias>,
+    pub(super) sockets: Vec<Socket>,
+    pub(super) selection: Selection,
     /// `None` while the Service is invalid, which means: keep what is there.
     pub(super) spec: Option<Spec>,
     /// Known even then, so that the groups that exist keep following the cluster.
@@ -58,8 +63,15 @@ pub(crate) struct Desired {
     pub(super) waiting: BTreeMap<IpAddr, String>,
 }
 
+/// What a CLB's Service shows in its status in place of the instance's address.
+#[derive(PartialEq, Eq)]
+pub(super) enum Alias {
+    Hostname(String),
+    Eips,
+}
+
 /// Whatever is `None` keeps the cloud's value.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Spec {
     pub(super) listeners: Vec<WantedListener>,
     pub(super) name: Option<String>,
@@ -67,12 +79,11 @@ pub(super) struct Spec {
     pub(super) ip_version: Option<&'static str>,
     pub(super) resource_group: Option<String>,
     pub(super) tags: Option<Tags>,
-    pub(super) may_replace: bool,
     pub(super) clb: ClbSpec,
     pub(super) nlb: NlbSpec,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct ClbSpec {
     pub(super) vswitch: Option<String>,
     pub(super) ip: Option<String>,
@@ -85,11 +96,9 @@ pub(super) struct ClbSpec {
     pub(super) bandwidth: Option<u32>,
     pub(super) delete_protection: Option<&'static str>,
     pub(super) modification_protection: Option<&'static str>,
-    pub(super) publishes_eips: bool,
-    pub(super) hostname: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct NlbSpec {
     pub(super) zones: Vec<Zone>,
     pub(super) ipv6_address_type: Option<&'static str>,
@@ -100,6 +109,7 @@ pub(super) struct NlbSpec {
     pub(super) source_ranges: BTreeSet<IpNet>,
 }
 
+#[derive(Clone)]
 pub(super) struct Zone {
     pub(super) zone: String,
     pub(super) vswitch: String,
@@ -110,8 +120,8 @@ pub(super) struct Zone {
 /// How the Service holds its instance. A removal needs this too, so nothing in it can be invalid.
 #[derive(Clone, Debug)]
 pub(super) struct Tenancy {
-    pub(super) lent: Option<String>,
-    pub(super) lent_groups: Vec<String>,
+    pub(super) reused: Option<String>,
+    pub(super) user_groups: Vec<String>,
     pub(super) overrides_listeners: bool,
     pub(super) preserves: bool,
 }
@@ -124,10 +134,10 @@ impl Tenancy {
                 "any value keeps the instance, even this one; remove the key instead",
             );
         }
-        let pairs = reader.text(&LENT_GROUPS).into_iter().flat_map(|text| text.split(','));
+        let pairs = reader.text(&USER_GROUPS).into_iter().flat_map(|text| text.split(','));
         Self {
-            lent: reader.text(&ID).map(str::to_owned),
-            lent_groups: pairs
+            reused: reader.text(&ID).map(str::to_owned),
+            user_groups: pairs
                 .filter_map(|pair| Some(pair.split_once(':')?.0.trim().to_owned()))
                 .collect(),
             overrides_listeners: reader.choice(&OVERRIDE) == Some("true"),
@@ -145,9 +155,10 @@ pub(super) fn desire(
     service: &ServiceView,
     backends: Backends<'_>,
 ) -> (Desired, Vec<Problem>) {
-    let (annotations, names) = (modernised(&service.annotations), Names::new(cluster, service));
+    let (annotations, kind) = (modernised(&service.annotations), Kind::of(cluster, service));
     let mut reader = Reader::new(&annotations);
-    let (kind, tenancy) = (names.kind, Tenancy::read(&mut reader));
+    let (names, tenancy) =
+        (Names::new(cluster, service, kind, Ownership::Owned), Tenancy::read(&mut reader));
     if let Some(other) = Kind::asked_for(cluster, service).filter(|it| *it != kind) {
         let message = format!(
             "the Service has a {kind}, and a {other} has another address; to consent, make it ClusterIP until its finalizer has gone"
@@ -155,8 +166,8 @@ pub(super) fn desire(
         reader.report(Problem::error(TYPE.key, message).with_reason("ReplacementNeeded"));
     }
     let mut spec = instance(&mut reader, kind, &tenancy);
-    spec.may_replace = reader.may_replace(service);
-    let selection = groups::Selection::read(&mut reader, cluster, service, kind, &spec);
+    let alias = if kind == Kind::Clb { alias(&mut reader) } else { None };
+    let selection = Selection::read(&mut reader, cluster, service, kind, &spec);
     let sockets = listeners::sockets(&mut reader, service, kind, selection.is_direct);
     let groups = groups::wanted(&mut reader, &names, service, &selection, &sockets, backends);
     spec.listeners = listeners::wanted(&mut reader, &names, &sockets);
@@ -166,8 +177,10 @@ pub(super) fn desire(
     let gated_pods = gated.filter_map(|endpoint| endpoint.pod.clone()).collect();
     let waiting = backends.endpoints.iter().filter(|endpoint| endpoint.is_waiting);
     let waiting = waiting.filter_map(|it| Some((it.ip, it.pod.clone()?))).collect();
+    let (spec, sockets) =
+        ((!reader.has_errors()).then_some(spec), sockets.into_iter().map(|it| it.1).collect());
     let desired =
-        Desired { spec: (!reader.has_errors()).then_some(spec), groups, gated_pods, waiting };
+        Desired { kind, tenancy, alias, sockets, selection, spec, groups, gated_pods, waiting };
     let mut problems = reader.into_problems();
     problems.extend(unknown_keys(&annotations, ANNOTATIONS, PREFIXES));
     problems
@@ -191,10 +204,17 @@ pub(super) fn instance(reader: &mut Reader<'_>, kind: Kind, tenancy: &Tenancy) -
         ip_version: reader.choice(&ip_version),
         resource_group: owned(reader, &RESOURCE_GROUP),
         tags: reader.list(&TAGS, tag).map(Tags::from_iter),
-        may_replace: false,
         clb: if kind == Kind::Clb { clb(reader) } else { ClbSpec::default() },
         nlb: if kind == Kind::Nlb { nlb(reader, tenancy) } else { NlbSpec::default() },
     }
+}
+
+fn alias(reader: &mut Reader<'_>) -> Option<Alias> {
+    let eips = reader.choice(&EXTERNAL_IP_TYPE).map(|_| Alias::Eips);
+    reader
+        .parsed(&HOSTNAME, provider_sdk::annotations::parse_hostname)
+        .map(Alias::Hostname)
+        .or(eips)
 }
 
 fn clb(reader: &mut Reader<'_>) -> ClbSpec {
@@ -210,8 +230,6 @@ fn clb(reader: &mut Reader<'_>) -> ClbSpec {
         bandwidth: reader.integer(&BANDWIDTH),
         delete_protection: reader.choice(&DELETE_PROTECTION),
         modification_protection: reader.choice(&MODIFICATION_PROTECTION),
-        publishes_eips: reader.choice(&EXTERNAL_IP_TYPE).is_some(),
-        hostname: reader.parsed(&HOSTNAME, provider_sdk::annotations::parse_hostname),
     };
     if spec.bandwidth.is_some() && spec.charge_type != Some("paybybandwidth") {
         reader.warn(
@@ -223,7 +241,7 @@ fn clb(reader: &mut Reader<'_>) -> ClbSpec {
 }
 
 fn nlb(reader: &mut Reader<'_>, tenancy: &Tenancy) -> NlbSpec {
-    if tenancy.lent.is_none() && reader.text(&ZONE_MAPS).is_none() {
+    if tenancy.reused.is_none() && reader.text(&ZONE_MAPS).is_none() {
         reader.refuse(ZONE_MAPS.key, format!("an NLB needs its zones; use {}", ZONE_MAPS.syntax));
     }
     NlbSpec {
@@ -260,7 +278,8 @@ fn tag(text: &str) -> Option<(String, String)> {
 }
 
 pub(super) fn is_reserved_tag(key: &str) -> bool {
-    key.starts_with("acs:") || [OWNER_TAG, CLUSTER_TAG, REUSED_TAG, RETAINED_TAG].contains(&key)
+    key.starts_with("acs:")
+        || [OWNER_TAG, CLUSTER_TAG, UID_TAG, REUSED_TAG, RETAINED_TAG].contains(&key)
 }
 
 fn zone(text: &str) -> Option<Zone> {

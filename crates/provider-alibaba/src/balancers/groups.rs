@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    hash::{Hash, Hasher},
     net::IpAddr,
 };
 
@@ -30,13 +31,14 @@ const EXCLUDING_LABELS: [&str; 3] = [
     "alpha.service-controller.kubernetes.io/exclude-balancer",
 ];
 
+#[derive(Default)]
 pub(super) struct WantedGroup {
-    /// Also the description of its members.
+    /// On an instance of the Service's own. It is also the description of its members.
     pub(super) name: String,
     /// The Service's ports that use it, by position.
     pub(super) ports: Vec<usize>,
     /// The ID of the user's own group that stands in for it.
-    pub(super) lent: Option<String>,
+    pub(super) user_group: Option<String>,
     pub(super) protocol: String,
     pub(super) shape: GroupShape,
     pub(super) takes_any_port: bool,
@@ -77,15 +79,26 @@ pub(super) enum Target {
     Pod(Endpoint),
 }
 
+impl Target {
+    /// As [`Server::host`](super::model::Server::host) would give it.
+    pub(super) fn host(&self) -> String {
+        match self {
+            Self::Instance(id) => id.clone(),
+            Self::Address(ip) | Self::Pod(Endpoint { ip, .. }) => ip.to_string(),
+        }
+    }
+}
+
 /// The annotations that choose backends.
+#[derive(Clone)]
 pub(super) struct Selection {
     /// Traffic goes straight to pods.
     pub(super) is_direct: bool,
     /// `None` if they are invalid.
-    labels: Option<Vec<(String, String)>>,
+    pub(super) labels: Option<Vec<(String, String)>>,
     skips_cordoned: bool,
-    families: &'static str,
-    holds_addresses: bool,
+    pub(super) families: &'static str,
+    pub(super) holds_addresses: bool,
 }
 
 /// Whether traffic goes straight to pods.
@@ -157,19 +170,25 @@ impl Selection {
         }
     }
 
+    /// Hashes all that a group of any kind could hold.
+    pub(super) fn hash_candidates(&self, backends: Backends<'_>, hasher: &mut impl Hasher) {
+        backends.nodes.iter().for_each(|node| self.node_target(node).hash(hasher));
+        backends.endpoints.hash(hasher);
+    }
+
     /// Each member with its port and the number of pods behind it.
-    fn members(
+    pub(super) fn members(
         &self,
         service: &ServiceView,
-        port: &ServicePort,
+        node_port: Option<u16>,
+        pod_port: &dyn Fn(&Endpoint) -> Option<u16>,
         backends: Backends<'_>,
     ) -> Vec<(Target, u16, u32)> {
         let endpoints = backends.endpoints.iter().filter(|it| {
             self.families == "DualStack" || it.ip.is_ipv6() == (self.families == "ipv6")
         });
-        let pod = |endpoint: &Endpoint| {
-            Some((Target::Pod(endpoint.clone()), endpoint.port_for(port)?, 1))
-        };
+        let pod =
+            |endpoint: &Endpoint| Some((Target::Pod(endpoint.clone()), pod_port(endpoint)?, 1));
         if self.is_direct {
             return endpoints.filter_map(pod).collect();
         }
@@ -190,7 +209,7 @@ impl Selection {
                 };
                 members.extend(
                     self.node_target(node)
-                        .zip(port.node_port)
+                        .zip(node_port)
                         .map(|(target, port)| (target, port, count)),
                 );
             }
@@ -207,22 +226,22 @@ pub(super) fn wanted(
     sockets: &[(&ServicePort, Socket)],
     backends: Backends<'_>,
 ) -> Vec<WantedGroup> {
-    let mut lent = by_port(reader, service, &LENT_GROUPS, |id| {
+    let mut named = by_port(reader, service, &USER_GROUPS, |id| {
         Some(id.to_owned()).filter(|it| !it.is_empty())
     });
-    if reader.text(&ID).is_none() && !lent.is_empty() {
-        lent.clear();
-        reader.warn(LENT_GROUPS.key, format!("has no effect without {}", ID.key));
+    if reader.text(&ID).is_none() && !named.is_empty() {
+        named.clear();
+        reader.warn(USER_GROUPS.key, format!("has no effect without {}", ID.key));
     }
-    if lent.is_empty() && reader.text(&WEIGHT).is_some() {
-        reader.warn(WEIGHT.key, format!("has no effect without {}", LENT_GROUPS.key));
+    if named.is_empty() && reader.text(&WEIGHT).is_some() {
+        reader.warn(WEIGHT.key, format!("has no effect without {}", USER_GROUPS.key));
     }
     let (shared, each) =
-        (reader.integer(&WEIGHT).filter(|_| !lent.is_empty()), reader.integer(&DEFAULT_WEIGHT));
+        (reader.integer(&WEIGHT).filter(|_| !named.is_empty()), reader.integer(&DEFAULT_WEIGHT));
     let is_unread =
         |annotation, value: Option<u32>| value.is_none() && reader.text(annotation).is_some();
     let weights_are_valid =
-        !(is_unread(&DEFAULT_WEIGHT, each) || (!lent.is_empty() && is_unread(&WEIGHT, shared)));
+        !(is_unread(&DEFAULT_WEIGHT, each) || (!named.is_empty() && is_unread(&WEIGHT, shared)));
     let sets_weights =
         reader.choice(&KEEP_WEIGHTS) == Some("off") || reader.text(&KEEP_WEIGHTS).is_none();
     let is_local = service.local_traffic && !selection.is_direct;
@@ -238,11 +257,13 @@ pub(super) fn wanted(
             }
         };
         let name = names.fitted(&name);
-        let lent = lent.iter().find(|(_, number)| *number == port.port).map(|(id, _)| id.clone());
-        let group = groups.entry((name.clone(), lent.clone())).or_insert_with(|| {
-            let found = selection.members(service, port, backends);
+        let user_group =
+            named.iter().find(|(_, number)| *number == port.port).map(|(id, _)| id.clone());
+        let group = groups.entry((name.clone(), user_group.clone())).or_insert_with(|| {
+            let found =
+                selection.members(service, port.node_port, &|it| it.port_for(port), backends);
             let total = found.iter().map(|(.., pods)| pods).sum::<u32>().max(1);
-            let weight = |pods: u32| match shared.filter(|_| lent.is_some()) {
+            let weight = |pods: u32| match shared.filter(|_| user_group.is_some()) {
                 Some(0) => 0,
                 Some(shared) => (shared.saturating_mul(pods) / total).max(1),
                 None if is_local => pods.min(100),
@@ -275,15 +296,16 @@ pub(super) fn wanted(
                 protocol: at.protocol.clone(),
                 ports: Vec::new(),
                 name,
-                lent,
+                user_group,
                 sets_weights,
             }
         });
         group.ports.push(index);
     }
     let keys: Vec<_> = groups.keys().cloned().collect();
-    for group in groups.values_mut().filter(|group| group.lent.is_some()) {
-        let sharing = keys.iter().filter(|(name, lent)| *lent == group.lent && *name != group.name);
+    for group in groups.values_mut().filter(|group| group.user_group.is_some()) {
+        let sharing =
+            keys.iter().filter(|(name, id)| *id == group.user_group && *name != group.name);
         group.siblings = sharing.map(|(name, _)| name.clone()).collect();
     }
     groups.into_values().collect()

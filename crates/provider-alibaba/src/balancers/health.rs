@@ -1,9 +1,9 @@
-//! What the listeners' health checks say of the pods that wait for a gate, or are replaced.
+//! What the listeners' health checks say of the pods that wait for a gate or are replaced, and of
+//! the members of an instance that is to replace another.
 
 use std::{collections::BTreeSet, net::IpAddr};
 
 use futures::future::join_all;
-use provider_sdk::{CloudError, ErrorKind};
 use serde_json::{Value, json};
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     desire::Desired,
     groups::WantedGroup,
     model::{Group, Kind, Listener, Member, Server, field, items, number},
-    observe::Layout,
+    read::Observed,
 };
 use crate::api::Api;
 
@@ -21,8 +21,6 @@ pub(super) enum Health {
     /// No check will ever pass it.
     Unchecked,
     Passing,
-    /// The RAM policy lacks this action.
-    Forbidden(&'static str),
     /// No check has ended yet.
     Pending,
     /// The call failed, in these words.
@@ -33,20 +31,30 @@ pub(super) enum Health {
 
 /// One listener's view of its members.
 pub(super) struct Report {
-    listed: Vec<(IpAddr, u16, Health)>,
+    /// Each member's ID, address and port.
+    listed: Vec<(String, Option<IpAddr>, u16, Health)>,
     others: Health,
 }
 
+/// Which listeners are asked, beyond those that check a waiting pod or a group that is swapped.
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    pub(super) is_for_all: bool,
+    /// Listeners are being made one by one. To ask all of them after each would cost their square.
+    pub(super) is_building: bool,
+}
+
 impl Report {
-    fn of_all(health: Health) -> Self {
+    pub(super) fn of_all(health: Health) -> Self {
         Self { listed: Vec::new(), others: health }
     }
 
     pub(super) fn of(&self, server: &Server) -> &Health {
         let wanted = server.ip.parse().ok();
         // The member of a range has no port of its own.
-        let rows = self.listed.iter().filter(|(ip, port, _)| {
-            Some(*ip) == wanted && (*port == server.port || server.port == 0)
+        let rows = self.listed.iter().filter(|(id, ip, port, _)| {
+            (if server.ip.is_empty() { *id == server.id } else { *ip == wanted })
+                && (*port == server.port || server.port == 0)
         });
         rows.map(|(.., health)| health).max().unwrap_or(&self.others)
     }
@@ -58,27 +66,34 @@ fn is_swapped(group: &Group, pods: &BTreeSet<IpAddr>) -> bool {
     !pods.is_empty() && group.members.len() > 1 && group.members.iter().all(leaves)
 }
 
-/// A report for each listener of the layout that checks a waiting pod or a group that is swapped,
-/// at one call each. A call that fails must not keep backends from changing, so it is only reported.
+/// A report for each listener that needs one, at one call each. A call that fails must not keep
+/// backends from changing, so it is only reported.
 pub(super) async fn read(
     api: &Api,
-    kind: Kind,
-    layout: &Layout,
+    Observed { names, layout, .. }: &Observed,
     desired: &Desired,
+    scope: Scope,
 ) -> Vec<Option<Report>> {
+    let kind = names.kind;
     let pods = desired.groups.iter().flat_map(WantedGroup::pod_addresses).collect();
     let report = async |listener: &Listener| {
         let group = layout.groups.iter().find(|group| group.id == listener.group)?;
         let mut addresses = group.members.iter().filter_map(|it| it.server.ip.parse().ok());
         let has_waiting = addresses.any(|ip| desired.waiting.contains_key(&ip));
-        if !(checks(kind, listener, group) && (has_waiting || is_swapped(group, &pods))) {
+        let is_needed = has_waiting
+            || is_swapped(group, &pods)
+            || (scope.is_for_all && !group.members.is_empty());
+        if !(checks(kind, listener, group) && is_needed) {
             return None;
+        }
+        if scope.is_building {
+            return Some(Report::of_all(Health::Pending));
         }
         let (action, filter) = match kind {
             Kind::Clb => (
                 "DescribeHealthStatus",
                 json!({
-                    "LoadBalancerId": layout.instance()?.id,
+                    "LoadBalancerId": layout.instance.as_ref()?.id,
                     "ListenerPort": listener.at.first, "ListenerProtocol": listener.at.protocol,
                 }),
             ),
@@ -87,7 +102,6 @@ pub(super) async fn read(
         Some(match (api.read(kind.product(), action, filter).await, kind) {
             (Ok(reply), Kind::Clb) => of_clb(&reply),
             (Ok(reply), Kind::Nlb) => of_nlb(&reply, &group.id),
-            (Err(error), _) if is_forbidden(&error) => Report::of_all(Health::Forbidden(action)),
             (Err(error), _) => Report::of_all(Health::Unknown(error.summary())),
         })
     };
@@ -104,14 +118,6 @@ fn checks(kind: Kind, listener: &Listener, group: &Group) -> bool {
     is_on && !listener.is_stopped && listener.redirects_to.is_none()
 }
 
-/// The keys are good, and may not do this.
-fn is_forbidden(error: &CloudError) -> bool {
-    let code = error.code().unwrap_or_default();
-    error.kind() == ErrorKind::Denied
-        && (code.starts_with("Forbidden") || code.contains("NoPermission"))
-        && !code.contains("AccessKey")
-}
-
 /// A CLB lists every member.
 fn of_clb(reply: &Value) -> Report {
     let row = |it: &Value| {
@@ -121,9 +127,9 @@ fn of_clb(reply: &Value) -> Report {
             _ => Health::Pending,
         };
         let ip = field(it, "EniHost").parse().or_else(|_| field(it, "ServerIp").parse());
-        Some((ip.ok()?, number(it, "Port"), health))
+        (field(it, "ServerId"), ip.ok(), number(it, "Port"), health)
     };
-    let listed = items(reply, "/BackendServers/BackendServer").iter().filter_map(row).collect();
+    let listed = items(reply, "/BackendServers/BackendServer").iter().map(row).collect();
     Report { listed, others: Health::Pending }
 }
 
@@ -142,9 +148,9 @@ fn of_nlb(reply: &Value, group: &str) -> Report {
             _ => Health::Pending,
         };
         let ip = field(it, "ServerIp").parse().or_else(|_| field(it, "ServerId").parse());
-        Some((ip.ok()?, number(it, "Port"), health))
+        (field(it, "ServerId"), ip.ok(), number(it, "Port"), health)
     };
-    let listed = items(own, "/NonNormalServers").iter().filter_map(row).collect();
+    let listed = items(own, "/NonNormalServers").iter().map(row).collect();
     Report { listed, others: Health::Passing }
 }
 

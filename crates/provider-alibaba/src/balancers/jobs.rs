@@ -1,13 +1,19 @@
 //! The NLB API answers a write with a job. No worker waits for one, and one poll serves them all.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::model::{field, items};
+use super::{
+    cache::Key,
+    model::{field, items},
+};
 use crate::api::{Api, Product};
 
 const IDS_PER_CALL: usize = 20;
@@ -18,12 +24,13 @@ pub(super) struct Jobs {
     api: Api,
     /// By job ID. After a crash they are forgotten, and the cloud answers "busy" until they end.
     running: Mutex<BTreeMap<String, Job>>,
+    /// The load balancers with a job that changes the instance itself.
+    changing: Mutex<BTreeSet<Key>>,
     polling: tokio::sync::Mutex<()>,
 }
 
 struct Job {
-    /// The UID of the Service that it is for.
-    owner: String,
+    owner: Key,
     action: &'static str,
     began: Instant,
     status: String,
@@ -38,17 +45,29 @@ impl Job {
 
 impl Jobs {
     pub(super) fn new(api: Api) -> Self {
-        Self { api, running: Mutex::default(), polling: tokio::sync::Mutex::default() }
+        Self {
+            api,
+            running: Mutex::default(),
+            changing: Mutex::default(),
+            polling: tokio::sync::Mutex::default(),
+        }
     }
 
-    pub(super) fn started(&self, id: String, owner: &str, action: &'static str) {
+    pub(super) fn started(
+        &self,
+        id: String,
+        owner: &Key,
+        action: &'static str,
+        changes_instance: bool,
+    ) {
+        self.changing.lock().extend(changes_instance.then(|| owner.clone()));
         let mut running = self.running.lock();
         // Those of a Service that was deleted by force are never asked for.
         running.retain(|_, job| job.began.elapsed() < LONGEST * 2);
         running.insert(
             id,
             Job {
-                owner: owner.into(),
+                owner: owner.clone(),
                 action,
                 began: Instant::now(),
                 status: String::new(),
@@ -57,22 +76,29 @@ impl Jobs {
         );
     }
 
-    pub(super) fn has_any(&self, owner: &str) -> bool {
-        self.running.lock().values().any(|job| job.owner == owner)
+    /// Whether the Service with this UID has one on any of its load balancers.
+    pub(super) fn has_any_of(&self, uid: &str) -> bool {
+        self.running.lock().values().any(|job| job.owner.owner == uid)
     }
 
-    /// How soon to look again while a job of the Service runs. One that failed, or that has not
+    /// Whether its jobs are over and one was about the instance itself. It says so once.
+    pub(super) fn has_changed_instance(&self, owner: &Key) -> bool {
+        let is_over = self.running.lock().values().all(|job| job.owner != *owner);
+        is_over && self.changing.lock().remove(owner)
+    }
+
+    /// How soon to look again while a job on the load balancer runs. One that failed, or that has not
     /// ended in time, is an error, once.
     pub(super) async fn check(
         &self,
-        owner: &str,
+        owner: &Key,
         as_of: Instant,
     ) -> Result<Option<Duration>, CloudError> {
         let is_stale = || {
             self.running
                 .lock()
                 .values()
-                .any(|job| job.owner == owner && !job.has_ended() && job.polled_at < Some(as_of))
+                .any(|job| job.owner == *owner && !job.has_ended() && job.polled_at < Some(as_of))
         };
         if is_stale() {
             let _only_one = self.polling.lock().await;
@@ -110,11 +136,11 @@ impl Jobs {
 /// Forgets those of the owner's jobs that are over.
 fn settle(
     running: &mut BTreeMap<String, Job>,
-    owner: &str,
+    owner: &Key,
     now: Instant,
 ) -> Result<Option<Duration>, CloudError> {
     let over = running.extract_if(.., |_, job| {
-        job.owner == owner && (job.has_ended() || now - job.began > LONGEST)
+        job.owner == *owner && (job.has_ended() || now - job.began > LONGEST)
     });
     if let Some((id, job)) = over.filter(|(_, job)| job.status != "Succeeded").last() {
         let message = if job.has_ended() {
@@ -125,7 +151,7 @@ fn settle(
         return Err(CloudError::new(ErrorKind::OutcomeUnknown, message).with_action(job.action));
     }
     let youngest =
-        running.values().filter(|job| job.owner == owner).map(|job| now - job.began).min();
+        running.values().filter(|job| job.owner == *owner).map(|job| now - job.began).min();
     Ok(youngest.map(|age| {
         Duration::from_millis(match age.as_secs() {
             0 => 250,
@@ -142,8 +168,9 @@ mod tests {
     #[test]
     fn a_job_that_does_not_end_in_time_is_a_failure_once_and_only_for_its_owner() {
         let began = Instant::now();
+        let key = |owner: &str| Key { owner: owner.into(), instance: None };
         let job = |owner: &str, status: &str| Job {
-            owner: owner.into(),
+            owner: key(owner),
             action: "UpdateListenerAttribute",
             began,
             status: status.into(),
@@ -153,14 +180,14 @@ mod tests {
             ("stuck".to_owned(), job("web", "Processing")),
             ("late".to_owned(), job("shop", "Succeeded")),
         ]);
-        assert!(settle(&mut running, "web", began + LONGEST).unwrap().is_some());
+        assert!(settle(&mut running, &key("web"), began + LONGEST).unwrap().is_some());
         let overdue = began + LONGEST + Duration::from_secs(1);
-        assert_eq!(settle(&mut running, "shop", overdue).unwrap(), None);
-        let failure = settle(&mut running, "web", overdue).unwrap_err();
+        assert_eq!(settle(&mut running, &key("shop"), overdue).unwrap(), None);
+        let failure = settle(&mut running, &key("web"), overdue).unwrap_err();
         assert_eq!(
             failure.to_string(),
             "UpdateListenerAttribute: job stuck has not ended in five minutes"
         );
-        assert_eq!(settle(&mut running, "web", overdue).unwrap(), None);
+        assert_eq!(settle(&mut running, &key("web"), overdue).unwrap(), None);
     }
 }

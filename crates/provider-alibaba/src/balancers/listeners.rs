@@ -8,17 +8,25 @@ use provider_sdk::{
 use super::{
     attributes::{self, CLB_LISTENER, NLB_GROUP, NLB_LISTENER, Row},
     desire::whole_list,
-    model::{Attributes, Extra, Kind, Socket},
+    model::{Attributes, Extra, Kind, Listener, Socket},
     names::Names,
 };
 use crate::annotations::*;
 
+#[derive(Clone)]
 pub(super) struct WantedListener {
     pub(super) at: Socket,
     pub(super) redirects_to: Option<u16>,
     pub(super) attributes: Attributes,
     /// `None` leaves them as they are.
     pub(super) extras: Option<Vec<Extra>>,
+}
+
+impl WantedListener {
+    /// Whether that listener can be made to match without being made anew.
+    pub(super) fn fits(&self, actual: &Listener) -> bool {
+        actual.at == self.at && actual.redirects_to == self.redirects_to
+    }
 }
 
 pub(super) fn rows(kind: Kind) -> &'static [Row] {
@@ -158,7 +166,7 @@ pub(super) fn wanted(
     warn_of_unused(reader, kind, sockets);
 
     let listener = |(_, at): &(&ServicePort, Socket)| {
-        let ends_tls = ["https", "TCPSSL"].contains(&at.protocol.as_str());
+        let ends_tls = at.ends_tls();
         if ends_tls && reader.text(&CERTIFICATE).is_none() {
             reader.refuse(
                 CERTIFICATE.key,

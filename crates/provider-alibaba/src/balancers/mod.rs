@@ -1,14 +1,19 @@
-//! CLB and NLB for Services. The two products share one model and one diff; they differ in the
-//! table of attributes, and in the calls that read and write them.
+//! The driver for Services. CLB and NLB share one model and one plan; they differ in the table of
+//! attributes, and in the calls that read and write them.
 
 mod access;
+mod adoption;
 mod apply;
 mod attributes;
 mod audit;
+mod cache;
 mod calls;
 mod clb;
+mod defaults;
 mod desire;
-mod diff;
+mod enis;
+mod find;
+mod following;
 mod groups;
 mod health;
 mod jobs;
@@ -16,9 +21,9 @@ mod listeners;
 mod model;
 mod names;
 mod nlb;
-mod observe;
-mod ownership;
-mod rules;
+mod parser;
+mod plan;
+mod read;
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -26,25 +31,27 @@ use std::{
 };
 
 use async_trait::async_trait;
-use cloud_client::{Inventory, Orders};
-use provider_sdk::{Backends, CloudError, Diff, Facts, LoadBalancers, Owner, Problem, ServiceView};
-
-use self::{
-    apply::Action,
-    desire::Desired,
-    jobs::Jobs,
-    model::Kind,
-    observe::{Layouts, Observed},
+use cloud_client::Inventory;
+use provider_sdk::{
+    Applied, Candidate, CloudError, Desire, Driver, Inputs, NodeView, Parser, Proposal, Query,
+    Request, ServiceView, Target,
 };
-use crate::Account;
+use tokio::time::Instant;
+
+use self::{apply::Action, cache::Cache, desire::Desired, jobs::Jobs, read::Observed};
+use crate::{
+    Account,
+    nodes::{instance_id, shows_any},
+};
 
 pub(crate) struct Balancers {
     account: Arc<Account>,
     clbs: Inventory<clb::Instances>,
     nlbs: Inventory<nlb::Instances>,
     jobs: Jobs,
-    orders: Orders,
-    layouts: Layouts,
+    cache: Cache,
+    /// No read is older than this.
+    started: Instant,
 }
 
 impl Balancers {
@@ -53,59 +60,68 @@ impl Balancers {
             clbs: Inventory::new(clb::Instances(account.api.clone())),
             nlbs: Inventory::new(nlb::Instances(account.api.clone())),
             jobs: Jobs::new(account.api.clone()),
-            orders: Orders::default(),
-            layouts: Layouts::default(),
+            cache: Cache::default(),
+            started: Instant::now(),
             account,
         }
     }
 }
 
 #[async_trait]
-impl LoadBalancers for Balancers {
+impl Driver for Balancers {
+    type Object = ServiceView;
     type Desired = Desired;
     type Observed = Observed;
     type Action = Action;
 
-    fn serves(&self, service: &ServiceView) -> bool {
-        Kind::asked_for(&self.account.cluster, service).is_some()
+    fn parser(&self) -> &dyn Parser<ServiceView> {
+        &self.account.cluster
     }
 
-    fn uses_endpoints(&self) -> bool {
-        true
-    }
-
-    fn readiness_gate(&self, service: &ServiceView) -> Option<String> {
-        Some(names::readiness_gate(service))
-    }
-
-    fn finalizer(&self, service: &ServiceView) -> &'static str {
-        Kind::of(&self.account.cluster, service).finalizer()
-    }
-
-    fn desire(&self, service: &ServiceView, backends: Backends<'_>) -> (Desired, Vec<Problem>) {
-        desire::desire(&self.account.cluster, service, backends)
-    }
-
-    fn backends_digest(&self, desired: &Desired) -> u64 {
+    fn parse(&self, service: &ServiceView, inputs: &Inputs) -> Desire<Desired> {
+        let (desired, problems) = desire::desire(&self.account.cluster, service, inputs.backends());
         let mut hasher = DefaultHasher::new();
         desired.groups.iter().for_each(|group| group.members.hash(&mut hasher));
         desired.gated_pods.hash(&mut hasher);
-        hasher.finish()
+        // A group from before an edit may hold Nodes where the Service now asks for pods.
+        if self.cache.has_earlier_groups(&service.uid) {
+            desired.selection.hash_candidates(inputs.backends(), &mut hasher);
+        }
+        Desire { desired, backends_digest: hasher.finish(), problems }
     }
 
-    async fn observe(
+    async fn find(
         &self,
-        owner: &Owner<'_>,
-        desired: Option<&Desired>,
+        request: &Request<'_, Self>,
+        query: &Query,
+    ) -> Result<Vec<Candidate>, CloudError> {
+        self.candidates(request, query).await
+    }
+
+    async fn shows_cluster(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
+        Ok(nodes.iter().all(|node| instance_id(node).is_none())
+            || shows_any(&self.account, nodes).await?)
+    }
+
+    async fn read(
+        &self,
+        request: &Request<'_, Self>,
+        target: &Target,
     ) -> Result<Observed, CloudError> {
-        self.look(owner, desired).await.inspect_err(|_| self.layouts.forget(&owner.service.uid))
+        self.observe(request, target).await
     }
 
-    fn diff(&self, desired: Option<&Desired>, observed: &Observed) -> Diff<Action> {
-        diff::diff(&self.account.cluster, desired, observed)
+    fn plan(
+        &self,
+        service: &ServiceView,
+        desired: &Desired,
+        observed: &Observed,
+        target: &Target,
+    ) -> Proposal<Action> {
+        plan::plan(&self.account.cluster, service, desired, observed, target)
     }
 
-    async fn apply(&self, action: Action) -> Result<Facts, CloudError> {
+    async fn apply(&self, action: Action) -> Result<Applied, CloudError> {
         self.carry_out(action).await
     }
 }

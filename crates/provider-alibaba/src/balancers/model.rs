@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use provider_sdk::{Record, ServiceView};
+use provider_sdk::{RETAINED_TAG, ServiceView};
 use serde_json::Value;
 
 pub(super) use crate::api::items;
@@ -79,7 +79,8 @@ pub(super) struct Group {
     /// A forwarding rule, or a listener of another instance, sends traffic to it.
     pub(super) is_used_elsewhere: bool,
     pub(super) is_empty: bool,
-    /// Read only for groups that the Service may have members in.
+    /// Members are read only of groups that the Service may have some in.
+    pub(super) is_read: bool,
     pub(super) members: Vec<Member>,
 }
 
@@ -110,6 +111,8 @@ pub(super) struct Server {
 #[derive(Clone, Debug)]
 pub(super) struct SecurityGroup {
     pub(super) id: String,
+    /// It has the tag of a former owner of the instance.
+    pub(super) is_former: bool,
     /// Whether each rule accepts, and its source.
     pub(super) rules: BTreeSet<(bool, String)>,
 }
@@ -140,13 +143,19 @@ impl Kind {
         };
         match asked_for.into_iter().chain([Self::Clb, Self::Nlb]).find(has) {
             Some(kind) => kind,
-            // `kubectl replace` has dropped it.
-            None if Record::new(service).id.is_some_and(|id| id.starts_with("nlb-")) => Self::Nlb,
             // A class of the operator's own names no product.
             None => asked_for
                 .filter(|kind| *kind == Self::Nlb || service.class.is_none())
                 .unwrap_or_else(by_annotation),
         }
+    }
+
+    pub(super) fn of_id(id: &str) -> Self {
+        if id.starts_with("nlb-") { Self::Nlb } else { Self::Clb }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        self.pick("CLB", "NLB")
     }
 
     pub(super) fn finalizer(self) -> &'static str {
@@ -170,6 +179,19 @@ impl Instance {
         self.fields.pointer(pointer).map(text).unwrap_or_default()
     }
 
+    pub(super) fn status(&self) -> String {
+        self.field("/LoadBalancerStatus")
+    }
+
+    /// Whether the cloud must finish something before it takes another call.
+    pub(super) fn is_changing(&self) -> bool {
+        ["Provisioning", "Configuring", "Deleting"].contains(&self.status().as_str())
+    }
+
+    pub(super) fn is_retained(&self) -> bool {
+        self.tags.contains_key(RETAINED_TAG)
+    }
+
     pub(super) fn is_protected(&self) -> bool {
         self.field("/DeleteProtection") == "on"
             || self.field("/DeletionProtectionConfig/Enabled") == "true"
@@ -180,7 +202,18 @@ impl Instance {
     }
 }
 
+impl Server {
+    /// Its address, or an instance's ID.
+    pub(super) fn host(&self) -> &String {
+        if self.ip.is_empty() { &self.id } else { &self.ip }
+    }
+}
+
 impl Socket {
+    pub(super) fn ends_tls(&self) -> bool {
+        ["https", "TCPSSL"].contains(&self.protocol.as_str())
+    }
+
     pub(super) fn is_udp(&self) -> bool {
         self.protocol.eq_ignore_ascii_case("udp")
     }
@@ -197,7 +230,7 @@ impl Socket {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.pick("CLB", "NLB"))
+        f.write_str(self.name())
     }
 }
 

@@ -1,16 +1,15 @@
 //! The vendor's names, tags and labels. Live resources carry them, so they must match exactly.
 
 use cloud_client::signing::sha256;
-use provider_sdk::ServiceView;
+use provider_sdk::{Ownership, ServiceView};
 
-use super::{
-    desire::Tenancy,
-    model::{Kind, Socket, Tags},
-};
-use crate::config::Cluster;
+use super::model::{Group, Kind, Socket, Tags};
+use crate::config::{Cluster, DEFAULT_CLUSTER_ID};
 
 pub(super) const OWNER_TAG: &str = "kubernetes.do.not.delete";
 pub(super) const CLUSTER_TAG: &str = "ack.aliyun.com";
+/// Hawser's own, for a cluster with the default ID, which the vendor's CCM needs in the tag above.
+pub(super) const UID_TAG: &str = "hawser:cluster";
 pub(super) const REUSED_TAG: &str = "kubernetes.reused.by.user";
 pub(super) const ID_LABEL: &str = "service.k8s.alibaba/loadbalancer-id";
 pub(super) const SECURITY_GROUP_LABEL: &str = "service.k8s.alibaba/security-group-id";
@@ -25,13 +24,47 @@ pub(super) fn readiness_gate(service: &ServiceView) -> String {
     format!("service.readiness.alibabacloud.com/{}", service.name)
 }
 
+/// The tag that shows what this cluster made, and no other.
+pub(super) fn cluster_mark(cluster: &Cluster) -> Option<(&'static str, String)> {
+    let key = if cluster.id == DEFAULT_CLUSTER_ID { UID_TAG } else { CLUSTER_TAG };
+    Some((key, cluster.identity()?))
+}
+
+pub(super) fn is_marked(tags: &Tags, cluster: &Cluster) -> bool {
+    cluster_mark(cluster).is_some_and(|(key, value)| tags.get(key) == Some(&value))
+}
+
+/// A name or a description in the vendor's form.
+pub(super) struct Name<'a> {
+    /// A number, a port's name or a range.
+    pub(super) port: &'a str,
+    protocol: &'a str,
+    pub(super) service: &'a str,
+    pub(super) namespace: &'a str,
+    pub(super) cluster: &'a str,
+}
+
+impl<'a> Name<'a> {
+    pub(super) fn parse(kind: Kind, name: &'a str) -> Option<Self> {
+        let mut parts = name.splitn(kind.pick(5, 6), kind.pick('/', '.'));
+        parts.next().filter(|it| *it == "k8s")?;
+        Some(Self {
+            port: parts.next()?,
+            protocol: if kind == Kind::Nlb { parts.next()? } else { "" },
+            service: parts.next()?,
+            namespace: parts.next()?,
+            cluster: parts.next()?,
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Names {
     pub(super) kind: Kind,
     /// The name derived from the Service's UID.
     pub(super) default: String,
-    /// The instance that the Service says is the user's.
-    pub(super) lent: Option<String>,
+    /// The tags of what is made for the Service.
+    pub(super) marks: Tags,
     service: String,
     namespace: String,
     cluster: String,
@@ -50,23 +83,28 @@ pub(super) enum Maker {
 }
 
 impl Names {
-    pub(super) fn new(cluster: &Cluster, service: &ServiceView) -> Self {
-        // No namespace has an underscore. An orphan's stand-in has the digest for one already.
-        let digest = match service.namespace.starts_with('_') {
-            true => service.namespace.clone(),
-            false => {
-                let whole = format!("{}/{}", service.key(), cluster.id);
-                format!("_{:.16}", sha256(whole.as_bytes()))
-            }
-        };
+    /// Other clusters may use a reused instance too, so there the default cluster ID will not do. On
+    /// an instance of its own the Service keeps the names that the vendor's CCM would look for.
+    pub(super) fn new(
+        cluster: &Cluster,
+        service: &ServiceView,
+        kind: Kind,
+        ownership: Ownership,
+    ) -> Self {
+        let identity = cluster.identity().filter(|_| ownership == Ownership::Reused);
+        let (id, default) =
+            (identity.unwrap_or(cluster.id.clone()), service.default_balancer_name());
+        let marks = [(OWNER_TAG, default.clone()), (CLUSTER_TAG, cluster.id.clone())];
+        let marks = marks.into_iter().chain(cluster_mark(cluster));
         Self {
-            digest,
-            kind: Kind::of(cluster, service),
-            default: service.default_balancer_name(),
-            lent: Tenancy::of(service).lent,
+            // No namespace has an underscore.
+            digest: format!("_{:.16}", sha256(format!("{}/{id}", service.key()).as_bytes())),
+            kind,
+            default,
+            marks: marks.map(|(key, value)| (key.to_owned(), value)).collect(),
             service: service.name.clone(),
             namespace: service.namespace.clone(),
-            cluster: cluster.id.clone(),
+            cluster: id,
         }
     }
 
@@ -92,6 +130,13 @@ impl Names {
         format!("{start}{:.room$}{end}", self.service)
     }
 
+    /// The Service's own name for the group or member that has this one.
+    pub(super) fn renamed(&self, name: &str) -> String {
+        let own =
+            Name::parse(self.kind, name).map(|it| self.fitted(&self.of(it.port, it.protocol)));
+        own.unwrap_or_else(|| name.to_owned())
+    }
+
     pub(super) fn of_listener(&self, at: &Socket) -> String {
         let port =
             if at.is_range() { format!("{}_{}", at.first, at.last) } else { at.first.to_string() };
@@ -106,31 +151,23 @@ impl Names {
         format!("k8s.{}.{}.{}", self.namespace, self.service, self.cluster)
     }
 
-    pub(super) fn marks(&self) -> Tags {
-        [(OWNER_TAG, &self.default), (CLUSTER_TAG, &self.cluster)]
-            .map(|(key, value)| (key.into(), value.clone()))
-            .into()
+    pub(super) fn maker(&self, name: &str) -> Maker {
+        match Name::parse(self.kind, name) {
+            None => Maker::Person,
+            Some(it) if it.namespace == self.digest => Maker::ThisService,
+            Some(it) if it.cluster != self.cluster => Maker::OtherCluster,
+            Some(it) if it.service == self.service && it.namespace == self.namespace => {
+                Maker::ThisService
+            }
+            Some(it) => Maker::Service(format!("{}/{}", it.namespace, it.service)),
+        }
     }
 
-    pub(super) fn maker(&self, name: &str) -> Maker {
-        let parts: Vec<_> = match self.kind {
-            Kind::Clb => name.splitn(5, '/').collect(),
-            Kind::Nlb => name.splitn(6, '.').collect(),
-        };
-        match (self.kind, parts.as_slice()) {
-            (Kind::Clb, ["k8s", _, service, namespace, cluster])
-            | (Kind::Nlb, ["k8s", _, _, service, namespace, cluster]) => {
-                if *namespace == self.digest {
-                    Maker::ThisService
-                } else if *cluster != self.cluster {
-                    Maker::OtherCluster
-                } else if *service == self.service && *namespace == self.namespace {
-                    Maker::ThisService
-                } else {
-                    Maker::Service(format!("{namespace}/{service}"))
-                }
-            }
-            _ => Maker::Person,
+    /// An NLB's groups carry the Service's tag. A CLB's have only their name.
+    pub(super) fn owns(&self, group: &Group) -> bool {
+        match self.kind {
+            Kind::Clb => self.is_ours(&group.name),
+            Kind::Nlb => group.tags.get(OWNER_TAG) == Some(&self.default),
         }
     }
 

@@ -9,7 +9,7 @@ use super::{
     attributes::{self, NLB_GROUP, NLB_LISTENER},
     clb::{counted, with_ports},
     model::*,
-    names::{Names, OWNER_TAG},
+    names::OWNER_TAG,
 };
 use crate::api::{Api, Product};
 
@@ -88,19 +88,21 @@ pub(super) async fn listeners(api: &Api, instance: &str) -> Result<Vec<Listener>
     with_ports(all.iter().map(listener).collect(), "ListListeners")
 }
 
-/// The groups with the Service's tag, and those of `others` that exist. An NLB's groups belong to
+/// The groups with the tag of one of `owners`, and those of `others` that exist. An NLB's groups belong to
 /// no instance, so they are read even when `instance` is gone.
 pub(super) async fn groups(
     api: &Api,
-    names: &Names,
+    owners: &[&String],
     instance: Option<&str>,
     mut others: Vec<String>,
 ) -> Result<Vec<Group>, CloudError> {
     let list =
         async |filter| api.list(Product::Nlb, "ListServerGroups", filter, "/ServerGroups").await;
-    let mut all =
-        list(json!({"Tag": [{"Key": OWNER_TAG, "Value": names.default}], "MaxResults": PAGE_SIZE}))
-            .await?;
+    let mut all = Vec::new();
+    for owner in owners {
+        let filter = json!({"Tag": [{"Key": OWNER_TAG, "Value": owner}], "MaxResults": PAGE_SIZE});
+        all.extend(list(filter).await?);
+    }
     others.sort();
     others.dedup();
     others.retain(|id| !id.is_empty() && all.iter().all(|it| field(it, "ServerGroupId") != *id));
@@ -126,6 +128,7 @@ pub(super) async fn groups(
                 .iter()
                 .any(|id| id.as_str() != instance),
             is_empty: is("ServerCount", "0"),
+            is_read: false,
             members: Vec::new(),
         }
     };

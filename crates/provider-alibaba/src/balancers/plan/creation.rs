@@ -1,9 +1,9 @@
-//! Ordering an instance, and what can never change in it afterwards.
+//! Making an instance.
 
-use provider_sdk::{Concern, Problem, Step};
+use provider_sdk::{Concern, Operation, Problem, Proposal, Resource, Status, Step};
 use serde_json::{Value, json};
 
-use super::{Planner, needs_replacement};
+use super::Planner;
 use crate::{
     annotations::*,
     balancers::{
@@ -16,8 +16,33 @@ use crate::{
 };
 
 impl Planner<'_> {
+    pub(super) fn create(&mut self, spec: &Spec) {
+        let Some(step) = self.creation(spec) else { return };
+        self.proposal.status = Status::Absent;
+        self.root = Some(self.push(step, []));
+        self.build(spec);
+        self.foresee(spec);
+    }
+
+    /// What the create cannot carry, and so is left for a later plan.
+    fn foresee(&mut self, spec: &Spec) {
+        let fields = json!({
+            "CrossZoneEnabled": true, "AddressIpVersion": spec.ip_version, "Ipv6AddressType": "Intranet",
+        });
+        let (id, name, address) = Default::default();
+        let made = Instance { id, name, address, tags: self.names.marks.clone(), fields };
+        let (instance, scope, proposal) =
+            (self.instance.clone(), self.scope.clone(), Proposal::new(Status::Absent));
+        let mut later = Planner { instance, scope, root: None, proposal, ..*self };
+        later.align_retention(&made);
+        if self.kind == Kind::Nlb {
+            later.align_nlb_switches(&made, spec);
+        }
+        self.proposal.later = later.proposal.plan.into_steps().collect();
+    }
+
     /// The step that makes the instance, if nothing stands in its way.
-    pub(super) fn order(&mut self, spec: &Spec) -> Option<Step<Action>> {
+    fn creation(&mut self, spec: &Spec) -> Option<Step<Action>> {
         let is_internal = spec.address_type == Some("intranet");
         if let Some(problem) = spec.forbidden_in(self.cluster) {
             self.report(problem);
@@ -25,7 +50,7 @@ impl Planner<'_> {
         }
         let name = spec.name.as_ref().unwrap_or(&self.names.default);
         let mut tags = spec.tags.clone().unwrap_or_default();
-        tags.extend(self.names.marks());
+        tags.extend(self.names.marks.clone());
         let (tags, vpc) = (tag_list(&tags), &self.layout.vpc);
         let resource_group = spec.resource_group.as_ref().or(self.cluster.resource_group.as_ref());
         let mut vswitches = Vec::new();
@@ -66,36 +91,14 @@ impl Planner<'_> {
                 })
             }
         };
-        let effect = match self.layout.instance() {
-            Some(_) => Effect::OrderSuccessor(vswitches),
-            None => Effect::Order(vswitches),
-        };
-        let call = self.kind.call("CreateLoadBalancer", parameters, effect);
-        Some(self.step(Concern::Create, format!("create {} {name}", self.kind), call))
-    }
-
-    /// Only what the Service states is compared.
-    pub(super) fn fixed_settings(&self, instance: &Instance, spec: &Spec) -> Vec<Problem> {
-        let conflict = |(annotation, pointer, wanted): (
-            provider_sdk::annotations::Annotation,
-            &str,
-            Option<&str>,
-        )| {
-            let (actual, wanted) = (instance.field(pointer), wanted?);
-            (!actual.is_empty() && !actual.eq_ignore_ascii_case(wanted)).then(|| {
-                match self.is_own() {
-                    true => needs_replacement(annotation.key, &actual, wanted),
-                    false => Problem::error(
-                        annotation.key,
-                        format!(
-                            "{} was made with {actual}; say that, or remove this key",
-                            instance.id
-                        ),
-                    ),
-                }
-            })
-        };
-        spec.fixed(self.kind).into_iter().filter_map(conflict).collect()
+        let call =
+            self.kind.call("CreateLoadBalancer", parameters, Effect::CreateInstance(vswitches));
+        Some(self.step(
+            Concern::Create,
+            Operation::Create,
+            Resource::new(self.kind.name(), name),
+            call,
+        ))
     }
 }
 

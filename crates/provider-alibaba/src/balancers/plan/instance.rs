@@ -1,43 +1,23 @@
 //! The settings of an instance that can change.
 
-use provider_sdk::{Change, Concern, Parting};
+use provider_sdk::{Change, Concern, Operation};
 use serde_json::{Value, json};
 
 use super::{
     Planner,
-    order::{size, zone_mappings},
+    creation::{size, zone_mappings},
 };
 use crate::balancers::{
+    calls::Call,
     desire::{Spec, Zone, is_reserved_tag},
     model::{Instance, Kind, Tags, field, items},
-    names::{OWNER_TAG, REUSED_TAG},
 };
-
-/// An instance takes no more.
-const MOST_TAGS: usize = 20;
 
 impl Planner<'_> {
     pub(super) fn align_instance(&mut self, instance: &Instance, spec: &Spec) {
-        let mark = match (self.is_own(), self.kind) {
-            (true, _) => Some((OWNER_TAG, self.names.default.as_str())),
-            (false, Kind::Clb) => Some((REUSED_TAG, "true")),
-            // Without a tag, its name would make it ours again once it is no longer lent.
-            (false, Kind::Nlb) => {
-                (instance.name == self.names.default).then_some((REUSED_TAG, "true"))
-            }
-        };
-        if let Some((key, value)) = mark
-            .filter(|(key, _)| !instance.tags.contains_key(*key) && instance.tags.len() < MOST_TAGS)
-        {
-            let call = self.kind.tag(&instance.id, &[(key.into(), value.into())].into());
-            self.push(
-                self.step(Concern::Settings, format!("tag {} with {key}", instance.id), call),
-                [],
-            );
-        }
-        self.align_retention(instance);
-        // A lent instance has other users. Undoing their changes would have two Services fight.
-        if !self.is_own() && !self.observed.is_edited {
+        self.align_marks(instance);
+        // A reused instance has other users. Undoing their changes would have two Services fight.
+        if !self.target.is_owned() && !self.target.is_edited {
             return;
         }
         if let Some(tags) = &spec.tags {
@@ -59,11 +39,16 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn align_retention(&mut self, instance: &Instance) {
-        // Beside the retained tag, a name alone no longer proves it ours.
-        if self.is_own() && instance.tags.contains_key(OWNER_TAG) {
-            self.note_retention(instance, self.observed.parting == Parting::Retain);
-        }
+    fn update(&mut self, change: Change, call: Call) {
+        // These take addresses from the instance.
+        let drops = [
+            "UpdateLoadBalancerAddressTypeConfig",
+            "UpdateLoadBalancerZones",
+            "DisableLoadBalancerIpv6Internet",
+        ]
+        .contains(&call.action);
+        let step = self.instance_step(Concern::Settings, Operation::Update, call);
+        self.push(step.changing([change]).dropping_traffic(drops), []);
     }
 
     fn change(
@@ -75,11 +60,7 @@ impl Planner<'_> {
         parameters: Value,
     ) {
         let change = Change::new(pointer.trim_start_matches('/'), instance.field(pointer), wanted);
-        self.set(
-            format!("update {}", instance.id),
-            change,
-            self.kind.change_instance(action, &instance.id, parameters),
-        );
+        self.update(change, self.kind.change_instance(action, &self.instance, parameters));
     }
 
     /// Plans the call if the Service states a value and the instance has another.
@@ -109,10 +90,9 @@ impl Planner<'_> {
         missing.retain(|key, value| instance.tags.get(key) != Some(value));
         // Removals go first, to make room.
         if !stale.is_empty() {
-            self.set(
-                format!("untag {}", instance.id),
+            self.update(
                 Change::new("tags", stale.join(","), "removed"),
-                self.kind.untag(&instance.id, &stale),
+                self.kind.untag(&self.instance, &stale),
             );
         }
         if !missing.is_empty() {
@@ -121,10 +101,9 @@ impl Planner<'_> {
                 .map(|(key, value)| format!("{key}={value}"))
                 .collect::<Vec<_>>()
                 .join(",");
-            self.set(
-                format!("tag {}", instance.id),
+            self.update(
                 Change::new("tags", "other", pairs),
-                self.kind.tag(&instance.id, &missing),
+                self.kind.tag(&self.instance, &missing),
             );
         }
     }
@@ -198,7 +177,7 @@ impl Planner<'_> {
         );
     }
 
-    /// The settings that an NLB cannot be ordered with.
+    /// The settings that an NLB cannot be created with.
     pub(super) fn align_nlb_switches(&mut self, instance: &Instance, spec: &Spec) {
         let nlb = &spec.nlb;
         let cross_zone = nlb.cross_zone.map(|is_on| is_on.to_string());
@@ -245,32 +224,32 @@ impl Planner<'_> {
                 nlb.zones.iter().map(|it| format!("{}:{}", it.zone, it.vswitch)).collect();
             let call = self.kind.change_instance(
                 "UpdateLoadBalancerZones",
-                &instance.id,
+                &self.instance,
                 json!({"ZoneMappings": zone_mappings(&nlb.zones)}),
             );
-            self.set(
-                format!("update {}", instance.id),
-                Change::new("ZoneMappings", old.join(","), new.join(",")),
-                call,
-            );
+            self.update(Change::new("ZoneMappings", old.join(","), new.join(",")), call);
         }
         let attached = instance.field("/BandwidthPackageId");
         if let Some(wanted) = nlb.bandwidth_package.as_ref().filter(|wanted| **wanted != attached) {
             let mut detached = None;
-            for (package, verb, action) in [
-                (&attached, "detach", "DetachCommonBandwidthPackageFromLoadBalancer"),
-                (wanted, "attach", "AttachCommonBandwidthPackageToLoadBalancer"),
+            for (package, operation, action) in [
+                (
+                    &attached,
+                    Operation::Remove as fn(_) -> _,
+                    "DetachCommonBandwidthPackageFromLoadBalancer",
+                ),
+                (wanted, Operation::Add, "AttachCommonBandwidthPackageToLoadBalancer"),
             ] {
                 if !package.is_empty() {
                     let call = self.kind.change_instance(
                         action,
-                        &instance.id,
+                        &self.instance,
                         json!({"BandwidthPackageId": package}),
                     );
                     detached = Some(self.push(
-                        self.step(
+                        self.instance_step(
                             Concern::Settings,
-                            format!("{verb} bandwidth package {package}"),
+                            operation(format!("the bandwidth package {package}")),
                             call,
                         ),
                         detached,

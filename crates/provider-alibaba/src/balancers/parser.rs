@@ -3,19 +3,49 @@
 use std::net::IpAddr;
 
 use provider_sdk::{
-    Backends, Change, Ingress, Problem, ServiceRules, ServiceView,
+    Backends, Change, Declared, Ingress, Parser, Problem, Product, ReadinessGate, ServiceView,
+    Settings,
     annotations::{Annotation, Reader},
 };
 
 use super::{
     desire::{self, Spec, Tenancy},
     groups,
-    model::Kind,
+    model::{Instance, Kind, field, items},
     names::{ID_LABEL, readiness_gate},
 };
 use crate::{annotations::*, config::Cluster};
 
-impl ServiceRules for Cluster {
+impl Parser<ServiceView> for Cluster {
+    fn product(&self) -> Product {
+        let mut product = Product::new(ID.key);
+        (product.is_shared, product.uses_endpoints) = (true, true);
+        product.reuse_needs = Some(
+            "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-force-override-listeners: \"true\"",
+        );
+        product
+    }
+
+    fn declared(&self, service: &ServiceView) -> Declared {
+        let annotations = modernised(&service.annotations);
+        let reader = Reader::new(&annotations);
+        let mut settings =
+            Settings::of(service, &annotations, ANNOTATIONS).without(&[ID.key, PRESERVE.key]);
+        // For these an empty value means "none".
+        for list in [SECURITY_GROUPS, BANDWIDTH_PACKAGE, DOMAIN_EXTENSIONS, EXTRA_CERTIFICATES] {
+            if reader.raw(&list).is_some() && reader.text(&list).is_none() {
+                settings = settings.with(list.key, "");
+            }
+        }
+        let mut declared = Declared::new(settings, reader.text(&ID).map(str::to_owned));
+        declared.hints.extend(service.labels.get(ID_LABEL).cloned());
+        declared
+    }
+
+    fn finalizer(&self, service: &ServiceView) -> &'static str {
+        Kind::of(self, service).finalizer()
+    }
+
     fn serves(&self, service: &ServiceView) -> bool {
         Kind::asked_for(self, service).is_some()
     }
@@ -24,20 +54,14 @@ impl ServiceRules for Cluster {
         let (desired, mut problems) = desire::desire(self, service, Backends::new(&[], &[]));
         let needs_instance = service.ingress.is_empty()
             && !service.labels.contains_key(ID_LABEL)
-            && Tenancy::of(service).lent.is_none();
+            && desired.tenancy.reused.is_none();
         let spec = desired.spec.filter(|_| needs_instance);
         problems.extend(spec.and_then(|spec| spec.forbidden_in(self)));
         problems
     }
 
-    fn fixed_edits(&self, old: &ServiceView, new: &ServiceView) -> Vec<Change> {
-        let (was_lent, lent) = (Tenancy::of(old).lent, Tenancy::of(new).lent);
-        let held = old.labels.get(ID_LABEL);
-        if was_lent != lent && (lent.is_none() || lent.as_ref() != held) {
-            let show = |id: Option<String>| id.unwrap_or_else(|| "an instance of its own".into());
-            let key = as_typed(ID.key, &new.annotations);
-            return vec![Change::new(key, show(was_lent), show(lent))];
-        }
+    fn immutable_edits(&self, old: &ServiceView, new: &ServiceView) -> Vec<Change> {
+        let is_own = Tenancy::of(old).reused.is_none();
         let kind = Kind::of(self, old);
         let stated = |service: &ServiceView| {
             let annotations = modernised(&service.annotations);
@@ -46,7 +70,7 @@ impl ServiceRules for Cluster {
             spec.fixed(kind).map(|(annotation, _, value)| (annotation, value.map(str::to_owned)))
         };
         let edit = |((annotation, from), (_, to)): ((_, Option<String>), (_, Option<String>))| {
-            let implied = || was_lent.is_none().then(|| implied(&annotation, old)).flatten();
+            let implied = || is_own.then(|| implied(&annotation, old)).flatten();
             let (from, to) = (from.or_else(implied)?, to?);
             let key = as_typed(annotation.key, &new.annotations);
             (!from.eq_ignore_ascii_case(&to)).then(|| Change::new(key, from, to))
@@ -54,9 +78,10 @@ impl ServiceRules for Cluster {
         stated(old).into_iter().zip(stated(new)).filter_map(edit).collect()
     }
 
-    fn pod_gate(&self, service: &ServiceView) -> Option<String> {
+    fn readiness_gate(&self, service: &ServiceView) -> Option<ReadinessGate> {
         let annotations = modernised(&service.annotations);
-        groups::is_direct(&mut Reader::new(&annotations), self).then(|| readiness_gate(service))
+        let is_injected = groups::is_direct(&mut Reader::new(&annotations), self);
+        Some(ReadinessGate { condition: readiness_gate(service), is_injected })
     }
 }
 
@@ -74,7 +99,19 @@ impl Spec {
         ]
     }
 
-    /// Why the cluster may not order this instance.
+    /// Whether the Service names a private address or an EIP that this instance holds.
+    pub(super) fn names_address_of(&self, instance: &Instance) -> bool {
+        let zones = items(&instance.fields, "/ZoneMappings").iter();
+        let mut held = zones
+            .flat_map(|zone| items(zone, "/LoadBalancerAddresses"))
+            .flat_map(|it| [field(it, "PrivateIPv4Address"), field(it, "AllocationId")])
+            .chain([instance.address.clone()]);
+        let named = self.nlb.zones.iter().flat_map(|zone| [&zone.address, &zone.eip]);
+        let named: Vec<_> = named.chain([&self.clb.ip]).flatten().collect();
+        held.any(|address| named.contains(&&address))
+    }
+
+    /// Why the cluster may not create this instance.
     pub(super) fn forbidden_in(&self, cluster: &Cluster) -> Option<Problem> {
         (cluster.disable_public_slb && self.address_type != Some("intranet")).then(|| {
             Problem::error(ADDRESS_TYPE.key, "the cloud-config has disablePublicSLB; use intranet")
@@ -83,7 +120,7 @@ impl Spec {
 }
 
 /// What the address of an own instance tells of a setting that the Service does not state. It may
-/// have stated it once, since removing a key reverts nothing.
+/// have stated it once, since removing such a key changes nothing.
 fn implied(annotation: &Annotation, service: &ServiceView) -> Option<String> {
     let annotations = modernised(&service.annotations);
     let is_eip = Reader::new(&annotations).text(&EXTERNAL_IP_TYPE).is_some();
@@ -129,12 +166,10 @@ mod tests {
             (PUBLIC, &[], &[(IP_VERSION, "ipv6")], true),
             (PUBLIC, &[], &[(MASTER_ZONE, "a")], false),
             (PUBLIC, &[(MASTER_ZONE, "a")], &[(MASTER_ZONE, "b")], true),
-            (PUBLIC, &[], &[(ID, "lb-1")], true),
-            (PUBLIC, &[(ID, "lb-1")], &[], true),
             (PUBLIC, &[(ID, "lb-1")], &[(ID, "lb-1"), (ADDRESS_TYPE, "intranet")], false),
         ] {
             let edits =
-                Cluster::default().fixed_edits(&service(address, old), &service(address, new));
+                Cluster::default().immutable_edits(&service(address, old), &service(address, new));
             assert_eq!(edits.len(), usize::from(is_edit), "{old:?} -> {new:?}");
         }
     }
@@ -148,8 +183,9 @@ mod tests {
             (true, &[(BACKEND_TYPE, "ecs")], false),
         ] {
             let cluster = Cluster { eni_backends: by_default, ..Cluster::default() };
-            let gate = has_gate.then_some("service.readiness.alibabacloud.com/web");
-            assert_eq!(cluster.pod_gate(&service("", pairs)).as_deref(), gate, "{pairs:?}");
+            let gate = cluster.readiness_gate(&service("", pairs)).unwrap();
+            assert_eq!(gate.condition, "service.readiness.alibabacloud.com/web");
+            assert_eq!(gate.is_injected, has_gate, "{pairs:?}");
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use provider_sdk::{Concern, Frontend, StepId};
+use provider_sdk::{Concern, Operation, Resource, StepId};
 use serde_json::{Value, json};
 
 use super::Planner;
@@ -10,14 +10,14 @@ use crate::{
     api::Product,
     balancers::{
         access::{permission, rules},
-        calls::{Call, Effect, later, tag_list},
+        calls::{Call, Effect, Part, later, tag_list},
         desire::Spec,
         model::SecurityGroup,
         names::SECURITY_GROUP_LABEL,
     },
 };
 
-const OWN_GROUP: &str = "the security group";
+const KIND: &str = "security group";
 const RULES_PER_CALL: usize = 100;
 
 fn ecs(action: &'static str, parameters: Value, effect: Effect) -> Call {
@@ -29,18 +29,18 @@ impl Planner<'_> {
     /// every port, so nobody new is let in before the steps `closed` have taken the old ones away.
     pub(super) fn align_security(&mut self, spec: &Spec, closed: &[StepId]) -> Vec<StepId> {
         let layout = self.layout;
-        let joined = layout.instance().map(|it| it.security_groups()).unwrap_or_default();
-        let in_use = layout.security_groups.iter().find(|group| joined.contains(&group.id));
-        let own = in_use
-            .or(layout.security_groups.first())
+        let joined = layout.instance.as_ref().map(|it| it.security_groups()).unwrap_or_default();
+        // A former owner's group makes way for a new one, since its rules name that owner too.
+        let usable = layout.security_groups.iter().filter(|group| !group.is_former);
+        let own = usable
+            .min_by_key(|group| !joined.contains(&group.id))
             .filter(|_| !spec.nlb.source_ranges.is_empty());
         let mut guards = Vec::new();
         if !spec.nlb.source_ranges.is_empty() {
             let (id, ruled) = self.enforce_ranges(spec, own, closed);
             if own.is_none_or(|own| !joined.contains(&own.id)) {
-                guards.push(self.membership(
-                    "LoadBalancerJoinSecurityGroup",
-                    format!("join {OWN_GROUP}"),
+                guards.push(self.join_security_groups(
+                    &self.names.security_group(),
                     json!([id]),
                     &ruled,
                 ));
@@ -48,44 +48,34 @@ impl Planner<'_> {
             guards.extend(ruled);
         }
         let is_ours = |id: &&String| layout.security_groups.iter().any(|group| group.id == **id);
-        if let Some(wanted) =
-            spec.nlb.security_groups.as_ref().filter(|_| self.is_own() || self.observed.is_edited)
-        {
-            let (missing, stale) = (
-                wanted - &joined,
-                Vec::from_iter(joined.difference(wanted).filter(|id| !is_ours(id))),
-            );
+        let may_change = self.target.is_owned() || self.target.is_edited;
+        if let Some(wanted) = spec.nlb.security_groups.as_ref().filter(|_| may_change) {
+            let missing = Vec::from_iter(wanted - &joined);
             if !missing.is_empty() {
-                guards.push(self.membership(
-                    "LoadBalancerJoinSecurityGroup",
-                    format!("join {missing:?}"),
-                    json!(missing),
-                    &[],
-                ));
+                guards.push(self.join_security_groups(&missing.join(", "), json!(missing), &[]));
             }
+            let stale = Vec::from_iter(
+                joined.difference(wanted).filter(|id| !is_ours(id)).map(String::as_str),
+            );
             if !stale.is_empty() {
-                self.membership(
-                    "LoadBalancerLeaveSecurityGroup",
-                    format!("leave {stale:?}"),
-                    json!(stale),
-                    &[&guards, closed].concat(),
-                );
+                self.leave_security_groups(Concern::Settings, &stale, &[&guards, closed].concat());
             }
         }
-        let label = own.or(layout.security_groups.first()).map(|group| group.id.as_str());
-        self.diff.facts = std::mem::take(&mut self.diff.facts).label(SECURITY_GROUP_LABEL, label);
+        self.label(
+            SECURITY_GROUP_LABEL,
+            own.or(layout.security_groups.first()).map(|it| it.id.as_str()),
+        );
         // The other instance of a replacement may be in it.
-        if self.observed.service.replaces().is_some() {
+        if self.target.sibling.is_some() {
             return guards;
         }
         for unused in
             layout.security_groups.iter().filter(|group| own.is_none_or(|own| own.id != group.id))
         {
             let left = joined.contains(&unused.id).then(|| {
-                self.membership(
-                    "LoadBalancerLeaveSecurityGroup",
-                    format!("leave {}", unused.id),
-                    json!([unused.id]),
+                self.leave_security_groups(
+                    Concern::Settings,
+                    &[&unused.id],
                     &[&guards, closed].concat(),
                 )
             });
@@ -101,17 +91,17 @@ impl Planner<'_> {
         own: Option<&SecurityGroup>,
         closed: &[StepId],
     ) -> (Value, Vec<StepId>) {
-        let names = self.names;
+        let (names, resource) = (self.names, Resource::new(KIND, self.names.security_group()));
         let made = own.is_none().then(|| {
             let parameters = json!({
                 "SecurityGroupName": names.security_group(), "Description": names.security_rule(), "VpcId": self.layout.vpc,
-                "SecurityGroupType": "enterprise", "Tag": tag_list(&names.marks()),
+                "SecurityGroupType": "enterprise", "Tag": tag_list(&names.marks),
             });
-            let call = ecs("CreateSecurityGroup", parameters, Effect::Make(OWN_GROUP.into(), "SecurityGroupId"));
-            self.push(self.step(Concern::Settings, format!("create security group {}", names.security_group()), call), [])
+            let call = ecs("CreateSecurityGroup", parameters, Effect::Make(Part::SecurityGroup, KIND.into()));
+            self.push(self.step(Concern::Settings, Operation::Create, resource.clone(), call), [])
         });
-        let id = own.map_or_else(|| later(OWN_GROUP), |group| json!(group.id));
-        let family = self.layout.instance().map(|it| it.field("/AddressIpVersion"));
+        let id = own.map_or_else(|| later(KIND), |group| json!(group.id));
+        let family = self.layout.instance.as_ref().map(|it| it.field("/AddressIpVersion"));
         let is_dual_stack = family
             .as_deref()
             .or(spec.ip_version)
@@ -123,7 +113,10 @@ impl Planner<'_> {
         // Revocations wait with the additions, or a client in an old and a new range would be refused.
         let widens = own.is_some() && !wanted.is_subset(&actual);
         let after = Vec::from_iter(made.iter().chain(closed.iter().filter(|_| widens)).copied());
-        let mut change = |verb: &str, action, rules: BTreeSet<(bool, String)>| -> Vec<_> {
+        let mut change = |operation: fn(String) -> Operation,
+                          action,
+                          rules: BTreeSet<(bool, String)>|
+         -> Vec<_> {
             let step = |batch: &[(bool, String)]| {
                 let sources: Vec<_> = batch
                     .iter()
@@ -136,40 +129,44 @@ impl Planner<'_> {
                 let call = ecs(
                     action,
                     json!({"SecurityGroupId": id, "Permissions": permissions}),
-                    Effect::Change,
+                    Effect::Change(Part::SecurityGroup),
                 );
-                self.push(
-                    self.step(Concern::Settings, format!("{verb} {}", sources.join(", ")), call),
-                    after.clone(),
-                )
+                let operation = operation(format!("the rules {}", sources.join(", ")));
+                let drops = matches!(operation, Operation::Remove(_));
+                let step = self.step(Concern::Settings, operation, resource.clone(), call);
+                self.push(step.dropping_traffic(drops), after.clone())
             };
             Vec::from_iter(rules).chunks(RULES_PER_CALL).map(step).collect()
         };
         // A drop rule is never taken away, and the revocations do not wait for room to add.
-        let mut steps = change("add the rules", "AuthorizeSecurityGroup", &wanted - &actual);
+        let mut steps = change(Operation::Add, "AuthorizeSecurityGroup", &wanted - &actual);
         steps.extend(change(
-            "remove the rules",
+            Operation::Remove,
             "RevokeSecurityGroup",
             (&actual - &wanted).into_iter().filter(|(accepts, _)| *accepts).collect(),
         ));
         (id, steps)
     }
 
-    pub(super) fn membership(
+    fn join_security_groups(&mut self, shown: &str, ids: Value, after: &[StepId]) -> StepId {
+        let action = "LoadBalancerJoinSecurityGroup";
+        let call =
+            self.kind.change_instance(action, &self.instance, json!({"SecurityGroupIds": ids}));
+        let operation = Operation::Add(format!("the {KIND} {shown}"));
+        self.push(self.instance_step(Concern::Settings, operation, call), after.iter().copied())
+    }
+
+    pub(super) fn leave_security_groups(
         &mut self,
-        action: &'static str,
-        summary: String,
-        ids: Value,
+        concern: Concern,
+        ids: &[&str],
         after: &[StepId],
     ) -> StepId {
-        let effect =
-            self.layout.instance().map_or(Effect::Change, |it| Effect::Instance(it.id.clone()));
-        let call = self.kind.call(
-            action,
-            json!({"LoadBalancerId": self.instance, "SecurityGroupIds": ids}),
-            effect,
-        );
-        self.push(self.step(Concern::Settings, summary, call), after.iter().copied())
+        let action = "LoadBalancerLeaveSecurityGroup";
+        let call =
+            self.kind.change_instance(action, &self.instance, json!({"SecurityGroupIds": ids}));
+        let operation = Operation::Remove(format!("the {KIND} {}", ids.join(", ")));
+        self.push(self.instance_step(concern, operation, call), after.iter().copied())
     }
 
     pub(super) fn delete_security_group(
@@ -178,7 +175,14 @@ impl Planner<'_> {
         group: &SecurityGroup,
         after: Option<StepId>,
     ) {
-        let call = ecs("DeleteSecurityGroup", json!({"SecurityGroupId": group.id}), Effect::Delete);
-        self.push(self.step(concern, format!("delete security group {}", group.id), call), after);
+        let call = ecs(
+            "DeleteSecurityGroup",
+            json!({"SecurityGroupId": group.id}),
+            Effect::Delete(Part::SecurityGroup),
+        );
+        self.push(
+            self.step(concern, Operation::Delete, Resource::new(KIND, &group.id), call),
+            after,
+        );
     }
 }

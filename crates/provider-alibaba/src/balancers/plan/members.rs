@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, iter::successors, time::Duration};
 
-use provider_sdk::{Concern, Endpoint, Problem, Step, StepId, last_to_leave, some_of};
+use provider_sdk::{Concern, Endpoint, Operation, Problem, Step, StepId, last_to_leave, some_of};
 use serde_json::{Value, json};
 
 use super::Planner;
 use crate::balancers::{
     apply::Action,
-    calls::MemberChange,
-    desire::Desired,
+    calls::{Effect, MemberChange},
     groups::{Target, WantedGroup, WantedMember},
     health::Health,
     model::{Group, Member, Server},
@@ -19,22 +18,9 @@ use crate::balancers::{
 const ENI_RECHECK: Duration = Duration::from_secs(10);
 
 impl Planner<'_> {
-    /// What is done while the Service is invalid: the groups that exist follow the cluster.
-    pub(super) fn follow_members(&mut self, desired: &Desired) {
-        for wanted in &desired.groups {
-            // A change of IP family is a setting, and may be the very one that is wrong.
-            let is_same_family = |group: &&Group| {
-                let mut ours = group
-                    .members
-                    .iter()
-                    .filter(|it| self.names.is_ours(&it.description))
-                    .peekable();
-                ours.peek().is_none()
-                    || ours.any(|it| it.server.ip.contains(':')) == wanted.has_ipv6
-            };
-            if let Some(actual) = self.find_group(wanted).filter(is_same_family) {
-                self.align_members(wanted, Some(actual), &json!(actual.id), None);
-            }
+    pub(super) fn follow_members(&mut self, wanted: &WantedGroup, actual: &Group) {
+        for step in self.align_members(wanted, Some(actual), &json!(actual.id), None).1 {
+            self.push(step, []);
         }
     }
 
@@ -51,7 +37,7 @@ impl Planner<'_> {
                 (pod.ip.to_string(), pod.ip.to_string(), "Ip")
             }
             Target::Pod(pod) => (
-                self.observed.enis.get(&pod.ip).ok_or(pod)?.clone(),
+                self.observed.backends.enis.get(&pod.ip).ok_or(pod)?.clone(),
                 pod.ip.to_string(),
                 self.kind.pick("eni", "Eni"),
             ),
@@ -59,23 +45,25 @@ impl Planner<'_> {
         Ok((Server { id, ip, port: member.port }, kind))
     }
 
-    /// Returns the step that adds the first members, if any are added.
+    /// Returns the step that adds the first members, and for the caller to plan those that add the rest.
     pub(super) fn align_members(
         &mut self,
         group: &WantedGroup,
         actual: Option<&Group>,
         id: &Value,
         made: Option<StepId>,
-    ) -> Option<StepId> {
-        let (members, present) =
-            (group.members.as_ref()?, actual.map_or(&[][..], |it| &it.members));
+    ) -> (Option<StepId>, Vec<Step<Action>>) {
+        let Some(members) = &group.members else { return Default::default() };
+        let (present, name) =
+            (actual.map_or(&[][..], |it| &it.members), self.names.renamed(&group.name));
+        let siblings = Vec::from_iter(group.siblings.iter().map(|it| self.names.renamed(it)));
         // In a user's group, another port of the Service may have members too. Those of a port that
         // is gone fall to the first.
-        let takes_strays = group.siblings.iter().all(|sibling| group.name < *sibling);
+        let takes_strays = siblings.iter().all(|sibling| name < *sibling);
         let is_stray = |it: &Member| {
-            self.names.is_ours(&it.description) && !group.siblings.contains(&it.description)
+            self.names.is_ours(&it.description) && !siblings.contains(&it.description)
         };
-        let is_mine = |it: &&Member| it.description == group.name || (takes_strays && is_stray(it));
+        let is_mine = |it: &&Member| it.description == name || (takes_strays && is_stray(it));
         let mine: BTreeMap<_, _> =
             present.iter().filter(is_mine).map(|it| (&it.server, it)).collect();
         let usual_weight = mine.values().next().map_or(100, |it| it.weight);
@@ -94,7 +82,7 @@ impl Planner<'_> {
                 "no Node can be a backend, so the load balancer keeps those it has",
             );
             self.report(problem.with_reason("UnAvailableLoadBalancer"));
-            return None;
+            return Default::default();
         }
 
         let taken: BTreeMap<_, _> = present.iter().map(|it| (&it.server, it)).collect();
@@ -104,7 +92,7 @@ impl Planner<'_> {
                 server: server.clone(),
                 kind: (*kind).into(),
                 weight,
-                description: group.name.clone(),
+                description: name.clone(),
             };
             match (mine.get(server), weight) {
                 (None, _) if !taken.contains_key(server) => {
@@ -131,26 +119,36 @@ impl Planner<'_> {
         } else {
             limit
         }));
-        let first = (!added.is_empty()).then(|| {
-            let mut step =
-                self.members_step(Concern::Backends, MemberChange::Add, &group.name, id, &added);
+        let steps =
+            |change, members| self.member_steps(Concern::Backends, change, &name, id, members);
+        let [first, mut rest, removals, last, reweighings] = [
+            steps(MemberChange::Add, &added),
+            steps(MemberChange::Add, &later_added),
+            steps(MemberChange::Remove, &removed),
+            steps(MemberChange::Remove, &last_old),
+            steps(MemberChange::Reweigh, &reweighed),
+        ];
+        let first = first.into_iter().next().map(|mut step| {
             let halves = successors(Some(added.as_slice()), |it| it.get(..it.len() / 2));
             let halves = halves.skip(1).take_while(|it| !it.is_empty());
             step.action.smaller =
                 halves.map(|it| self.kind.change_members(MemberChange::Add, id, it)).collect();
+            if !rest.is_empty() {
+                step.action.call.effect =
+                    Effect::Members(id.clone(), Some((MemberChange::Add, added.clone())));
+            }
             self.push(step, made)
         });
-        let mut plan = |change, members: &[Member], after: Option<StepId>| {
-            for batch in members.chunks(limit) {
-                let step = self.members_step(Concern::Backends, change, &group.name, id, batch);
+        // Members come before others go, unless nothing else is to be done.
+        let is_only_adding = removals.is_empty() && last.is_empty() && reweighings.is_empty();
+        let early = if is_only_adding { Vec::new() } else { std::mem::take(&mut rest) };
+        for (steps, after) in [(early, None), (removals, None), (last, first), (reweighings, None)]
+        {
+            for step in steps {
                 self.push(step, made.into_iter().chain(after));
             }
-        };
-        plan(MemberChange::Add, &later_added, None);
-        plan(MemberChange::Remove, &removed, None);
-        plan(MemberChange::Remove, &last_old, first);
-        plan(MemberChange::Reweigh, &reweighed, None);
-        first
+        }
+        (first, rest)
     }
 
     /// Whether a listener is known to call it healthy.
@@ -161,35 +159,31 @@ impl Planner<'_> {
         own.any(|report| *report.of(server) == Health::Passing)
     }
 
-    pub(super) fn members_step(
+    /// One step for each batch. The group is read back only after the last.
+    pub(super) fn member_steps(
         &self,
         concern: Concern,
         change: MemberChange,
         name: &str,
         id: &Value,
-        batch: &[Member],
-    ) -> Step<Action> {
-        let show = |Member { server, weight, .. }: &Member| {
-            let host = if server.ip.is_empty() { &server.id } else { &server.ip };
-            let weight = if let MemberChange::Reweigh = change {
-                format!(" to {weight}")
-            } else {
-                String::new()
+        members: &[Member],
+    ) -> Vec<Step<Action>> {
+        let batches = members.chunks(self.kind.members_per_call());
+        let count = batches.len();
+        let step = |(index, batch): (usize, &[Member])| {
+            let operation = match change {
+                MemberChange::Add => Operation::Add(listed(batch, false)),
+                MemberChange::Remove => Operation::Remove(listed(batch, false)),
+                MemberChange::Reweigh => {
+                    Operation::Set(format!("the weights {}", listed(batch, true)))
+                }
             };
-            format!("{host}:{}{weight}", server.port)
+            let mut call = self.kind.change_members(change, id, batch);
+            call.effect =
+                Effect::Members(id.clone(), (index + 1 < count).then(|| (change, batch.to_vec())));
+            self.group_step(concern, operation, name, id, call)
         };
-        let members = some_of(batch.iter().map(show));
-        let summary = match change {
-            MemberChange::Add => format!("add {members} to {name}"),
-            MemberChange::Remove => format!("remove {members} from {name}"),
-            MemberChange::Reweigh => format!("reweigh {members} in {name}"),
-        };
-        // Ports can share a user's group under different names.
-        let lock = id.as_str().filter(|_| {
-            !self.names.is_ours(name) || self.observed.tenancy.lent_groups.iter().any(|it| id == it)
-        });
-        self.step(concern, summary, self.kind.change_members(change, id, batch))
-            .locking(lock.unwrap_or(name))
+        batches.enumerate().map(step).collect()
     }
 
     fn report_homeless(&mut self, pods: &[&Endpoint]) {
@@ -202,9 +196,16 @@ impl Planner<'_> {
             some_of(pods.iter().map(show))
         );
         let problem = Problem::warning("endpoints", message).with_reason("SkipSyncBackends");
-        if !pods.is_empty() && !self.diff.problems.contains(&problem) {
+        if !pods.is_empty() {
             self.report(problem);
-            self.diff.recheck = Some(ENI_RECHECK);
+            self.proposal.recheck = Some(ENI_RECHECK);
         }
     }
+}
+
+pub(super) fn listed(members: &[Member], with_weights: bool) -> String {
+    some_of(members.iter().map(|Member { server, weight, .. }| {
+        let weight = if with_weights { format!("={weight}") } else { String::new() };
+        format!("{}:{}{weight}", server.host(), server.port)
+    }))
 }

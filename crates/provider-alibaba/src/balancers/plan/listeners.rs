@@ -1,7 +1,7 @@
 //! Making, changing and removing listeners. One that is not the Service's is touched only if it
 //! is on one of the Service's ports, and only with the user's leave.
 
-use provider_sdk::{Change, Concern, Frontend, Problem, StepId};
+use provider_sdk::{Change, Concern, Operation, Problem, Resource, Step, StepId};
 use serde_json::json;
 
 use super::{
@@ -9,79 +9,69 @@ use super::{
     groups::{Freed, Placed},
 };
 use crate::{
-    annotations::{ID, OVERRIDE},
+    annotations::OVERRIDE,
     balancers::{
+        apply::Action,
         attributes,
-        calls::{Effect, later},
+        calls::{Call, Effect, Part, later},
         desire::Spec,
         listeners::{WantedListener, rows},
-        model::{Attributes, Extra, Kind, Listener},
-        names::Maker,
+        model::{Attributes, Extra, Group, Kind, Listener, Socket},
     },
 };
 
 const CERTIFICATES_PER_CALL: usize = 15;
 
-fn fits(actual: &Listener, wanted: &WantedListener) -> bool {
-    actual.at == wanted.at && actual.redirects_to == wanted.redirects_to
-}
-
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     pub(super) fn manages_listeners(&self) -> bool {
-        self.is_own() || self.observed.tenancy.overrides_listeners
+        self.target.is_owned() || self.desired.tenancy.overrides_listeners
     }
 
-    /// Two Services that both kept one listener their own way would fight over it.
-    pub(super) fn check_ports(&mut self, spec: &Spec) {
-        if self.is_own() || !self.manages_listeners() {
-            return;
-        }
-        for actual in self
-            .layout
-            .listeners
-            .iter()
-            .filter(|it| spec.listeners.iter().any(|wanted| wanted.at.collides_with(&it.at)))
-        {
-            let holder = match self.names.maker(&actual.description) {
-                Maker::Service(key) if self.observed.tenants.contains(&key) => {
-                    format!("Service {key}")
-                }
-                Maker::OtherCluster => format!("another cluster ({})", actual.description),
-                _ => continue,
-            };
-            let message = format!("listener {} belongs to {holder}; use another port", actual.at);
-            self.report(Problem::error(ID.key, message).with_reason("HeldByAnotherService"));
-        }
+    /// On an instance of the Service's own, so is one whose description alone was changed.
+    pub(super) fn is_own_listener(&self, listener: &Listener) -> bool {
+        let mut groups = self.layout.groups.iter();
+        self.names.is_ours(&listener.description)
+            || (self.target.is_owned()
+                && self.desired.sockets.iter().any(|at| at.collides_with(&listener.at))
+                && groups.any(|it| it.id == listener.group && self.names.owns(it)))
     }
 
-    /// Deletes the listeners that the Service no longer has, or that are in the way of its own.
+    /// Those that the Service no longer has, or that are in the way of its own.
+    pub(super) fn doomed_listeners(&self, spec: &Spec) -> Vec<(usize, &'a Listener)> {
+        let is_doomed = |(_, actual): &(usize, &Listener)| {
+            !spec.listeners.iter().any(|wanted| wanted.fits(actual))
+                && (self.names.is_ours(&actual.description)
+                    || spec.listeners.iter().any(|wanted| wanted.at.collides_with(&actual.at)))
+        };
+        self.layout.listeners.iter().enumerate().filter(is_doomed).collect()
+    }
+
     pub(super) fn close_listeners(&mut self, spec: &Spec) -> Freed {
         if !self.manages_listeners() {
             return Freed::new();
         }
-        let is_doomed = |(_, actual): &(usize, &Listener)| {
-            !spec.listeners.iter().any(|wanted| fits(actual, wanted))
-                && (self.names.is_ours(&actual.description)
-                    || spec.listeners.iter().any(|wanted| wanted.at.collides_with(&actual.at)))
-        };
-        let doomed = self.layout.listeners.iter().enumerate().filter(is_doomed).collect();
-        self.delete_listeners(Concern::Settings, doomed)
+        self.delete_listeners(Concern::Settings, self.doomed_listeners(spec))
+    }
+
+    fn listener_step(&self, operation: Operation, at: &Socket, call: Call) -> Step<Action> {
+        self.step(Concern::Settings, operation, Resource::new("listener", at), call)
     }
 
     pub(super) fn align_listeners(
         &mut self,
         spec: &Spec,
-        groups: &[Placed],
+        groups: &mut [Placed],
         guards: &[StepId],
         closed: &Freed,
     ) -> Freed {
         let layout = self.layout;
         let placed = spec.listeners.iter().enumerate().filter_map(|(port, it)| {
-            Some((it, groups.iter().find(|group| group.ports.contains(&port))?))
+            Some((it, groups.iter().position(|group| group.ports.contains(&port))?))
         });
         let mut placed: Vec<_> = placed.collect();
         if !self.manages_listeners() {
-            placed.into_iter().for_each(|(wanted, group)| self.report_unmanaged(wanted, group));
+            let unserved = |(wanted, group)| self.unserved(wanted, groups.get(group)?);
+            self.proposal.unserved = placed.into_iter().find_map(unserved);
             return Freed::new();
         }
         let mut freed = closed.clone();
@@ -90,8 +80,9 @@ impl Planner<'_> {
         placed.sort_by_key(|(wanted, _)| wanted.redirects_to.is_some());
         let mut made: Vec<(u16, StepId)> = Vec::new();
         for (wanted, group) in placed {
+            let Some(group) = groups.get_mut(group) else { continue };
             if let Some((index, actual)) =
-                layout.listeners.iter().enumerate().find(|(_, actual)| fits(actual, wanted))
+                layout.listeners.iter().enumerate().find(|(_, actual)| wanted.fits(actual))
             {
                 freed.extend(self.update_listener(actual, wanted, group).map(|step| (index, step)));
                 continue;
@@ -107,19 +98,17 @@ impl Planner<'_> {
             let after: Vec<_> =
                 in_the_way.chain(target).chain(guards).chain(&group.ready).copied().collect();
             let call = self.kind.create_listener(&self.instance, wanted, &group.id, self.names);
-            let step = self.push(
-                self.step(Concern::Settings, format!("create listener {}", wanted.at), call),
-                after,
-            );
+            let mut step =
+                self.push(self.listener_step(Operation::Create, &wanted.at, call), after);
             made.push((wanted.at.first, step));
             self.align_extras(wanted, None, Some(step));
             // A CLB's listener starts stopped.
             if self.kind == Kind::Clb {
                 let call = self.kind.start_listener(&self.instance, &wanted.at, "");
-                self.push(
-                    self.step(Concern::Settings, format!("start listener {}", wanted.at), call),
-                    [step],
-                );
+                step = self.push(self.listener_step(Operation::Start, &wanted.at, call), [step]);
+            }
+            for batch in std::mem::take(&mut group.rest) {
+                self.push(batch, [step]);
             }
         }
         freed
@@ -134,10 +123,8 @@ impl Planner<'_> {
         doomed.sort_by_key(|(_, listener)| listener.redirects_to.is_none());
         let delete = |(index, listener): (usize, &Listener)| {
             let call = self.kind.delete_listener(&self.instance, listener);
-            (
-                index,
-                self.push(self.step(concern, format!("delete listener {}", listener.at), call), []),
-            )
+            let resource = Resource::new("listener", &listener.at);
+            (index, self.push(self.step(concern, Operation::Delete, resource, call), []))
         };
         doomed.into_iter().map(delete).collect()
     }
@@ -170,16 +157,16 @@ impl Planner<'_> {
                 &group.id,
                 self.names,
             );
-            let step = self.step(Concern::Settings, format!("update listener {}", actual.at), call);
+            // Whoever made it loses the port.
+            let is_taken = moves && !self.is_own_listener(actual);
+            let step =
+                self.listener_step(Operation::Update, &actual.at, call).dropping_traffic(is_taken);
             self.push(step.changing(changes), group.ready.iter().copied().filter(|_| moves))
         });
         self.align_extras(wanted, Some(actual), None);
         if actual.is_stopped {
             let call = self.kind.start_listener(&self.instance, &actual.at, &actual.id);
-            self.push(
-                self.step(Concern::Settings, format!("start listener {}", actual.at), call),
-                step,
-            );
+            self.push(self.listener_step(Operation::Start, &actual.at, call), step);
         }
         step.filter(|_| moves)
     }
@@ -202,17 +189,21 @@ impl Planner<'_> {
                     .map(|it| it.certificate.clone())
                     .collect()
             };
-            for (verb, action, ids) in [
-                ("add", "AssociateAdditionalCertificatesWithListener", only_in(extras, actual)),
+            for (operation, action, ids) in [
                 (
-                    "remove",
+                    Operation::Add as fn(_) -> _,
+                    "AssociateAdditionalCertificatesWithListener",
+                    only_in(extras, actual),
+                ),
+                (
+                    Operation::Remove,
                     "DisassociateAdditionalCertificatesWithListener",
                     only_in(actual, extras),
                 ),
             ] {
                 let call = |ids: &[String]| {
                     (
-                        format!("{verb} certificates {}", ids.join(", ")),
+                        operation(format!("the certificates {}", ids.join(", "))),
                         action,
                         json!({"ListenerId": id, "AdditionalCertificateIds": ids}),
                     )
@@ -221,17 +212,18 @@ impl Planner<'_> {
             }
         } else {
             for Extra { domain, certificate, .. } in extras {
-                let summary = format!("serve {domain} with {certificate}");
+                let operation =
+                    Operation::Add(format!("{domain} with the certificate {certificate}"));
                 match actual.iter().find(|it| it.domain == *domain) {
                     Some(it) if it.certificate == *certificate => {}
                     Some(it) => calls.push((
-                        summary,
+                        operation,
                         "SetDomainExtensionAttribute",
                         json!({"DomainExtensionId": it.id, "ServerCertificateId": certificate}),
                     )),
                     None => {
                         let parameters = json!({"LoadBalancerId": self.instance, "ListenerPort": at.first, "Domain": domain, "ServerCertificateId": certificate});
-                        calls.push((summary, "CreateDomainExtension", parameters));
+                        calls.push((operation, "CreateDomainExtension", parameters));
                     }
                 }
             }
@@ -239,41 +231,33 @@ impl Planner<'_> {
                 actual.iter().filter(|it| extras.iter().all(|wanted| wanted.domain != it.domain));
             calls.extend(stale.map(|it| {
                 (
-                    format!("stop serving {}", it.domain),
+                    Operation::Remove(it.domain.clone()),
                     "DeleteDomainExtension",
                     json!({"DomainExtensionId": it.id}),
                 )
             }));
         }
-        for (summary, action, parameters) in calls {
-            self.push(
-                self.step(
-                    Concern::Settings,
-                    format!("{summary} on {at}"),
-                    self.kind.call(action, parameters, Effect::Change),
-                ),
-                made,
-            );
+        for (operation, action, parameters) in calls {
+            let call =
+                self.kind.call(action, parameters, Effect::Change(Part::Extras(at.to_string())));
+            let drops = matches!(operation, Operation::Remove(_));
+            self.push(self.listener_step(operation, at, call).dropping_traffic(drops), made);
         }
     }
 
-    fn report_unmanaged(&mut self, wanted: &WantedListener, group: &Placed) {
-        let listeners = &self.layout.listeners;
-        let is_reached = listeners.iter().any(|listener| group.id == listener.group);
-        if !is_reached && !self.observed.tenancy.lent_groups.iter().any(|id| group.id == *id) {
-            let state = if listeners.iter().any(|it| it.at.collides_with(&wanted.at)) {
-                "leads elsewhere"
-            } else {
-                "does not exist"
-            };
-            let message = format!(
-                "listener {} {state}; point one at group {}, or set this to true",
-                wanted.at, group.name
-            );
-            // The old instance must not go for one that does not serve the port.
-            let is_successor = self.observed.service.replaces().is_some();
-            let problem = if is_successor { Problem::error } else { Problem::warning };
-            self.report(problem(OVERRIDE.key, message).with_reason("ListenerNotManaged"));
+    /// Why no traffic reaches a port whose listener is the user's to make.
+    fn unserved(&self, wanted: &WantedListener, placed: &Placed) -> Option<Problem> {
+        let (listeners, at) = (&self.layout.listeners, &wanted.at);
+        let group = self.layout.groups.iter().find(|group| placed.id == group.id);
+        let is_reached = |it: &Group| it.is_used_elsewhere || self.observed.is_listened_to(it);
+        if group.is_some_and(is_reached) {
+            return None;
         }
+        let is_there = listeners.iter().any(|it| it.at.collides_with(at));
+        let state = if is_there { "leads elsewhere" } else { "does not exist" };
+        let name = group.map_or(&placed.name, |it| &it.name);
+        let message =
+            format!("listener {at} {state}; point one at group {name}, or set this to true");
+        Some(Problem::warning(OVERRIDE.key, message).with_reason("ListenerNotManaged"))
     }
 }

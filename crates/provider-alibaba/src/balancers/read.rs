@@ -1,0 +1,290 @@
+//! Reads an instance's listeners and groups, and resolves what the Service refers to.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::future::try_join_all;
+use provider_sdk::{CloudError, ErrorKind, Goal, Parts, ReadScope, Request, Target};
+
+use super::{
+    Balancers, access,
+    adoption::{Adoption, Remarks},
+    cache::{Backends, Entry, Key},
+    clb,
+    defaults::Removed,
+    desire::{Alias, Spec, Tenancy},
+    following::{self, Followed},
+    health::{self, Report},
+    model::*,
+    names::{Maker, Names, SECURITY_GROUP_LABEL},
+    nlb,
+};
+
+/// How soon to look again at an instance that the cloud is changing.
+pub(super) const WHILE_CHANGING: Duration = Duration::from_secs(1);
+
+pub(crate) struct Observed {
+    pub(super) names: Names,
+    /// Jobs are running, so nothing else was read. Look again after this long.
+    pub(super) busy: Option<Duration>,
+    /// The Service's, with the default of each key that it has given up.
+    pub(super) spec: Option<Spec>,
+    pub(super) removed: Removed,
+    pub(super) layout: Layout,
+    /// The members as they were read, and the pods' ENIs.
+    pub(super) backends: Arc<Backends>,
+    /// The groups that hold the Service's members and that it no longer describes.
+    pub(super) earlier_groups: Vec<Followed>,
+    /// For each listener, what it says of its members, if something depends on that.
+    pub(super) health: Vec<Option<Report>>,
+    /// The other Services that name the same instance.
+    pub(super) tenants: BTreeSet<String>,
+    pub(super) remarks: Remarks,
+    pub(super) parts: Option<Parts>,
+}
+
+/// A load balancer, in which all that is the Service's has the Service's own names.
+#[derive(Default)]
+pub(super) struct Layout {
+    pub(super) instance: Option<Arc<Instance>>,
+    pub(super) listeners: Vec<Listener>,
+    pub(super) groups: Vec<Group>,
+    pub(super) security_groups: Vec<SecurityGroup>,
+    pub(super) eips: Vec<String>,
+    /// A certificate that a listener would switch to, and why it cannot.
+    pub(super) bad_certificate: Option<(String, &'static str)>,
+    pub(super) vpc: String,
+    pub(super) vswitches: Vec<String>,
+}
+
+impl Observed {
+    /// With nothing read yet.
+    pub(super) fn new(
+        names: Names,
+        spec: Option<&Spec>,
+        removed: Removed,
+        target: &Target,
+    ) -> Self {
+        Self {
+            spec: spec.map(|spec| removed.reverted(spec, &names, target)),
+            names,
+            removed,
+            busy: None,
+            layout: Layout::default(),
+            backends: Arc::default(),
+            earlier_groups: Vec::new(),
+            health: Vec::new(),
+            tenants: BTreeSet::new(),
+            remarks: Remarks::default(),
+            parts: None,
+        }
+    }
+}
+
+impl Balancers {
+    pub(super) async fn observe(
+        &self,
+        request: &Request<'_, Self>,
+        target: &Target,
+    ) -> Result<Observed, CloudError> {
+        let Request { object: service, desired, inputs, freshness, .. } = *request;
+        let (cluster, key) = (&self.account.cluster, Key::new(service, target.id.as_ref()));
+        if !target.is_owned() && cluster.identity().is_none() {
+            let message = "the cloud-config has no clusterID, and the cluster's UID is not known";
+            return Err(CloudError::new(ErrorKind::Transient, message));
+        }
+        let kind = target.id.as_deref().map_or(desired.kind, Kind::of_id);
+        let names = Names::new(cluster, service, kind, target.ownership);
+        let spec = desired.spec.as_ref().filter(|_| target.removal().is_none());
+        let mut observed = Observed::new(names, spec, Removed::of(service, target), target);
+
+        observed.busy = self.busy(&key, freshness.as_of).await?;
+        let mut entry = self.cache.take(&key, target, freshness);
+        if let (Some(id), None) = (&target.id, observed.busy) {
+            observed.layout.instance = self.instance(id, freshness).await?;
+            observed.busy = observed.layout.instance.is_none().then_some(WHILE_CHANGING);
+        }
+        let is_changing = observed.layout.instance.as_ref().is_some_and(|it| it.is_changing());
+        if observed.busy.is_some() || is_changing {
+            self.cache.put(key, entry);
+            return Ok(observed);
+        }
+        if target.id.is_some() && (!target.is_owned() || target.former_owner.is_some()) {
+            let others = inputs.all_services.iter().filter(|it| it.uid != service.uid);
+            let sharing = others.filter(|it| Tenancy::of(it).reused == target.id);
+            observed.tenants = sharing.map(|it| it.key()).collect();
+        }
+        let is_building = freshness.resumes && entry.listeners.is_none();
+        self.read_layout(request, target, &mut observed, &mut entry).await?;
+        if target.goal == Goal::Serve {
+            self.resolve(&mut observed, &mut entry).await?;
+        }
+        let adoption = Adoption::new(cluster, request.object, &observed, target);
+        self.read_members(request, target, &adoption, &mut observed, &mut entry).await?;
+        adoption.apply(&mut observed, desired, &inputs.nodes);
+
+        let is_waiting = !desired.waiting.is_empty();
+        if target.removal().is_none() {
+            observed.earlier_groups =
+                following::earlier_groups(service, desired, &observed, inputs.backends());
+            if freshness.scope != ReadScope::Everything {
+                entry.backends.learn_enis_from_members();
+            }
+            let earlier = observed.earlier_groups.iter().map(|it| &it.wanted);
+            let groups = desired.groups.iter().chain(earlier).collect();
+            entry.backends.look_up_enis(&self.account.api, &observed.layout.vpc, groups).await?;
+            let scope = health::Scope { is_for_all: target.needs_health, is_building };
+            observed.health = health::read(&self.account.api, &observed, desired, scope).await;
+        }
+        entry.has_earlier_groups = !observed.earlier_groups.is_empty();
+        observed.backends = Arc::new(match is_waiting || target.sibling.is_some() {
+            true => entry.backends.clone(),
+            false => std::mem::take(&mut entry.backends),
+        });
+        if target.id.is_some() || target.removal().is_some() {
+            self.cache.put(key, entry);
+        }
+        Ok(observed)
+    }
+
+    pub(super) async fn listeners(
+        &self,
+        kind: Kind,
+        id: &str,
+    ) -> Result<Vec<Listener>, CloudError> {
+        match kind {
+            Kind::Clb => clb::listeners(&self.account.api, id).await,
+            Kind::Nlb => nlb::listeners(&self.account.api, id).await,
+        }
+    }
+
+    pub(super) async fn members(&self, kind: Kind, group: &str) -> Result<Vec<Member>, CloudError> {
+        match kind {
+            Kind::Clb => clb::members(&self.account.api, group).await,
+            Kind::Nlb => nlb::members(&self.account.api, group).await,
+        }
+    }
+
+    async fn read_layout(
+        &self,
+        request: &Request<'_, Self>,
+        target: &Target,
+        Observed { names, layout, spec, .. }: &mut Observed,
+        entry: &mut Entry,
+    ) -> Result<(), CloudError> {
+        let (api, id, desired) = (&self.account.api, target.id.as_deref(), request.desired);
+        let placement = self.account.placement().await?;
+        (layout.vpc, layout.vswitches) = (placement.vpc.clone(), placement.vswitches.clone());
+        if let Some(id) = id {
+            layout.listeners = known(&mut entry.listeners, self.listeners(names.kind, id)).await?;
+        }
+        if id.is_none() && target.is_new {
+            return Ok(());
+        }
+        if names.kind == Kind::Clb {
+            if let Some(id) = id {
+                layout.groups = known(&mut entry.groups, clb::groups(api, id)).await?;
+                if desired.alias == Some(Alias::Eips) && target.removal().is_none() {
+                    layout.eips = known(&mut entry.eips, clb::eips(api, id)).await?;
+                }
+            }
+            return Ok(());
+        }
+        let named = &desired.tenancy.user_groups;
+        let used = Vec::from_iter(layout.listeners.iter().map(|it| it.group.clone()));
+        let former = Adoption::former_owner(target, layout.instance.as_deref());
+        let owners = Vec::from_iter([&names.default].into_iter().chain(former));
+        let read = nlb::groups(api, &owners, id, [named.as_slice(), &used].concat());
+        layout.groups = known(&mut entry.groups, read).await?;
+        // Each instance of a replacement has groups of its own, under the same names.
+        if target.sibling.is_some() {
+            layout.groups.retain(|group| {
+                used.contains(&group.id)
+                    || named.contains(&group.id)
+                    || (!group.is_used_elsewhere && target.goal != Goal::Follow)
+            });
+        }
+        let is_in_one = layout.instance.as_ref().is_some_and(|it| !it.security_groups().is_empty());
+        let may_have_one = target.removal().is_some()
+            || spec.as_ref().is_some_and(|spec| !spec.nlb.source_ranges.is_empty())
+            || request.object.labels.contains_key(SECURITY_GROUP_LABEL)
+            || (target.is_owned() && is_in_one);
+        if may_have_one {
+            let former = target.former_owner.as_ref().filter(|_| target.is_owned());
+            let read = access::read(api, names, former);
+            layout.security_groups = known(&mut entry.security_groups, read).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads what matters only if the Service names it.
+    async fn resolve(
+        &self,
+        Observed { names, layout, spec, .. }: &mut Observed,
+        entry: &mut Entry,
+    ) -> Result<(), CloudError> {
+        let (api, id) = (&self.account.api, layout.instance.as_ref().map_or("", |it| &it.id));
+        let certificate = |attributes: &Attributes| attributes.get("ServerCertificateId").cloned();
+        for wanted in spec.iter().flat_map(|spec| &spec.listeners) {
+            let actual = layout.listeners.iter_mut().find(|listener| listener.at == wanted.at);
+            let present = actual.as_ref().and_then(|it| certificate(&it.attributes));
+            if let Some(new) =
+                certificate(&wanted.attributes).filter(|it| present.as_ref() != Some(it))
+            {
+                let mut flaw = entry.certificates.get(&new).copied();
+                let flaw = known(&mut flaw, clb::certificate_flaw(api, &new)).await?;
+                entry.certificates.insert(new.clone(), flaw);
+                layout.bad_certificate = flaw.map(|flaw| (new, flaw));
+            }
+            if let Some(actual) = actual.filter(|_| wanted.extras.is_some()) {
+                actual.extras = match (entry.extras.get(&actual.at.to_string()), names.kind) {
+                    (Some(extras), _) => extras.clone(),
+                    (None, Kind::Clb) => clb::extras(api, id, actual.at.first).await?,
+                    (None, Kind::Nlb) => nlb::extras(api, &actual.id).await?,
+                };
+                entry.extras.insert(actual.at.to_string(), actual.extras.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// An empty group costs no call, and one that several listeners share is read once.
+    async fn read_members(
+        &self,
+        request: &Request<'_, Self>,
+        target: &Target,
+        adoption: &Adoption<'_>,
+        Observed { names, layout, .. }: &mut Observed,
+        Entry { backends: Backends { members, .. }, .. }: &mut Entry,
+    ) -> Result<(), CloudError> {
+        // The Service may have had members in any hand-made group before this edit.
+        let searches = !target.is_owned() && (target.is_edited || target.removal().is_some());
+        let is_read = |group: &&mut Group| match names.maker(&group.name) {
+            _ if adoption.may_be_ours(group) => true,
+            Maker::Person => searches || request.desired.tenancy.user_groups.contains(&group.id),
+            _ => false,
+        };
+        let (kind, cached) = (names.kind, &*members);
+        let reads = layout.groups.iter_mut().filter(is_read).map(|group| async move {
+            group.members = match cached.get(&group.id) {
+                Some(members) => members.clone(),
+                None if group.is_empty => Vec::new(),
+                None => self.members(kind, &group.id).await?,
+            };
+            group.is_read = true;
+            Ok::<_, CloudError>((group.id.clone(), group.members.clone()))
+        });
+        *members = try_join_all(Vec::from_iter(reads)).await?.into_iter().collect();
+        Ok(())
+    }
+}
+
+/// What the slot holds, which is read first if it is empty.
+async fn known<T: Clone>(
+    slot: &mut Option<T>,
+    read: impl Future<Output = Result<T, CloudError>>,
+) -> Result<T, CloudError> {
+    Ok(match slot {
+        Some(value) => value.clone(),
+        None => slot.insert(read.await?).clone(),
+    })
+}
