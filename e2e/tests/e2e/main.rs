@@ -32,6 +32,7 @@ mod startup;
 mod sweeps;
 mod takeover;
 mod telemetry;
+mod upgrade;
 mod volcengine;
 mod webhook;
 mod yielding;

@@ -15,6 +15,7 @@ mod nlb;
 mod pools;
 mod quotas;
 mod request;
+mod restore;
 mod routes;
 mod security_groups;
 mod seed;

@@ -5,6 +5,7 @@ mod balancers;
 mod droplets;
 mod firewalls;
 mod limits;
+mod restore;
 mod server;
 mod wiring;
 

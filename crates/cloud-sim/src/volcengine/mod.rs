@@ -11,6 +11,7 @@ mod matching;
 mod metadata;
 mod pools;
 mod quotas;
+mod restore;
 mod routes;
 mod security_groups;
 mod server;
