@@ -81,3 +81,24 @@ async fn a_call_that_hangs_for_one_service_delays_no_other() -> Result<()> {
     assert_eq!(fixture.writes().len(), 3, "the update has not timed out yet");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_new_service_gets_its_address_while_writes_to_all_others_hang() -> Result<()> {
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().flags("--drift-period=1h --concurrent-service-syncs=2").start().await?;
+    let names = ["a", "b", "c", "d"];
+    for name in names {
+        fixture.serve(&service(name, &["type=REGIONAL"])).await?;
+    }
+    let (replies, before) = (tokio_util::sync::CancellationToken::new(), fixture.writes().len());
+    fixture.fail("PUT", BALANCERS, usize::MAX, Mishap::HoldReply(replies.clone()));
+    for name in names {
+        fixture.annotate(name, &["http-idle-timeout-seconds=90"]).await?;
+    }
+    until("every edit hangs", || fixture.writes().len() >= before + names.len()).await?;
+    fixture.serve(&service("new", &[])).await?;
+    let timed_out = lb.metric(&["hawser_cloud_calls_total", "outcome_unknown"]).await?;
+    replies.cancel();
+    assert_eq!(timed_out, 0.0, "it waited for a call to time out");
+    Ok(())
+}

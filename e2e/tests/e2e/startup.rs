@@ -160,3 +160,25 @@ async fn every_controller_accepts_the_flags_of_every_other() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn without_the_clusters_uid_it_is_unready_and_names_the_permission() -> Result<()> {
+    let mut fixture = Fixture::with_nodes().await?;
+    fixture.0.expect_refusals();
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/hawser-lb-controller";
+    let shipped = fixture.cluster.send("GET", path, &Value::Null).await?["rules"].take();
+    let fewer: Value =
+        items(&shipped).iter().filter(|it| it["resources"][0] != "namespaces").cloned().collect();
+    fixture.cluster.send("PATCH", path, &json!({"rules": fewer})).await?;
+    fixture.cluster.create(Service, &service("web", &[])).await?;
+
+    let lb = fixture.lb().spawn()?;
+    let advice = "grant get on namespaces with resourceNames [kube-system]";
+    until("it has been refused three times", || lb.log().matches(advice).count() >= 3).await?;
+    assert_eq!([lb.admin("/healthz").await?.0, lb.admin("/readyz").await?.0], [200, 503]);
+    assert_eq!(fixture.writes(), [""; 0]);
+
+    fixture.cluster.send("PATCH", path, &json!({"rules": shipped})).await?;
+    lb.ready().await?;
+    fixture.condition("web", "Ready").await.map(drop)
+}
