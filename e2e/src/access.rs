@@ -11,7 +11,10 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Cluster, cluster::Site, eventually, invariants, items, manifests::of_kind, text};
+use crate::{
+    Cluster, cluster::Site, eventually, in_memory::InMemory, invariants, items, manifests::of_kind,
+    text,
+};
 
 pub(crate) const ADMIN: &str = "admin";
 pub(crate) const FLAGS: [&str; 3] = [
@@ -52,6 +55,19 @@ pub(crate) fn kubeconfig(folder: &Path, key: &str) -> PathBuf {
     folder.join(format!("{key}.kubeconfig"))
 }
 
+pub(crate) fn config(cluster: &Value, user: &str, token: &str, namespace: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "hawser",
+        "clusters": [{"name": "hawser", "cluster": cluster}],
+        "users": [{"name": user, "user": {"token": token}}],
+        "contexts": [{"name": "hawser", "context": {"cluster": "hawser", "user": user, "namespace": namespace}}],
+    })
+}
+
+pub(crate) fn is_controller(user: &str) -> bool {
+    user.strip_prefix(ACCOUNT).is_some_and(|it| it.starts_with("hawser-"))
+}
+
 /// Writes the files that [`FLAGS`] name, and a kubeconfig for the administrator and each user.
 pub(crate) fn write(
     folder: &Path,
@@ -64,14 +80,8 @@ pub(crate) fn write(
     for User { key, name, group } in users.iter().chain([&admin]) {
         let token = format!("{:032x}", fastrand::u128(..));
         tokens += &format!("{token},{name},{key},{group}\n");
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "hawser",
-            "clusters": [{"name": "hawser", "cluster": {
-                "server": format!("https://{server}"), "certificate-authority": folder.join("ca.crt"),
-            }}],
-            "users": [{"name": key, "user": {"token": token}}],
-            "contexts": [{"name": "hawser", "context": {"cluster": "hawser", "user": key, "namespace": namespace}}],
-        });
+        let cluster = json!({"server": format!("https://{server}"), "certificate-authority": folder.join("ca.crt")});
+        let config = config(&cluster, key, &token, namespace);
         fs::write(kubeconfig(folder, key), config.to_string())?;
     }
     fs::write(folder.join("tokens.csv"), tokens)?;
@@ -121,8 +131,12 @@ impl Cluster {
     }
 
     pub fn check_nothing_was_forbidden(&self) -> Result<()> {
-        let forbidden =
-            self.requests(|it| it["annotations"]["authorization.k8s.io/decision"] == "forbid");
+        let forbidden = match &self.memory {
+            Some(memory) => memory.forbidden(),
+            None => {
+                self.requests(|it| it["annotations"]["authorization.k8s.io/decision"] == "forbid")
+            }
+        };
         ensure!(forbidden.is_empty(), "the shipped RBAC forbids {forbidden:#?}");
         Ok(())
     }
@@ -148,9 +162,12 @@ impl Cluster {
 
     /// What the service accounts have asked for.
     fn audit_log(&self) -> Vec<Value> {
-        let log = fs::read_to_string(self.folder().join("audit.log")).unwrap_or_default();
-        let entries = log.lines().filter_map(|line| serde_json::from_str(line).ok());
-        entries.filter(|it: &Value| text(&it["user"]["username"]).starts_with(ACCOUNT)).collect()
+        let mut entries = self.memory.as_ref().map(InMemory::audit_log).unwrap_or_else(|| {
+            let log = fs::read_to_string(self.folder().join("audit.log")).unwrap_or_default();
+            log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        });
+        entries.retain(|it| text(&it["user"]["username"]).starts_with(ACCOUNT));
+        entries
     }
 
     fn requests(&self, is_wanted: impl Fn(&Value) -> bool) -> BTreeSet<String> {
@@ -166,7 +183,7 @@ impl Cluster {
 }
 
 /// Each service account with each role that it is bound to.
-fn bound_roles(shipped: &[Value]) -> Vec<(&str, &Value)> {
+pub(crate) fn bound_roles(shipped: &[Value]) -> Vec<(&str, &Value)> {
     let mut found = Vec::new();
     for binding in of_kind(shipped, "ClusterRoleBinding").chain(of_kind(shipped, "RoleBinding")) {
         let mut roles = of_kind(shipped, text(&binding["roleRef"]["kind"]));

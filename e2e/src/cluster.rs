@@ -16,6 +16,7 @@ use crate::{
     access::{self, User},
     assets::Assets,
     eventually,
+    in_memory::InMemory,
     invariants::Witness,
     items, pki,
     process::{Process, free_port, last_lines},
@@ -48,7 +49,7 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    /// For the light tier, with a user for each controller among `shipped`.
+    /// For the cluster tier, with a user for each controller among `shipped`.
     pub(crate) fn loopback(shipped: &[Value]) -> Self {
         let flags = &[
             "--endpoint-reconciler-type=none",
@@ -69,10 +70,15 @@ pub struct Cluster {
     server: SocketAddr,
     namespace: &'static str,
     pub(crate) witness: Witness,
-    /// Both are `None` if they are another cluster's.
+    /// It stands in for the next two in the contract tier.
+    pub(crate) memory: Option<InMemory>,
     apiserver: Option<Process>,
     etcd: Option<Process>,
     folder: TempDir,
+}
+
+pub(crate) fn folder() -> Result<TempDir> {
+    Ok(tempfile::Builder::new().prefix("hawser-").tempdir()?)
 }
 
 impl Cluster {
@@ -103,7 +109,7 @@ impl Cluster {
     }
 
     async fn launch(assets: &Assets, namespace: &'static str, site: &Site) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("hawser-").tempdir()?;
+        let folder = folder()?;
         let file = |name: &str| folder.path().join(name);
         let server = SocketAddr::from((site.address, free_port()?));
         let [etcd_url, peer_url] =
@@ -143,16 +149,28 @@ impl Cluster {
         let kubeconfig = Kubeconfig::read_from(access::kubeconfig(folder.path(), access::ADMIN))?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
         config.proxy_url = None;
-        let witness = Witness::default();
-        Ok(Self { client: config.try_into()?, server, namespace, witness, apiserver, etcd, folder })
+        let (client, witness) = (config.try_into()?, Witness::default());
+        Ok(Self { client, server, namespace, witness, memory: None, apiserver, etcd, folder })
     }
 
-    /// The same API server, with a new namespace and an empty folder.
-    pub(crate) async fn in_namespace(&self, namespace: &'static str) -> Result<Self> {
-        let folder = tempfile::tempdir_in(self.folder())?;
-        let (client, server, witness) = (self.client.clone(), self.server, Witness::default());
-        let cluster =
-            Self { client, server, namespace, witness, apiserver: None, etcd: None, folder };
+    pub(crate) async fn over(
+        client: Client,
+        server: SocketAddr,
+        namespace: &'static str,
+        memory: InMemory,
+        folder: TempDir,
+    ) -> Result<Self> {
+        let (witness, memory) = (Witness::default(), Some(memory));
+        let cluster = Self {
+            client,
+            server,
+            namespace,
+            witness,
+            memory,
+            apiserver: None,
+            etcd: None,
+            folder,
+        };
         cluster.make_namespace().await.map(|()| cluster)
     }
 

@@ -1,4 +1,4 @@
-//! Runs a controller's real binary.
+//! Runs a controller: as its real binary, or in the contract tier as tasks of the test's runtime.
 
 use std::{
     net::SocketAddr,
@@ -6,10 +6,16 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::Signal;
 
-use crate::{Cluster, eventually, invariants::note_launch, process::Process, until, web};
+use crate::{
+    Cluster, eventually,
+    in_memory::Wiring,
+    invariants::note_launch,
+    process::{Process, last_lines},
+    until, web,
+};
 
 /// Names the folder of the binaries, if they are not the ones beside the harness.
 const BINARIES: &str = "HAWSER_BINARIES";
@@ -44,9 +50,19 @@ pub fn cloud_variables(cloud_url: &str) -> impl Iterator<Item = (&'static str, &
 pub struct Launch {
     command: Command,
     log: PathBuf,
+    wiring: Option<Wiring>,
 }
 
-pub struct Controller(Process);
+/// Dropping it kills it.
+pub struct Controller {
+    running: Running,
+    log: PathBuf,
+}
+
+enum Running {
+    Binary(Process),
+    Tasks(contract::Process),
+}
 
 impl Launch {
     /// Nothing is inherited, and every address that has a default is set to loopback.
@@ -70,7 +86,7 @@ impl Launch {
             .find(|it| !it.exists());
         let log = numbered.context("no name is left for a log")?;
         std::fs::File::create(&log)?;
-        Ok(Self { command, log })
+        Ok(Self { command, log, wiring: None })
     }
 
     /// Flags with spaces between them. A later one overrides an earlier one.
@@ -100,9 +116,28 @@ impl Launch {
         self.env("OTEL_EXPORTER_OTLP_ENDPOINT", collector).env("OTEL_BSP_SCHEDULE_DELAY", "250")
     }
 
-    pub fn spawn(self) -> Result<Controller> {
-        let log = self.log.clone();
-        Process::spawn(&mut self.into_command()?, log).map(Controller)
+    pub(crate) fn wired(self, wiring: Option<Wiring>) -> Self {
+        Self { wiring, ..self }
+    }
+
+    /// Has it watch another cluster, and still call this one's cloud.
+    pub fn in_cluster(mut self, cluster: &Cluster) -> Result<Self> {
+        if let Some((wiring, memory)) = self.wiring.as_mut().zip(cluster.memory.as_ref()) {
+            wiring.api = memory.api.clone();
+        }
+        let name = Path::new(self.command.get_program()).file_name().unwrap_or_default();
+        let kubeconfig = cluster.kubeconfig_of(&name.to_string_lossy())?;
+        Ok(self.env("KUBECONFIG", kubeconfig))
+    }
+
+    pub fn spawn(mut self) -> Result<Controller> {
+        let (log, wiring) = (self.log.clone(), self.wiring.take());
+        let mut command = self.into_command()?;
+        let running = match wiring {
+            Some(wiring) => Running::Tasks(wiring.spawn(&command, &log)?),
+            None => Running::Binary(Process::spawn(&mut command, log.clone())?),
+        };
+        Ok(Controller { running, log })
     }
 
     /// For a program whose input and output the test handles itself.
@@ -129,7 +164,7 @@ impl Launch {
 
 impl Controller {
     pub fn log(&self) -> String {
-        self.0.log()
+        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
     pub async fn says(&self, words: &str) -> Result<()> {
@@ -147,7 +182,13 @@ impl Controller {
 
     /// The status and body of a page of the admin server.
     pub async fn admin(&self, path: &str) -> Result<(u16, String)> {
-        web::get(self.admin_address()?, path).await
+        match (&self.running, path) {
+            (Running::Binary(_), _) => web::get(self.admin_address()?, path).await,
+            (Running::Tasks(it), "/metrics") => Ok((200, it.metrics()?)),
+            (Running::Tasks(it), "/readyz") if it.is_ready() => Ok((200, "ok".into())),
+            (Running::Tasks(_), "/readyz") => Ok((503, last_lines(&self.log(), 3))),
+            (Running::Tasks(_), _) => bail!("only the cluster tier serves {path}"),
+        }
     }
 
     /// The sum of the series whose name and labels contain all of `parts`.
@@ -172,19 +213,38 @@ impl Controller {
     }
 
     pub fn signal(&mut self, signal: Signal) -> Result<()> {
-        self.0.signal(signal)
+        match (&mut self.running, signal) {
+            (Running::Binary(it), _) => it.signal(signal)?,
+            (Running::Tasks(it), Signal::KILL) => it.kill(),
+            (Running::Tasks(it), Signal::TERM | Signal::INT) => it.terminate(),
+            (Running::Tasks(it), Signal::STOP | Signal::CONT) => {
+                it.set_frozen(signal == Signal::STOP)
+            }
+            (Running::Tasks(_), _) => bail!("only the cluster tier has {signal:?}"),
+        }
+        Ok(())
     }
 
     pub(crate) fn id(&self) -> u32 {
-        self.0.id()
+        match &self.running {
+            Running::Binary(it) => it.id(),
+            Running::Tasks(_) => std::process::id(),
+        }
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        match &mut self.running {
+            Running::Binary(it) => it.exit_status(),
+            Running::Tasks(it) => it.exit_status(),
+        }
     }
 
     pub fn has_exited(&mut self) -> bool {
-        self.0.exit_status().is_some()
+        self.exit_status().is_some()
     }
 
     pub async fn exit(&mut self) -> Result<ExitStatus> {
-        eventually(async || self.0.exit_status().context("it is still running")).await
+        eventually(async || self.exit_status().context("it is still running")).await
     }
 
     /// Ends it as Kubernetes does.

@@ -1,6 +1,8 @@
-//! The light tier: a real etcd and kube-apiserver, the simulated cloud and the real controller
-//! binaries, all on loopback and without root. The tests and the demo are built on it. [`full`] adds
-//! kubelets.
+//! The harness of the tests and the demo: a cluster, a simulated cloud and controllers.
+//!
+//! On a paused clock a [`Testbed`] is the contract tier, which runs in one process. On the real
+//! clock it is the cluster tier: etcd, kube-apiserver and the real binaries, on loopback and
+//! without root. [`full`] adds kubelets.
 
 #![expect(clippy::indexing_slicing, reason = "reading a missing JSON field gives null")]
 
@@ -13,6 +15,7 @@ pub mod departures;
 pub mod docs;
 mod endpoints;
 pub mod full;
+mod in_memory;
 pub mod ingress;
 pub mod invariants;
 pub mod manifests;
@@ -21,24 +24,19 @@ mod process;
 pub mod prometheus;
 pub mod proxy;
 mod replica;
-mod sealed;
 pub mod spec;
-mod tenant;
 mod testbed;
-mod wait;
 pub mod web;
 pub mod webhook;
 
 use std::path::PathBuf;
 
 pub use cluster::{Cluster, Kind};
+pub use contract::{eventually, items, text, until, within};
 pub use controller::{Controller, Launch, cloud_variables};
 pub use endpoints::pod_name;
-pub use replica::{Host, Replica, Turns};
-pub use sealed::sealed;
-pub use tenant::{Landlord, Tenant};
-pub use testbed::{CLUSTER_ID, Cloud, Testbed, has, items, node_of, text};
-pub use wait::{eventually, until};
+pub use replica::{Replica, Turns};
+pub use testbed::{CLUSTER_ID, Cloud, Testbed, has, node_of};
 
 /// The root of the checkout.
 pub fn root() -> PathBuf {

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
+use cloud_sim::clock::at_once;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -25,7 +26,7 @@ pub async fn serve_page(page: String) -> Result<u16> {
 /// The status and the body.
 pub async fn get(address: SocketAddr, path: &str) -> Result<(u16, String)> {
     ensure!(address.ip().is_loopback(), "{address} is not on loopback");
-    get_over(TcpStream::connect(address).await?, path).await
+    at_once(async { get_over(TcpStream::connect(address).await?, path).await }).await
 }
 
 pub async fn get_over(stream: TcpStream, path: &str) -> Result<(u16, String)> {
@@ -38,7 +39,7 @@ pub async fn get_over(stream: TcpStream, path: &str) -> Result<(u16, String)> {
 /// Sends a request as it is written, and returns the whole reply.
 pub async fn exchange(address: SocketAddr, request: &str) -> Result<String> {
     ensure!(address.ip().is_loopback(), "{address} is not on loopback");
-    exchange_over(TcpStream::connect(address).await?, request).await
+    at_once(async { exchange_over(TcpStream::connect(address).await?, request).await }).await
 }
 
 async fn exchange_over(mut stream: TcpStream, request: &str) -> Result<String> {

@@ -129,6 +129,14 @@ pub async fn exchange(
     request: &[u8],
 ) -> Result<(Vec<u8>, String)> {
     ensure!(address.ip().is_loopback(), "{address} is not on loopback");
+    cloud_sim::clock::at_once(exchange_over_tls(address, bundle, request)).await
+}
+
+async fn exchange_over_tls(
+    address: SocketAddr,
+    bundle: &[u8],
+    request: &[u8],
+) -> Result<(Vec<u8>, String)> {
     let mut roots = RootCertStore::empty();
     for authority in CertificateDer::pem_slice_iter(bundle) {
         roots.add(authority?)?;

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind, Priority};
 use tokio::time::Instant;
 
-use crate::trace::METRICS;
+use crate::trace::Metrics;
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// A longer wait is not worth a worker: the call fails as throttled and its object is requeued.
@@ -51,7 +51,10 @@ pub struct Quota {
 
 /// Keeps one controller within its share of the rate limit, and puts edits before other work.
 #[derive(Clone)]
-pub struct Budget(Arc<Mutex<Ledger>>);
+pub struct Budget {
+    ledger: Arc<Mutex<Ledger>>,
+    metrics: Arc<Metrics>,
+}
 
 struct Ledger {
     limits: Limits,
@@ -80,12 +83,16 @@ impl Budget {
             held_for_edits_until: now,
             sweeps_paid_at: now,
         };
-        Self(Arc::new(Mutex::new(ledger)))
+        Self { ledger: Arc::new(Mutex::new(ledger)), metrics: Arc::new(Metrics::new()) }
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.metrics
     }
 
     /// How long the next sweep must wait for the earlier ones to be paid for.
     pub fn sweep_delay(&self) -> Duration {
-        let ledger = self.0.lock();
+        let ledger = self.ledger.lock();
         let now = Instant::now();
         let debt = ledger.sweeps_paid_at.saturating_duration_since(now + SWEEP_CREDIT);
         debt.max(ledger.paused_until.saturating_duration_since(now))
@@ -93,7 +100,7 @@ impl Budget {
 
     /// The whole hourly limit, until a reply says otherwise.
     pub fn quota(&self) -> Quota {
-        self.0.lock().quota
+        self.ledger.lock().quota
     }
 
     pub(crate) async fn acquire(&self) -> Result<(), CloudError> {
@@ -102,9 +109,9 @@ impl Budget {
         let mut counted = false;
         loop {
             let now = Instant::now();
-            let Err(free_at) = self.0.lock().take(priority, now) else { return Ok(()) };
+            let Err(free_at) = self.ledger.lock().take(priority, now) else { return Ok(()) };
             if !std::mem::replace(&mut counted, true) {
-                METRICS.throttled.add(1, &[KeyValue::new("by", "budget")]);
+                self.metrics.throttled.add(1, &[KeyValue::new("by", "budget")]);
             }
             if free_at > give_up {
                 let error = CloudError::new(ErrorKind::Throttled, "waiting for the rate limit");
@@ -115,17 +122,17 @@ impl Budget {
     }
 
     pub(crate) fn note_quota(&self, quota: Quota) {
-        METRICS.quota_remaining.record(quota.remaining.into(), &[]);
+        self.metrics.quota_remaining.record(quota.remaining.into(), &[]);
         if quota.limit > 0 {
-            self.0.lock().quota = quota;
+            self.ledger.lock().quota = quota;
         }
     }
 
     /// Stops all calls after the cloud refused one, and returns for how long.
     pub(crate) fn pause(&self, advice: Option<Duration>) -> Duration {
-        METRICS.throttled.add(1, &[KeyValue::new("by", "cloud")]);
+        self.metrics.throttled.add(1, &[KeyValue::new("by", "cloud")]);
         let pause = advice.unwrap_or(PAUSE_WITHOUT_ADVICE).min(LONGEST_PAUSE);
-        let mut ledger = self.0.lock();
+        let mut ledger = self.ledger.lock();
         ledger.paused_until = ledger.paused_until.max(Instant::now() + pause);
         pause
     }

@@ -106,7 +106,7 @@ async fn spend(
             Some(error) => Err(error),
         }
     });
-    attempt.end(&result);
+    attempt.end(budget.metrics(), &result);
     result.map_err(|error| match error.kind() {
         ErrorKind::Throttled => {
             let pause = budget.pause(error.retry_after());

@@ -1,5 +1,3 @@
-use std::sync::LazyLock;
-
 use opentelemetry::{
     KeyValue, global,
     metrics::{Counter, Gauge, Histogram},
@@ -18,32 +16,34 @@ pub(crate) struct Metrics {
     pub(crate) quota_remaining: Gauge<u64>,
 }
 
-pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
-    let meter = global::meter("hawser");
-    let throttled = meter
-        .u64_counter("hawser_cloud_throttled_total")
-        .with_description("Calls refused by the cloud's rate limit, or held by our own budget")
-        .build();
-    for by in ["cloud", "budget"] {
-        throttled.add(0, &[KeyValue::new("by", by)]);
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let meter = global::meter("hawser");
+        let throttled = meter
+            .u64_counter("hawser_cloud_throttled_total")
+            .with_description("Calls refused by the cloud's rate limit, or held by our own budget")
+            .build();
+        for by in ["cloud", "budget"] {
+            throttled.add(0, &[KeyValue::new("by", by)]);
+        }
+        Self {
+            calls: meter
+                .u64_counter("hawser_cloud_calls_total")
+                .with_description("Requests to the cloud, retries included")
+                .build(),
+            duration: meter
+                .f64_histogram("hawser_cloud_call_duration_seconds")
+                .with_description("Time from sending a request to the end of its reply")
+                .with_boundaries(vec![0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0])
+                .build(),
+            throttled,
+            quota_remaining: meter
+                .u64_gauge("hawser_cloud_quota_remaining")
+                .with_description("Calls left in the account's rate limit, as the cloud last said")
+                .build(),
+        }
     }
-    Metrics {
-        calls: meter
-            .u64_counter("hawser_cloud_calls_total")
-            .with_description("Requests to the cloud, retries included")
-            .build(),
-        duration: meter
-            .f64_histogram("hawser_cloud_call_duration_seconds")
-            .with_description("Time from sending a request to the end of its reply")
-            .with_boundaries(vec![0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0])
-            .build(),
-        throttled,
-        quota_remaining: meter
-            .u64_gauge("hawser_cloud_quota_remaining")
-            .with_description("Calls left in the account's rate limit, as the cloud last said")
-            .build(),
-    }
-});
+}
 
 pub(crate) async fn in_span((): (), call: Call, next: Next) -> Result<Reply, CloudError> {
     let span = tracing::info_span!("cloud_call", action = call.action);
@@ -62,7 +62,7 @@ impl Attempt {
         Self { action: call.action, writes: call.effect != Effect::Read, began: Instant::now() }
     }
 
-    pub(crate) fn end(self, result: &Result<Reply, CloudError>) {
+    pub(crate) fn end(self, metrics: &Metrics, result: &Result<Reply, CloudError>) {
         let elapsed = self.began.elapsed();
         let outcome = match result {
             Ok(_) => {
@@ -77,7 +77,7 @@ impl Attempt {
         };
         let action = KeyValue::new("action", self.action);
         let access = KeyValue::new("access", if self.writes { "write" } else { "read" });
-        METRICS.calls.add(1, &[action.clone(), access, KeyValue::new("outcome", outcome)]);
-        METRICS.duration.record(elapsed.as_secs_f64(), &[action]);
+        metrics.calls.add(1, &[action.clone(), access, KeyValue::new("outcome", outcome)]);
+        metrics.duration.record(elapsed.as_secs_f64(), &[action]);
     }
 }

@@ -7,7 +7,7 @@
 
 pub mod alibaba;
 mod calls;
-mod clock;
+pub mod clock;
 pub mod digitalocean;
 mod fabric;
 mod faults;

@@ -21,6 +21,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::clock::at_once;
+
 const TICK: Duration = Duration::from_millis(25);
 const ANY_LOOPBACK: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 const UDP_PATIENCE: Duration = Duration::from_secs(5);
@@ -80,6 +82,8 @@ type Pools = dyn Fn() -> Vec<Pool> + Send + Sync;
 pub struct Traffic {
     pools: Arc<Pools>,
     state: Arc<Mutex<State>>,
+    /// Cancelled at the first wire. Until then there is nothing to probe.
+    reaches_backends: CancellationToken,
     stop: CancellationToken,
 }
 
@@ -88,7 +92,7 @@ struct State {
     wires: HashMap<(IpAddr, Option<u16>), SocketAddr>,
     dials_directly: bool,
     health: HashMap<Member, Health>,
-    turn: usize,
+    picks: usize,
 }
 
 #[derive(Default)]
@@ -101,9 +105,11 @@ struct Health {
 
 impl Traffic {
     pub(crate) fn start(pools: Arc<Pools>, stop: CancellationToken) -> Self {
-        let traffic = Self { pools, state: Arc::default(), stop };
+        let traffic =
+            Self { pools, state: Arc::default(), reaches_backends: CancellationToken::new(), stop };
         let prober = traffic.clone();
         traffic.spawn(async move {
+            prober.reaches_backends.cancelled().await;
             loop {
                 tokio::time::sleep(TICK).await;
                 prober.probe_what_is_due().await;
@@ -118,6 +124,7 @@ impl Traffic {
             .lock()
             .wires
             .insert((backend, port), (Ipv4Addr::LOCALHOST, loopback_port).into());
+        self.reaches_backends.cancel();
     }
 
     /// Opens a loopback socket that stands for a load balancer's address and port.
@@ -172,6 +179,7 @@ impl Traffic {
 
     pub(crate) fn dial_backends_directly(&self) {
         self.state.lock().dials_directly = true;
+        self.reaches_backends.cancel();
     }
 
     pub(crate) fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) {
@@ -198,8 +206,8 @@ impl Traffic {
             };
             healthy.extend(pool.backends.iter().filter(is_up).map(|it| (*it, *target)));
         }
-        state.turn += 1;
-        let (backend, target) = healthy[state.turn.checked_rem(healthy.len())?];
+        state.picks += 1;
+        let (backend, target) = healthy[state.picks.checked_rem(healthy.len())?];
         state.socket(backend, target)
     }
 
@@ -211,9 +219,6 @@ impl Traffic {
     }
 
     async fn probe_what_is_due(&self) {
-        if !self.state.lock().reaches_backends() {
-            return;
-        }
         let pools = (self.pools)();
         let checked = pools.iter().filter(|pool| pool.check.is_some());
         let members: Vec<_> =
@@ -236,7 +241,10 @@ impl Traffic {
         };
         let passed = match socket {
             Some(socket) => {
-                matches!(timeout(check.timeout, answers(socket, check)).await, Ok(Ok(true)))
+                matches!(
+                    timeout(check.timeout, at_once(answers(socket, check))).await,
+                    Ok(Ok(true))
+                )
             }
             None => false,
         };
@@ -250,10 +258,6 @@ impl Traffic {
 }
 
 impl State {
-    fn reaches_backends(&self) -> bool {
-        self.dials_directly || !self.wires.is_empty()
-    }
-
     fn socket(&self, backend: IpAddr, port: u16) -> Option<SocketAddr> {
         if self.dials_directly {
             return Some((backend, port).into());

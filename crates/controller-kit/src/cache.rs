@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use provider_sdk::{View, error_chain};
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, watch};
+use tracing::Instrument;
 
 /// A connection that has gone silent is noticed only when its watch should have ended.
 pub(crate) const WATCH_SECONDS: u32 = 60;
@@ -89,7 +90,7 @@ impl<T: Trim> Cache<T> {
         };
         let mut events = watcher(api, config).default_backoff().take_until(unwanted).boxed();
         let filled = store.clone();
-        tokio::spawn(async move {
+        let follow = async move {
             while let Some(event) = events.next().await {
                 match event {
                     Ok(event) => {
@@ -106,7 +107,8 @@ impl<T: Trim> Cache<T> {
                     }
                 }
             }
-        });
+        };
+        tokio::spawn(follow.in_current_span());
         Self { store, synced }
     }
 

@@ -14,6 +14,7 @@ use tokio::{
     sync::{mpsc, oneshot},
     time::Instant,
 };
+use tracing::Instrument;
 
 const BACKLOG: usize = 4096;
 /// The API server's limit on a message, in bytes.
@@ -78,7 +79,8 @@ struct Published {
 impl Recorder {
     pub(crate) fn start(client: Client, component: String) -> Self {
         let (sender, requests) = mpsc::channel(BACKLOG);
-        tokio::spawn(Publisher { client, component, published: HashMap::new() }.run(requests));
+        let publisher = Publisher { client, component, published: HashMap::new() };
+        tokio::spawn(publisher.run(requests).in_current_span());
         Self(sender)
     }
 

@@ -33,7 +33,7 @@ mod yielding;
 
 pub use cache::{Cache, Cached, Change, Trim};
 pub use controller::{Connect, Context, Controller, Identity};
-pub use embedded::embed;
+pub use embedded::{Embedding, embed};
 pub use events::{Recorder, Subject};
 pub use failure::Failure;
 pub use flags::{Drift, DriftFlags, parse_bool, parse_duration, parse_period};

@@ -53,7 +53,7 @@ impl Queue {
         for lowest in (0..workers.max(1)).map(lowest_priority) {
             let (queue, leadership) = (self.clone(), leadership.clone());
             let reconcile = reconcile.clone();
-            tasks.spawn(async move {
+            let worker = async move {
                 let mut slow = JoinSet::new();
                 while let Some(batch) =
                     leadership.run_until_cancelled(queue.take(most, lowest)).await
@@ -61,7 +61,7 @@ impl Queue {
                     let answers = reconcile(batch.clone());
                     let mut running = Box::pin(queue.clone().run(batch, answers));
                     if timeout(SLOW, &mut running).await.is_err() {
-                        slow.spawn(running);
+                        slow.spawn(running.in_current_span());
                     }
                     while slow.try_join_next().is_some() {}
                     if slow.len() >= MOST_SLOW_PER_WORKER {
@@ -69,7 +69,8 @@ impl Queue {
                     }
                 }
                 while slow.join_next().await.is_some() {}
-            });
+            };
+            tasks.spawn(worker.in_current_span());
         }
         while tasks.join_next().await.is_some() {}
     }

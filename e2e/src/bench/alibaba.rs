@@ -24,10 +24,6 @@ impl Venue for Alibaba {
         Behaviour { latency: LATENCY, takes_vendors_sizes: true, ..Behaviour::quick() }
     }
 
-    fn url(&self) -> &str {
-        self.url()
-    }
-
     fn call_count(&self) -> usize {
         self.call_count()
     }

@@ -24,7 +24,6 @@ pub trait Venue: Cloud {
 
     /// As in the vendor's baseline. With `is_raised`, quotas fit a cluster of any size.
     fn behaviour(is_raised: bool) -> Self::Behaviour;
-    fn url(&self) -> &str;
     fn call_count(&self) -> usize;
     fn calls_after(&self, known: usize) -> Vec<Call>;
     /// Makes these machines, and returns the Nodes that their kubelets would register.

@@ -28,10 +28,6 @@ impl Venue for DigitalOcean {
         Behaviour { latency: LATENCY, calls_per_minute: usize::MAX, calls_per_hour, ..usual }
     }
 
-    fn url(&self) -> &str {
-        self.url()
-    }
-
     fn call_count(&self) -> usize {
         self.call_count()
     }

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Invariant, Revision, Setting, owners::is_gone};
-use crate::{Cluster, access::ACCOUNT, text, web};
+use crate::{Cluster, access::is_controller, text, web};
 
 const SETTINGS: &str = "settings.jsonl";
 const WRITES: [&str; 4] = ["create", "update", "patch", "delete"];
@@ -25,9 +25,10 @@ const WRITES: [&str; 4] = ["create", "update", "patch", "delete"];
 pub(crate) struct Witness {
     /// How much of the audit log has been read, and what it held.
     read: Mutex<(u64, Vec<Revision>)>,
+    of_other_clusters: Mutex<Vec<Revision>>,
     excuses: Mutex<Vec<(Invariant, String)>>,
     collector: OnceLock<String>,
-    spans: Arc<Mutex<Vec<u8>>>,
+    pub(crate) spans: Arc<Mutex<Vec<u8>>>,
 }
 
 /// What the audit policy of a watched cluster starts with.
@@ -94,7 +95,7 @@ impl Cluster {
     /// Adds what has happened so far in another cluster, whose controllers call this one's cloud.
     pub fn learn_from(&self, other: &Self) -> Result<()> {
         let theirs = other.revisions_for(SystemTime::UNIX_EPOCH)?;
-        self.witness.read.lock().1.extend(theirs);
+        self.witness.of_other_clusters.lock().extend(theirs);
         Ok(())
     }
 
@@ -119,6 +120,19 @@ impl Cluster {
 
     /// Those since `began`, and the earlier ones of the objects that still existed then.
     pub(super) fn revisions_for(&self, began: SystemTime) -> Result<Vec<Revision>> {
+        let mut all =
+            self.memory.as_ref().map_or_else(|| self.read_audit_log(), |it| Ok(it.revisions()))?;
+        all.extend(self.witness.of_other_clusters.lock().iter().cloned());
+        // The API server makes the Service `kubernetes` as it starts.
+        ensure!(all.iter().any(|it| it.object.is_object()), "the cluster is not a watched one");
+        let ended = all.iter().filter(|it| it.at < began && is_gone(it));
+        let ended: HashSet<_> = ended.map(|it| it.uid()).collect();
+        let matters =
+            |it: &&Revision| it.at >= began || (it.object.is_object() && !ended.contains(it.uid()));
+        Ok(all.iter().filter(matters).cloned().collect())
+    }
+
+    fn read_audit_log(&self) -> Result<Vec<Revision>> {
         let (offset, all) = &mut *self.witness.read.lock();
         let mut log = BufReader::new(File::open(self.folder().join("audit.log"))?);
         log.seek(SeekFrom::Start(*offset))?;
@@ -129,13 +143,7 @@ impl Cluster {
             all.extend(revision(serde_json::from_slice(&line).unwrap_or_default())?);
             line.clear();
         }
-        // The API server makes the Service `kubernetes` as it starts.
-        ensure!(all.iter().any(|it| it.object.is_object()), "the cluster is not a watched one");
-        let ended = all.iter().filter(|it| it.at < began && is_gone(it));
-        let ended: HashSet<_> = ended.map(|it| it.uid()).collect();
-        let matters =
-            |it: &&Revision| it.at >= began || (it.object.is_object() && !ended.contains(it.uid()));
-        Ok(all.iter().filter(matters).cloned().collect())
+        Ok(all.clone())
     }
 }
 
@@ -147,8 +155,7 @@ fn revision(mut entry: Value) -> Result<Option<Revision>> {
         return Ok(None);
     }
     let at = text(&entry["requestReceivedTimestamp"]).parse::<jiff::Timestamp>();
-    let account = text(&entry["user"]["username"]).strip_prefix(ACCOUNT);
-    let is_by_controller = account.is_some_and(|it| it.starts_with("hawser-"));
+    let is_by_controller = is_controller(text(&entry["user"]["username"]));
     let (verb, resource) = (verb.to_owned(), resource.to_owned());
     Ok(Some(Revision {
         at: at.context("an entry of the audit log has no time")?.into(),

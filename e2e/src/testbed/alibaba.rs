@@ -20,6 +20,14 @@ impl Cloud for Alibaba {
         Ok(cloud)
     }
 
+    fn url(&self) -> &str {
+        self.url()
+    }
+
+    fn router(&self) -> axum::Router {
+        self.router()
+    }
+
     fn calls(&self) -> Vec<Call> {
         self.calls()
     }
@@ -54,11 +62,10 @@ impl Testbed<Alibaba> {
             .note_setting("clusterID", global["clusterID"].as_str().unwrap_or("clusterid"))?;
         let file = self.cluster.folder().join(format!("cloud-config-{:x}", fastrand::u64(..)));
         std::fs::write(&file, json!({"Global": global}).to_string())?;
-        Ok(Launch::new(name, self.cloud.url(), self.cluster.folder())?
-            .traced(&self.cluster)
+        Ok(self
+            .bare_launch(name)?
             .flags("--cloud-provider=alibaba --leader-elect=false")
             .argument(format!("--cloud-config={}", file.display()))
-            .env("KUBECONFIG", self.cluster.kubeconfig_of(name)?)
             .env("ACCESS_KEY_ID", ACCESS_KEY_ID)
             .env("ACCESS_KEY_SECRET", ACCESS_KEY_SECRET))
     }

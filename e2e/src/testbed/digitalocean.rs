@@ -20,6 +20,14 @@ impl Cloud for DigitalOcean {
         Ok(Self::start(behaviour).await?)
     }
 
+    fn url(&self) -> &str {
+        self.url()
+    }
+
+    fn router(&self) -> axum::Router {
+        self.router()
+    }
+
     fn calls(&self) -> Vec<Call> {
         self.calls()
     }
@@ -40,10 +48,9 @@ impl Cloud for DigitalOcean {
 impl Testbed<DigitalOcean> {
     /// A controller that is set up for this cluster and this cloud.
     pub fn launch(&self, name: &str) -> Result<Launch> {
-        Ok(Launch::new(name, self.cloud.url(), self.cluster.folder())?
-            .traced(&self.cluster)
+        Ok(self
+            .bare_launch(name)?
             .flags("--cloud-provider=digitalocean --leader-elect=false")
-            .env("KUBECONFIG", self.cluster.kubeconfig_of(name)?)
             .env("DO_ACCESS_TOKEN", TOKEN)
             .env("DO_CLUSTER_ID", CLUSTER_ID)
             .env("REGION", REGION))

@@ -12,8 +12,12 @@ pub use digitalocean::{CLUSTER_ID, node_of};
 use serde_json::{Value, json};
 
 use crate::{
-    Cluster, Kind, assets::Assets, cluster::Site, eventually, manifests, process::last_lines,
+    Cluster, Kind, Launch, assets::Assets, cluster::Site, eventually, items, manifests,
+    process::last_lines, text,
 };
+
+/// Set to run the contract tier's tests as the cluster tier's, which shows if the two differ.
+const REAL_API: &str = "HAWSER_REAL_API";
 
 /// A simulator, as far as the harness treats them alike.
 pub trait Cloud: Sized {
@@ -24,6 +28,9 @@ pub trait Cloud: Sized {
     const NAMESPACE: &str;
 
     fn simulate(behaviour: Self::Behaviour) -> impl Future<Output = Result<Self>>;
+    fn url(&self) -> &str;
+    /// Answers as [`Self::url`] does, without a socket.
+    fn router(&self) -> axum::Router;
     fn calls(&self) -> Vec<Call>;
     fn inject(&self, fault: Fault);
     /// From now on, notes what [`crate::invariants`] needs.
@@ -45,12 +52,37 @@ impl<C: Cloud> Testbed<C> {
         Self::boot(assets, behaviour, false).await
     }
 
-    /// A testbed that records what [`crate::invariants::check`] judges.
+    /// A testbed that records what [`crate::invariants::check`] judges. Its API server is in
+    /// memory if the clock is paused, and otherwise a real one.
     pub async fn watched(behaviour: C::Behaviour) -> Result<Self> {
+        match (contract::is_paused(), std::env::var_os(REAL_API)) {
+            (true, None) => return Self::in_memory(behaviour).await,
+            (true, Some(_)) => tokio::time::resume(),
+            (false, _) => {}
+        }
         let testbed = Self::boot(Assets::shared()?, behaviour, true).await?;
         testbed.cloud.keep_journal();
         testbed.cluster.collect_spans().await?;
         Ok(testbed)
+    }
+
+    /// A watched testbed whose API server is in memory. Its controllers are tasks if the clock is
+    /// paused, and otherwise the real binaries.
+    pub async fn in_memory(behaviour: C::Behaviour) -> Result<Self> {
+        let shipped = manifests::every_controller_on(Assets::shared()?, C::NAME)?;
+        let cluster = Cluster::in_memory(C::NAMESPACE, shipped).await?;
+        let cloud = C::simulate(behaviour).await?;
+        cloud.keep_journal();
+        Ok(Self { cluster, cloud })
+    }
+
+    /// A controller that reaches this cluster and this cloud, and has no other setting yet.
+    fn bare_launch(&self, name: &str) -> Result<Launch> {
+        let (cluster, cloud) = (&self.cluster, &self.cloud);
+        Ok(Launch::new(name, cloud.url(), cluster.folder())?
+            .traced(cluster)
+            .wired(cluster.wiring(name, cloud.router(), cloud.url()))
+            .env("KUBECONFIG", cluster.kubeconfig_of(name)?))
     }
 
     async fn boot(assets: &Assets, behaviour: C::Behaviour, is_watched: bool) -> Result<Self> {
@@ -173,12 +205,4 @@ pub fn has(object: &Value, pointer: &str, value: &Value) -> Result<()> {
     let found = object.pointer(pointer).unwrap_or(&Value::Null);
     ensure!(found == value, "{pointer} is {found}, not {value}");
     Ok(())
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -17,6 +17,14 @@ impl Cloud for Volcengine {
         Ok(Self::start(behaviour).await?)
     }
 
+    fn url(&self) -> &str {
+        self.url()
+    }
+
+    fn router(&self) -> axum::Router {
+        self.router()
+    }
+
     fn calls(&self) -> Vec<Call> {
         self.calls()
     }
@@ -38,10 +46,9 @@ impl Testbed<Volcengine> {
     /// A controller that is set up for this cluster and this cloud. Its keys are in the
     /// environment.
     pub fn launch(&self, name: &str) -> Result<Launch> {
-        Ok(Launch::new(name, self.cloud.url(), self.cluster.folder())?
-            .traced(&self.cluster)
+        Ok(self
+            .bare_launch(name)?
             .flags("--cloud-provider=volcengine --leader-elect=false")
-            .env("KUBECONFIG", self.cluster.kubeconfig_of(name)?)
             .env("VOLCENGINE_ACCESS_KEY", ACCESS_KEY)
             .env("VOLCENGINE_SECRET_KEY", SECRET_KEY)
             .env("VOLCENGINE_REGION", REGION)

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use crate::fixture::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_request_travels_through_both_types_and_a_normal_life_raises_no_warning() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     for id in [1, 2] {
@@ -38,7 +38,7 @@ async fn a_request_travels_through_both_types_and_a_normal_life_raises_no_warnin
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_restart_with_fifty_settled_services_costs_at_most_ten_reads_and_no_write() -> Result<()>
 {
     let fixture = Fixture::new(Behaviour::default()).await?;
@@ -74,7 +74,7 @@ async fn a_restart_with_fifty_settled_services_costs_at_most_ten_reads_and_no_wr
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn backends_follow_the_nodes_without_a_sweep() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().flags("--drift-period=1h").start().await?;
@@ -113,7 +113,7 @@ async fn backends_follow_the_nodes_without_a_sweep() -> Result<()> {
     fixture.has_backends("web", &[6]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_invalid_edit_changes_nothing_while_backends_and_deletion_go_on() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -143,7 +143,7 @@ async fn an_invalid_edit_changes_nothing_while_backends_and_deletion_go_on() -> 
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn says_what_is_wrong_and_recovers_once_it_is_mended() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().flags("--drift-period=1h").start().await?;
@@ -177,7 +177,7 @@ async fn says_what_is_wrong_and_recovers_once_it_is_mended() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn edits_land_in_place_and_a_refused_resize_holds_up_nothing_else() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.cloud.behave(|it| it.resize_lock = Duration::from_secs(3600));
@@ -209,7 +209,7 @@ async fn edits_land_in_place_and_a_refused_resize_holds_up_nothing_else() -> Res
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_06_a_fixed_setting_waits_for_consent() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -239,7 +239,7 @@ async fn hazard_06_a_fixed_setting_waits_for_consent() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_dual_stack_network_balancer_stays_so_when_an_ipv4_node_joins() -> Result<()> {
     let fixture = Fixture::new(quick()).await?;
     let mut dual = droplet(1, "dual");
@@ -255,7 +255,7 @@ async fn a_dual_stack_network_balancer_stays_so_when_an_ipv4_node_joins() -> Res
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_change_of_type_takes_the_load_balancer_away_and_a_change_back_makes_another()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
@@ -277,7 +277,7 @@ async fn a_change_of_type_takes_the_load_balancer_away_and_a_change_back_makes_a
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_class_has_its_own_controller_and_finalizer() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let classed = |name, class| {

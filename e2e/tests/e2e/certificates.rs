@@ -21,7 +21,7 @@ async fn is_annotated(fixture: &Fixture, id: &str) -> Result<()> {
     fixture.sees(Service, "web", &pointer, json!(id)).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_28_the_users_choice_holds_and_its_renewal_is_followed() -> Result<()> {
     let (fixture, _lb) = serving(&format!("certificate-id={SHOP}")).await?;
     let original = format!("certificate-id={BLOG}");
@@ -42,7 +42,7 @@ async fn hazard_28_the_users_choice_holds_and_its_renewal_is_followed() -> Resul
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_mistyped_id_is_refused_and_not_replaced() -> Result<()> {
     let (fixture, lb) = serving(&format!("certificate-id={SHOP}")).await?;
     let mistyped = SHOP.replace("01", "10");
@@ -53,7 +53,7 @@ async fn a_mistyped_id_is_refused_and_not_replaced() -> Result<()> {
     fixture.cloud_sees("web", IN_USE, json!(SHOP)).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_name_lasts_across_renewals_and_never_becomes_an_id() -> Result<()> {
     let (fixture, lb) = serving("certificate-name=shop").await?;
     lb.stop().await?;

@@ -4,7 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::fixture::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lb = fixture.lb().start().await?;
@@ -50,7 +50,7 @@ async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> 
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_repair_that_is_undone_before_the_next_look_is_made_again() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -65,7 +65,7 @@ async fn a_repair_that_is_undone_before_the_next_look_is_made_again() -> Result<
     fixture.cloud_sees("web", "/tags", json!([mark()])).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_console_rename_is_undone_when_the_service_gives_the_name() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -75,7 +75,7 @@ async fn a_console_rename_is_undone_when_the_service_gives_the_name() -> Result<
     fixture.cloud_sees("web", "/name", json!("shop")).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn report_mode_tells_and_waits_while_the_cluster_is_still_followed() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lb = fixture.lb().flags("--drift=report").start().await?;
@@ -103,7 +103,7 @@ async fn report_mode_tells_and_waits_while_the_cluster_is_still_followed() -> Re
     fixture.condition("web", "Ready").await.map(drop)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn sweeps_stretch_when_the_accounts_quota_is_nearly_spent() -> Result<()> {
     let fixture =
         Fixture::new(Behaviour { calls_per_minute: 10_000, ..Behaviour::default() }).await?;
@@ -126,7 +126,7 @@ async fn sweeps_stretch_when_the_accounts_quota_is_nearly_spent() -> Result<()> 
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn taking_back_a_half_applied_edit_is_an_edit_and_not_drift() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.cloud.behave(|it| it.resize_lock = std::time::Duration::from_secs(3600));

@@ -33,7 +33,7 @@ async fn opens(fixture: &Fixture, expected: &[Vec<String>]) -> Result<()> {
     .await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn node_ports_open_and_close_with_their_services() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let controller = firewall_controller(&fixture, "--drift-period=1h").start().await?;
@@ -64,7 +64,7 @@ async fn node_ports_open_and_close_with_their_services() -> Result<()> {
     opens(&fixture, &[]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_25_a_shared_rule_goes_with_its_last_user_and_hazard_26_bad_input_never_widens_access()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
@@ -97,7 +97,7 @@ async fn hazard_25_a_shared_rule_goes_with_its_last_user_and_hazard_26_bad_input
     opens(&fixture, &[]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn undoes_or_reports_console_edits_and_touches_no_other_firewall() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let ssh = json!([{"protocol": "tcp", "ports": "22", "sources": {"addresses": ["0.0.0.0/0"]}}]);
@@ -126,7 +126,7 @@ async fn undoes_or_reports_console_edits_and_touches_no_other_firewall() -> Resu
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_create_whose_reply_is_lost_makes_one_firewall() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.cloud.behave(|it| it.new_stays_hidden = std::time::Duration::from_secs(2));
@@ -137,7 +137,7 @@ async fn a_create_whose_reply_is_lost_makes_one_firewall() -> Result<()> {
     opens(&fixture, &[to_everyone(30001)]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn with_neither_variable_it_manages_nothing_and_says_so() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.cluster.create(Service, &node_port("a", 30001)).await?;
@@ -148,7 +148,7 @@ async fn with_neither_variable_it_manages_nothing_and_says_so() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn services_that_come_one_by_one_are_not_kept_waiting_under_the_real_rate_limit() -> Result<()>
 {
     let fixture =
@@ -166,7 +166,7 @@ async fn services_that_come_one_by_one_are_not_kept_waiting_under_the_real_rate_
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn makes_no_firewall_in_an_account_that_lacks_the_clusters_load_balancers() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;

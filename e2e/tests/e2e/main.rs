@@ -3,24 +3,18 @@
 #![expect(clippy::indexing_slicing, clippy::unwrap_used, reason = "test code")]
 
 mod alibaba;
-mod api_server;
 mod assets;
 mod bad_input;
 mod balancers;
 mod certificates;
 mod checked;
-mod cli;
 mod conformance;
-mod costs;
 mod docs;
 mod drift;
 mod firewall;
 mod fixture;
 mod hazards;
 mod invariants;
-mod leadership;
-mod manifests;
-mod monitoring;
 mod nodes;
 mod ownership;
 mod plans;
@@ -28,11 +22,23 @@ mod recorded;
 mod recovery;
 mod replacement;
 mod simulator;
-mod startup;
 mod sweeps;
 mod takeover;
-mod telemetry;
 mod upgrade;
 mod volcengine;
-mod webhook;
-mod yielding;
+
+/// Tests of the real binaries on a real API server have `cluster_tier` in their names, so that a
+/// filter can pick them or skip them.
+#[path = "."]
+mod cluster_tier {
+    mod api_server;
+    pub(crate) mod cli;
+    mod costs;
+    mod leadership;
+    mod manifests;
+    mod monitoring;
+    mod startup;
+    mod telemetry;
+    mod webhook;
+    mod yielding;
+}

@@ -14,7 +14,7 @@ async fn count_nodes(fixture: &Fixture) -> Result<usize> {
     Ok(fixture.cluster.list(Node).await?.len())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn two_hundred_joining_nodes_cost_at_most_ten_calls() -> Result<()> {
     let fixture = Fixture::new(Behaviour::default()).await?;
     let droplets: Vec<_> = (1..=204).map(|id| droplet(id, &format!("node-{id}"))).collect();
@@ -46,7 +46,7 @@ async fn two_hundred_joining_nodes_cost_at_most_ten_calls() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn finds_a_droplet_that_appears_late_and_one_with_a_gpu() -> Result<()> {
     let fixture = Fixture::new(quick()).await?;
     let (late, mut gpu) = (droplet(1, "late"), droplet(2, "gpu"));
@@ -66,7 +66,7 @@ async fn finds_a_droplet_that_appears_late_and_one_with_a_gpu() -> Result<()> {
     fixture.sees(Node, "late", "/spec/taints", Value::Null).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn follows_a_droplet_that_is_switched_off_and_on_and_gets_a_new_address() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _controller = node_controller(&fixture, HASTY)
@@ -94,7 +94,7 @@ async fn follows_a_droplet_that_is_switched_off_and_on_and_gets_a_new_address() 
     fixture.sees(Node, "node-1", "/status/addresses/2/address", json!("198.18.9.9")).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn deletes_a_node_only_after_the_grace_period_and_a_read_by_id() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _controller =
@@ -112,7 +112,7 @@ async fn deletes_a_node_only_after_the_grace_period_and_a_read_by_id() -> Result
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_error_or_the_wrong_account_deletes_nothing() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     for node in ["node-1", "node-2"] {
@@ -141,7 +141,7 @@ async fn an_error_or_the_wrong_account_deletes_nothing() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_large_reclaim_is_no_reason_to_hold_back() -> Result<()> {
     let fixture = Fixture::new(Behaviour::default()).await?;
     fixture.join(1..=25).await?;

@@ -4,7 +4,7 @@ use crate::fixture::*;
 
 const OTHER_CLUSTER: &str = "k8s:ffffffff-0000-4000-8000-000000000000";
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_name_adopts_nothing() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let theirs = fixture.build_by_hand(json!({"name": "shop", "tags": [OTHER_CLUSTER]}))?;
@@ -17,7 +17,7 @@ async fn a_name_adopts_nothing() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_id_annotation_adopts_and_the_other_cluster_then_keeps_off() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let theirs = fixture.build_by_hand(json!({"tags": [OTHER_CLUSTER, "billing"]}))?;
@@ -42,7 +42,7 @@ async fn the_id_annotation_adopts_and_the_other_cluster_then_keeps_off() -> Resu
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_invalid_service_neither_adopts_nor_deletes() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let by_hand = fixture.build_by_hand(json!({}))?;
@@ -67,7 +67,7 @@ async fn an_invalid_service_neither_adopts_nor_deletes() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_02_a_second_service_is_refused_and_inherits_when_the_first_goes() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().flags("--drift-period=1h").start().await?;
@@ -100,7 +100,7 @@ async fn hazard_02_a_second_service_is_refused_and_inherits_when_the_first_goes(
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn keeps_the_address_when_the_id_annotation_is_lost_or_wrong() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -124,7 +124,7 @@ async fn keeps_the_address_when_the_id_annotation_is_lost_or_wrong() -> Result<(
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_disowned_load_balancer_is_left_alone_and_can_move_to_another_service() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lb = fixture.lb().start().await?;
@@ -148,7 +148,7 @@ async fn a_disowned_load_balancer_is_left_alone_and_can_move_to_another_service(
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_wrong_account_recreates_nothing_and_releases_nothing() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lb = fixture.lb().start().await?;
@@ -171,7 +171,7 @@ async fn the_wrong_account_recreates_nothing_and_releases_nothing() -> Result<()
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_replace_that_drops_every_annotation_neither_doubles_nor_leaks() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -189,7 +189,7 @@ async fn a_replace_that_drops_every_annotation_neither_doubles_nor_leaks() -> Re
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_holder_and_a_refused_service_that_go_together_leave_nothing() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -208,7 +208,7 @@ async fn a_holder_and_a_refused_service_that_go_together_leave_nothing() -> Resu
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn no_service_can_give_its_load_balancer_anothers_uid_name() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -219,7 +219,7 @@ async fn no_service_can_give_its_load_balancer_anothers_uid_name() -> Result<()>
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn neither_a_copied_manifest_nor_an_id_from_another_region_adopts() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let far = fixture.build_by_hand(json!({"region": "ams3", "droplet_ids": []}))?;

@@ -120,7 +120,8 @@ async fn take_over(
         return Ok(0);
     }
     let steps =
-        crate::cli::planned_steps(launch(fixture, "hawser", &[&environment["env"]])?).await?;
+        crate::cluster_tier::cli::planned_steps(launch(fixture, "hawser", &[&environment["env"]])?)
+            .await?;
     ensure!(steps.is_empty(), "the plan for the takeover is {steps:#?}");
     let _lb = launch(fixture, "lb-controller", &[&environment["env"]])?.start().await?;
     let mut faults = Vec::new();
@@ -215,7 +216,7 @@ fn conclude(results: Vec<(&Value, Result<()>)>, count: usize) {
     assert_eq!(results.len(), count);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn services() -> Result<()> {
     let (mut fixture, environment, cases) =
         (Fixture::new(quick()).await?, departures::environment(CLOUD)?, cases(CLOUD, "services")?);
@@ -235,7 +236,7 @@ async fn services() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn services_in_other_environments() -> Result<()> {
     let (mut fixture, cases) =
         (Fixture::new(quick()).await?, cases(CLOUD, "services-other-worlds")?);
@@ -257,7 +258,7 @@ async fn services_in_other_environments() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn nodes() -> Result<()> {
     let (fixture, cases) = (Fixture::new(quick()).await?, cases(CLOUD, "nodes")?);
     for case in &cases {
@@ -301,7 +302,7 @@ async fn nodes() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn firewalls() -> Result<()> {
     let (mut fixture, environment, cases) =
         (Fixture::new(quick()).await?, departures::environment(CLOUD)?, cases(CLOUD, "firewall")?);

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::fixture::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_create_whose_reply_is_lost_or_whose_result_is_hidden_is_sent_once() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.cloud.behave(|it| it.new_stays_hidden = Duration::from_secs(3));
@@ -20,7 +20,7 @@ async fn a_create_whose_reply_is_lost_or_whose_result_is_hidden_is_sent_once() -
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_crash_between_the_create_and_its_record_leaves_one_load_balancer() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     for (name, is_deleted_meanwhile) in [("deleted", true), ("kept", false)] {
@@ -43,7 +43,7 @@ async fn a_crash_between_the_create_and_its_record_leaves_one_load_balancer() ->
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_twin_from_a_create_that_landed_twice_is_deleted_even_after_the_rename() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -58,7 +58,7 @@ async fn a_twin_from_a_create_that_landed_twice_is_deleted_even_after_the_rename
     .await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_busy_or_throttling_cloud_is_waited_for_without_a_warning() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -69,7 +69,7 @@ async fn a_busy_or_throttling_cloud_is_waited_for_without_a_warning() -> Result<
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_call_that_hangs_for_one_service_delays_no_other() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -82,7 +82,7 @@ async fn a_call_that_hangs_for_one_service_delays_no_other() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_new_service_gets_its_address_while_writes_to_all_others_hang() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lb = fixture.lb().flags("--drift-period=1h --concurrent-service-syncs=2").start().await?;

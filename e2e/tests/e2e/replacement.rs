@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::fixture::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_old_one_serves_on_while_the_new_one_cannot_be_made_or_is_taken_back() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -38,7 +38,7 @@ async fn the_old_one_serves_on_while_the_new_one_cannot_be_made_or_is_taken_back
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn consent_that_is_withdrawn_in_time_keeps_the_address() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;

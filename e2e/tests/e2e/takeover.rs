@@ -26,7 +26,7 @@ async fn inherit(fixture: &Fixture, pairs: &[&str], console: Value) -> Result<Va
     Ok(balancer)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn one_that_matches_is_taken_over_without_a_write_and_then_guarded() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let balancer =
@@ -46,7 +46,7 @@ async fn one_that_matches_is_taken_over_without_a_write_and_then_guarded() -> Re
     fixture.cloud_sees("web", "", balancer).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn one_that_differs_gets_its_backends_at_once_and_the_rest_with_the_next_edit() -> Result<()>
 {
     let fixture = Fixture::with_nodes().await?;
@@ -76,7 +76,7 @@ async fn one_that_differs_gets_its_backends_at_once_and_the_rest_with_the_next_e
     fixture.cloud_sees("web", "/firewall/allow", json!(["cidr:192.0.2.0/24"])).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn removing_the_record_releases_held_changes() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     inherit(&fixture, &[], json!({"tags": null})).await?;
@@ -92,7 +92,7 @@ async fn removing_the_record_releases_held_changes() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_missing_type_annotation_is_read_from_the_load_balancer() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     inherit(&fixture, &["protocol=http"], json!({"forwarding_rules": [
@@ -109,7 +109,7 @@ async fn a_missing_type_annotation_is_read_from_the_load_balancer() -> Result<()
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_address_proves_ownership_only_together_with_the_clusters_mark() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let balancer = inherit(
@@ -132,7 +132,7 @@ async fn an_address_proves_ownership_only_together_with_the_clusters_mark() -> R
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_service_that_changed_type_during_the_switch_is_cleaned_up() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     inherit(&fixture, &["name=shop"], json!({"name": "shop"})).await?;

@@ -7,17 +7,17 @@ use cloud_sim::{alibaba::Alibaba, digitalocean::DigitalOcean, volcengine::Volcen
 use e2e::{Cloud, Cluster, Kind, Launch, Testbed, eventually, items, text, until};
 use serde_json::{Value, json};
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn takes_over_format_1_on_alibaba() -> Result<()> {
     takes_over_every_sample::<Alibaba>().await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn takes_over_format_1_on_digitalocean() -> Result<()> {
     takes_over_every_sample::<DigitalOcean>().await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn takes_over_format_1_on_volcengine() -> Result<()> {
     takes_over_every_sample::<Volcengine>().await
 }
@@ -26,7 +26,7 @@ async fn takes_over_every_sample<C: Restorable>() -> Result<()> {
     let folder = e2e::root().join("e2e/cases/format-1").join(C::NAME);
     let files: Vec<_> = fs::read_dir(folder)?.collect::<Result<_, _>>()?;
     ensure!(!files.is_empty(), "there is no sample");
-    let mut testbed = Testbed::<C>::start(C::quick()).await?;
+    let mut testbed = Testbed::<C>::in_memory(C::quick()).await?;
     for file in files.iter().map(fs::DirEntry::path) {
         let result = takes_over(&testbed, &fs::read_to_string(&file)?).await;
         result.with_context(|| format!("{}\n{}", file.display(), testbed.last_words()))?;

@@ -181,6 +181,11 @@ impl Alibaba {
         &self.url
     }
 
+    /// Answers as [`Self::url`] does, without a socket.
+    pub fn router(&self) -> axum::Router {
+        server::router(self.cloud.clone(), self.traffic.clone())
+    }
+
     /// The host and port of [`Self::url`].
     pub fn endpoint(&self) -> &str {
         &self.endpoint

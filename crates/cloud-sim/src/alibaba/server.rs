@@ -36,7 +36,7 @@ async fn serve(
         return metadata::serve(&mut cloud.lock(), &method, uri.path(), &headers).into_response();
     }
     let latency = cloud.lock().behaviour.latency;
-    tokio::time::sleep(latency).await;
+    crate::clock::pass(latency).await;
     let (call, mishap) = cloud.lock().handle(&Wire::new(&method, &uri, &headers, &body), &traffic);
     deliver(&call, mishap).await
 }

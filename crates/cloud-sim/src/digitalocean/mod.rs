@@ -116,6 +116,11 @@ impl DigitalOcean {
         &self.url
     }
 
+    /// Answers as [`Self::url`] does, without a socket.
+    pub fn router(&self) -> axum::Router {
+        server::router(self.cloud.clone())
+    }
+
     pub fn traffic(&self) -> &Traffic {
         &self.traffic
     }

@@ -32,7 +32,7 @@ async fn serve(
     body: Bytes,
 ) -> Response {
     let latency = cloud.lock().behaviour.latency;
-    tokio::time::sleep(latency).await;
+    crate::clock::pass(latency).await;
     let is_json = headers.get(header::CONTENT_TYPE).is_some_and(|it| it == "application/json");
     let mut call = Call {
         method: method.to_string(),

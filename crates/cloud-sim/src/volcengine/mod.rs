@@ -170,6 +170,11 @@ impl Volcengine {
         &self.url
     }
 
+    /// Answers as [`Self::url`] does, without a socket.
+    pub fn router(&self) -> axum::Router {
+        server::router(self.cloud.clone(), self.traffic.clone())
+    }
+
     /// The wires to backends, and the entrances of TCP and UDP listeners.
     pub fn traffic(&self) -> &Traffic {
         &self.traffic

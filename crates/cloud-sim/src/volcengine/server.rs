@@ -34,7 +34,7 @@ async fn serve(
         return metadata::serve(&mut cloud.lock(), &head).into_response();
     }
     let latency = cloud.lock().behaviour.latency;
-    tokio::time::sleep(latency).await;
+    crate::clock::pass(latency).await;
     let (call, mishap) = cloud.lock().handle(&head, &body, &traffic);
     deliver(&call, mishap).await
 }

@@ -59,7 +59,7 @@ fn is_empty(fixture: &Fixture) -> bool {
     ["clbs", "nlbs", "server_groups"].iter().all(|key| items(&state[key]).is_empty())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_request_reaches_a_pod_through_both_products_and_a_normal_life_raises_no_warning()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
@@ -90,7 +90,7 @@ async fn a_request_reaches_a_pod_through_both_products_and_a_normal_life_raises_
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_change_of_endpoints_touches_only_its_group_and_a_restart_writes_nothing() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lb = fixture.lb().flags(NO_SWEEP).start().await?;
@@ -123,7 +123,7 @@ async fn a_change_of_endpoints_touches_only_its_group_and_a_restart_writes_nothi
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_burst_of_endpoint_changes_is_coalesced() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let mut lb = fixture.lb().flags(NO_SWEEP).start().await?;
@@ -142,7 +142,7 @@ async fn a_burst_of_endpoint_changes_is_coalesced() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_pod_without_an_eni_is_named_with_its_node_and_joins_once_it_has_one() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().flags(NO_SWEEP).start().await?;
@@ -161,7 +161,7 @@ async fn a_pod_without_an_eni_is_named_with_its_node_and_joins_once_it_has_one()
     gates::shows(&fixture, &pod, "web", "True/ServerRegistered").await.map(drop)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_failed_job_is_a_failure_and_slow_ones_hold_no_worker_and_share_their_polls() -> Result<()>
 {
     let fixture = Fixture::with_nodes().await?;
@@ -190,7 +190,7 @@ async fn a_failed_job_is_a_failure_and_slow_ones_hold_no_worker_and_share_their_
     fixture.condition("a", "Provisioning").await.map(drop)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
@@ -223,7 +223,7 @@ async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_06_an_address_changes_only_with_consent_and_never_through_a_delete_protection()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
@@ -255,7 +255,7 @@ async fn hazard_06_an_address_changes_only_with_consent_and_never_through_a_dele
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_lost_reply_or_a_crash_makes_one_instance_and_a_change_of_type_leaves_nothing()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
@@ -290,7 +290,7 @@ async fn a_lost_reply_or_a_crash_makes_one_instance_and_a_change_of_type_leaves_
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_wrong_account_recreates_nothing_and_a_takeover_holds_what_differs() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let mut manifest = service("web", &["scheduler=wrr"]);
@@ -334,7 +334,7 @@ async fn the_wrong_account_recreates_nothing_and_a_takeover_holds_what_differs()
     fixture.cloud_sees("web", "/Listeners/0/Scheduler", json!("wrr")).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn consent_moves_a_service_only_to_an_instance_that_it_can_have() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lent =
@@ -364,7 +364,7 @@ async fn consent_moves_a_service_only_to_an_instance_that_it_can_have() -> Resul
     has_members(&fixture, &["i-node-a", "i-node-b", "i-node-c"]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_domains_certificate_is_changed_in_place() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -377,7 +377,7 @@ async fn a_domains_certificate_is_changed_in_place() -> Result<()> {
     fixture.cloud_sees("web", "/Listeners/0/DomainExtensions", extensions).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_mistyped_family_does_not_empty_an_ipv6_group() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let launch =
@@ -392,7 +392,7 @@ async fn a_mistyped_family_does_not_empty_an_ipv6_group() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_change_of_endpoints_reads_nothing_of_an_nlb_but_its_members() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().flags(NO_SWEEP).start().await?;

@@ -41,7 +41,7 @@ async fn signs_with(fixture: &Fixture, key: &str) -> Result<()> {
     until("the key is in use", || uses() >= before + 2).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn keys_in_a_yaml_config_beat_the_environment_and_can_be_rotated() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     KEYS.iter().for_each(|key| fixture.cloud.add_key(key, key, None));
@@ -63,7 +63,7 @@ async fn keys_in_a_yaml_config_beat_the_environment_and_can_be_rotated() -> Resu
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_addon_token_comes_first_and_an_expired_one_ends_nothing() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     KEYS.iter().for_each(|key| fixture.cloud.add_key(key, key, Some(key)));
@@ -93,7 +93,7 @@ async fn the_addon_token_comes_first_and_an_expired_one_ends_nothing() -> Result
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_ram_role_is_renewed_in_time_and_outlives_an_outage() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.cloud.behave(|it| it.role_lifetime = Some(Duration::from_secs(4)));
@@ -110,7 +110,7 @@ async fn the_ram_role_is_renewed_in_time_and_outlives_an_outage() -> Result<()> 
     untainted(&fixture, "late").await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_role_key_that_the_cloud_refuses_is_replaced_early() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _controller = without_keys(busy(&fixture, Value::Null)).start().await?;
@@ -119,7 +119,7 @@ async fn a_role_key_that_the_cloud_refuses_is_replaced_early() -> Result<()> {
     until("another key is used", || fixture.cloud.keys_used().iter().any(|key| *key != first)).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_metadata_service_is_asked_only_for_what_the_config_lacks() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     busy(&fixture, Value::Null).start().await?.stop().await?;
@@ -134,7 +134,7 @@ async fn the_metadata_service_is_asked_only_for_what_the_config_lacks() -> Resul
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn bad_configuration_ends_the_process_with_a_sentence() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     let keys =

@@ -52,7 +52,7 @@ async fn holds(fixture: &Fixture, expected: &[&str]) -> Result<()> {
     .await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn opens_and_closes_node_ports_and_touches_no_other_rule() -> Result<()> {
     let neighbours = rule(30099, "hawser/node-port/c0ffee2");
     let fixture =
@@ -75,7 +75,7 @@ async fn opens_and_closes_node_ports_and_touches_no_other_rule() -> Result<()> {
     holds(&fixture, &theirs).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn many_ports_cost_few_calls() -> Result<()> {
     let fixture = fixture_with(json!([])).await?;
     fixture.cluster.create(Service, &node_ports("many", "TCP", 30001..=30120)).await?;
@@ -87,7 +87,7 @@ async fn many_ports_cost_few_calls() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn opens_both_families_under_the_gate_and_repairs_an_edit() -> Result<()> {
     let fixture = fixture_with(json!([])).await?;
     fixture.cluster.create(Service, &node_ports("web", "TCP", [30001])).await?;
@@ -103,7 +103,7 @@ async fn opens_both_families_under_the_gate_and_repairs_an_edit() -> Result<()> 
     fixture.event(LEASE, "DriftRepaired").await.map(drop)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_group_that_refuses_a_batch_takes_the_rules_singly() -> Result<()> {
     let fixture = fixture_with(json!([])).await?;
     fixture.cluster.create(Service, &node_ports("web", "TCP", [30001, 30002])).await?;
@@ -117,7 +117,7 @@ async fn a_group_that_refuses_a_batch_takes_the_rules_singly() -> Result<()> {
     holds(&fixture, &["TCP 30001/30001 0.0.0.0/0 ours", "TCP 30002/30002 0.0.0.0/0 ours"]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn is_idle_without_the_flag_and_refuses_a_group_that_it_cannot_keep() -> Result<()> {
     let fixture = fixture_with(json!([])).await?;
     fixture.cluster.create(Service, &node_ports("web", "TCP", [30001])).await?;

@@ -40,7 +40,7 @@ pub(super) async fn answer(fixture: &Fixture, ip: &str, port: Option<u16>) -> Re
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_gate_opens_on_health_at_one_call_per_listener_in_a_group_of_any_size() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let crowd: Vec<_> = (1..=130).map(|number| format!("10.0.7.{number}")).collect();
@@ -70,7 +70,7 @@ async fn a_gate_opens_on_health_at_one_call_per_listener_in_a_group_of_any_size(
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_closed_gate_says_why_and_an_unchecked_pod_needs_only_to_be_registered() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().flags(NO_SWEEP).start().await?;
@@ -109,7 +109,7 @@ async fn a_closed_gate_says_why_and_an_unchecked_pod_needs_only_to_be_registered
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_edit_that_is_invalid_or_keeps_failing_holds_no_gate_shut() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().flags(NO_SWEEP).start().await?;

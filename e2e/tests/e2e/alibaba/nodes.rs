@@ -33,7 +33,7 @@ async fn is_tainted(fixture: &Fixture, name: &str) -> Result<bool> {
     Ok(fixture.cluster.get(Node, name).await?["spec"]["taints"][0]["key"] == TAINT)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn joining_nodes_are_read_in_batches_and_each_check_is_turned_off_once() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     for number in 1..=120 {
@@ -52,7 +52,7 @@ async fn joining_nodes_are_read_in_batches_and_each_check_is_turned_off_once() -
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_taint_stays_until_the_check_is_off() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     fixture.fail("POST", MODIFY, usize::MAX, Mishap::Refuse(403, "Forbidden.RAM"));
@@ -67,7 +67,7 @@ async fn the_taint_stays_until_the_check_is_off() -> Result<()> {
 }
 
 #[tokio::test]
-async fn takes_the_vendors_arguments_and_can_leave_the_check_on() -> Result<()> {
+async fn cluster_tier_takes_the_vendors_arguments_and_can_leave_the_check_on() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     let flags = "--cloud-provider=alicloud --skip-disable-source-dest-check --network=public \
         --controllers=node,route,service,nlb --configure-cloud-routes=false --sg-batch-size 40 \
@@ -80,7 +80,7 @@ async fn takes_the_vendors_arguments_and_can_leave_the_check_on() -> Result<()> 
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn labels_follow_the_instance() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let launch = fixture.launch("node-controller")?.flags("--node-status-update-frequency=200ms");
@@ -95,7 +95,7 @@ async fn labels_follow_the_instance() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn excluded_and_foreign_nodes_are_left_alone_and_a_mistyped_id_is_reported() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     let mut excluded = machine(&fixture, 1);
@@ -116,7 +116,7 @@ async fn excluded_and_foreign_nodes_are_left_alone_and_a_mistyped_id_is_reported
     untainted(&fixture, "w1").await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn deletes_a_node_only_once_its_kubelet_is_silent_and_its_instance_gone() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let controller = fixture.launch("node-controller")?.flags(HASTY).start().await?;
@@ -133,7 +133,7 @@ async fn deletes_a_node_only_once_its_kubelet_is_silent_and_its_instance_gone() 
     fixture.gone(Node, "node-a").await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn neither_an_error_nor_the_wrong_account_deletes_a_node() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.set_ready("node-a", "Unknown").await?;
@@ -151,7 +151,7 @@ async fn neither_an_error_nor_the_wrong_account_deletes_a_node() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_lingjun_node_is_only_untainted_and_removed() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     let _controller = fixture.launch("node-controller")?.flags(HASTY).start().await?;

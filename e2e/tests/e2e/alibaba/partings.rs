@@ -2,7 +2,7 @@
 
 use super::fixture::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_nlb_is_replaced_and_retained_without_leaving_a_group_behind() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -54,7 +54,7 @@ async fn an_nlb_is_replaced_and_retained_without_leaving_a_group_behind() -> Res
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_clb_that_only_its_name_proves_ours_gets_the_owners_tag_before_the_retained_one()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;

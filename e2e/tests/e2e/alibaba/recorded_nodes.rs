@@ -12,12 +12,12 @@ use super::{
 const NODE_FLAGS: &str =
     "--node-status-update-frequency=200ms --node-monitor-period=200ms --node-deletion-grace=200ms";
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_node_cases_end_as_recorded() -> Result<()> {
     replay_file("nodes", 8).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_route_cases_end_as_recorded() -> Result<()> {
     replay_file("routes", 7).await
 }

@@ -11,7 +11,7 @@ fn lent(id: &str, address: &str, more: Value) -> Value {
     instance
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_preserved_instance_that_is_lent_back_is_never_deleted() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -42,7 +42,7 @@ async fn a_preserved_instance_that_is_lent_back_is_never_deleted() -> Result<()>
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_instance_is_replaced_only_if_its_successor_will_do() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let taken = json!({"Listeners": [{"ListenerProtocol": "tcp", "ListenerPort": 80, "Description": "k8s/80/web/shop/other"}]});
@@ -77,7 +77,7 @@ async fn an_instance_is_replaced_only_if_its_successor_will_do() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn members_of_an_earlier_port_leave_the_users_group() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let groups =
@@ -90,7 +90,7 @@ async fn members_of_an_earlier_port_leave_the_users_group() -> Result<()> {
     has_members(&fixture, &["10.0.1.11"]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_takeover_keeps_to_the_lent_instance_that_serves() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let mut manifest = service("web", &["id=lb-lent", "hostname=shop.example.com"]);

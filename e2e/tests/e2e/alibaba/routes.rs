@@ -92,7 +92,7 @@ fn calls_to(fixture: &Fixture, path: &str) -> usize {
     fixture.cloud.calls().iter().filter(|call| call.path.starts_with(path)).count()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_opens_once_its_route_is_in_service_and_the_route_goes_with_it() -> Result<()> {
     let slow = Behaviour { route_delay: Duration::from_secs(2), ..Behaviour::quick() };
     let fixture = Fixture::new(slow).await?;
@@ -119,7 +119,7 @@ async fn a_node_opens_once_its_route_is_in_service_and_the_route_goes_with_it() 
     controller.stop().await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn two_hundred_joining_nodes_cost_few_calls_and_then_no_write() -> Result<()> {
     let fixture = Fixture::new(Behaviour { route_quota: 200, ..Behaviour::quick() }).await?;
     let _nodes = fixture.launch("node-controller")?.start().await?;
@@ -153,7 +153,7 @@ async fn two_hundred_joining_nodes_cost_few_calls_and_then_no_write() -> Result<
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn touches_only_instance_routes_wholly_inside_the_cluster_cidr() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     join(&fixture, 1..=2).await?;
@@ -182,7 +182,7 @@ async fn touches_only_instance_routes_wholly_inside_the_cluster_cidr() -> Result
     has_routes(&fixture, others.into_iter().chain([own(1)])).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn nodes_that_are_not_ours_are_left_alone_and_block_nothing() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     let ids = [json!(null), json!("aws:///eu-west-1a/i-1"), json!("ack-hybrid://cn-hangzhou.i-w4")];
@@ -206,7 +206,7 @@ async fn nodes_that_are_not_ours_are_left_alone_and_block_nothing() -> Result<()
     is_routed(&fixture, "w2", true).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_sweep_restores_a_route_and_removes_a_blackhole() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     join(&fixture, 1..=3).await?;
@@ -231,7 +231,7 @@ async fn a_sweep_restores_a_route_and_removes_a_blackhole() -> Result<()> {
     has_routes(&fixture, [own(1), own(2)]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_failing_cloud_or_the_wrong_account_changes_nothing() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     join(&fixture, 1..=2).await?;
@@ -268,7 +268,7 @@ async fn a_failing_cloud_or_the_wrong_account_changes_nothing() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn another_clusters_table_is_not_emptied() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     seed_route(&fixture, "172.20.1.0/24", "i-node-a");
@@ -282,7 +282,7 @@ async fn another_clusters_table_is_not_emptied() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_full_table_is_reported_on_the_node_that_found_no_room() -> Result<()> {
     let fixture = Fixture::new(Behaviour { route_quota: 2, ..Behaviour::quick() }).await?;
     join(&fixture, 1..=3).await?;
@@ -296,7 +296,7 @@ async fn a_full_table_is_reported_on_the_node_that_found_no_room() -> Result<()>
     has_routes(&fixture, [own(2), own(3)]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_bad_node_or_table_delays_no_other() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     fixture.cluster.create(Node, &worker(1)).await?;
@@ -315,7 +315,7 @@ async fn a_bad_node_or_table_delays_no_other() -> Result<()> {
     is_routed(&fixture, "w1", true).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_refused_batch_or_a_lost_reply_still_ends_in_one_route_each() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     join(&fixture, 1..=4).await?;
@@ -330,7 +330,7 @@ async fn a_refused_batch_or_a_lost_reply_still_ends_in_one_route_each() -> Resul
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn routes_the_families_of_the_cluster_cidr() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     buy(&fixture, 1..=1);
@@ -350,7 +350,7 @@ async fn routes_the_families_of_the_cluster_cidr() -> Result<()> {
     has_routes(&fixture, []).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn exits_with_a_sentence_when_it_cannot_work() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     for (flags, words) in [

@@ -34,7 +34,8 @@ async fn gets_gates(fixture: &Fixture, pod: &Value, services: &[&str]) -> Result
 }
 
 #[tokio::test]
-async fn a_pod_gets_one_gate_for_each_of_our_services_that_leads_straight_to_it() -> Result<()> {
+async fn cluster_tier_a_pod_gets_one_gate_for_each_of_our_services_that_leads_straight_to_it()
+-> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     let _webhook = start_webhook(&fixture, "--load-balancer-class=,example.com/ours").await?;
     let with = |name, key: &str, value: &str| {

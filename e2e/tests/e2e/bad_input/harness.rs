@@ -25,21 +25,12 @@ type Product = (Option<&'static str>, &'static [(&'static str, &'static str)]);
 pub(super) trait Bare: Subject {
     const PRODUCTS: &[Product] = &[(None, &[])];
 
-    fn url(&self) -> &str;
     fn prepare(&self) {}
 }
 
-impl Bare for digitalocean::DigitalOcean {
-    fn url(&self) -> &str {
-        self.url()
-    }
-}
+impl Bare for digitalocean::DigitalOcean {}
 
-impl Bare for volcengine::Volcengine {
-    fn url(&self) -> &str {
-        self.url()
-    }
-}
+impl Bare for volcengine::Volcengine {}
 
 impl Bare for alibaba::Alibaba {
     const PRODUCTS: &[Product] = &[
@@ -52,10 +43,6 @@ impl Bare for alibaba::Alibaba {
             )],
         ),
     ];
-
-    fn url(&self) -> &str {
-        self.url()
-    }
 
     fn prepare(&self) {
         self.seed(&json!({"security_groups": [{"SecurityGroupId": "sg-nodes"}]}));

@@ -19,30 +19,35 @@ macro_rules! conforms {
         mod $module {
             use super::*;
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn a_node_joins_is_routed_and_goes_with_its_instance() -> Result<()> {
                 life_cycles::nodes_and_routes::<$cloud>().await
             }
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn a_service_is_made_edited_repaired_and_deleted() -> Result<()> {
                 life_cycles::service::<$cloud>().await
             }
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn a_replacement_survives_every_crash_and_a_retained_one_is_claimed() -> Result<()>
             {
                 partings::replacement_and_retention::<$cloud>().await
             }
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn a_crash_neither_doubles_an_order_nor_undoes_a_publication() -> Result<()> {
                 orders::across_crashes::<$cloud>().await
             }
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn the_firewall_follows_node_ports() -> Result<()> {
                 life_cycles::firewall::<$cloud>().await
+            }
+
+            #[tokio::test]
+            async fn cluster_tier_a_service_is_made_edited_repaired_and_deleted() -> Result<()> {
+                life_cycles::service::<$cloud>().await
             }
         }
     };

@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{checked::Checked, fixture::service};
 
-const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
 const CONSENT: &str = "hawser/allow-replace=true";
 
 async fn start<C: Subject>(testbed: &Testbed<C>) -> Result<Controller> {
@@ -56,30 +55,8 @@ async fn crash_while_hidden<C: Subject>(testbed: &Testbed<C>) -> Result<Controll
     Ok(next)
 }
 
-/// Has the API server refuse the record of a publication, or stop that.
-async fn refuse_to_record_publication<C: Subject>(
-    testbed: &Testbed<C>,
-    refuses: bool,
-) -> Result<()> {
-    let (cluster, name) = (&testbed.cluster, json!({"name": "unrecorded"}));
-    let bindings = format!("{ADMISSION}/validatingadmissionpolicybindings");
-    if refuses {
-        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["services"]});
-        let check = "!object.metadata.annotations['hawser/applied'].contains('published')";
-        let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": check}]});
-        let path = format!("{ADMISSION}/validatingadmissionpolicies");
-        cluster.send("POST", &path, &json!({"metadata": name, "spec": policy})).await?;
-        let binding = json!({"policyName": "unrecorded", "validationActions": ["Deny"]});
-        cluster.send("POST", &bindings, &json!({"metadata": name, "spec": binding})).await?;
-    } else {
-        cluster.send("DELETE", &format!("{bindings}/unrecorded"), &json!({})).await?;
-    }
-    let probe = json!({"metadata": {"annotations": {"hawser/applied": "published"}}});
-    eventually(async || {
-        let is_refused = cluster.patch(Service, "web?dryRun=All", probe.clone()).await.is_err();
-        (is_refused == refuses).then_some(()).context("the policy has not changed yet")
-    })
-    .await
+fn records_a_publication(service: &Value) -> bool {
+    text(&service["metadata"]["annotations"]["hawser/applied"]).contains("published")
 }
 
 pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
@@ -102,7 +79,7 @@ pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
     let old = only_a_new_one(&testbed, &[&first]).await?;
     controller.stop().await?;
 
-    refuse_to_record_publication(&testbed, true).await?;
+    testbed.cluster.api()?.refuse(Some(records_a_publication));
     annotate(&testbed, &[C::FIXED_EDIT]).await?;
     let controller = crash_while_hidden(&testbed).await?;
     let new = eventually(async || {
@@ -116,7 +93,7 @@ pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
     let back = format!("{key}={}", C::FIXED_DEFAULT);
     let edited = annotate(&testbed, &[&back, "hawser/allow-replace"]).await?;
     assert!(text(&edited["metadata"]["annotations"]["hawser/applied"]).contains("building"));
-    refuse_to_record_publication(&testbed, false).await?;
+    testbed.cluster.api()?.refuse(None);
     let _controller = start(&testbed).await?;
     until("one is left", || testbed.cloud.balancers().len() == 1).await?;
     testbed.condition("web", "ReplacementNeeded").await?;

@@ -123,7 +123,7 @@ impl Vpc for Alibaba {
 }
 
 /// An NLB enforces the ranges by a security group of its own, so the Nodes' group needs no rule.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_26_source_ranges_open_no_node_port_and_a_bad_edit_widens_nothing() -> Result<()> {
     use crate::conformance::Subject;
 

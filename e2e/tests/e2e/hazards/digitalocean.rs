@@ -35,7 +35,7 @@ impl Exposed for DigitalOcean {
 }
 
 /// The ID annotation adopts, so here a load balancer is lent only together with `hawser/retain`.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_04_a_users_load_balancer_is_detached_and_kept() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lent = fixture.build_by_hand(json!({"droplet_ids": []}))?;
@@ -50,7 +50,7 @@ async fn hazard_04_a_users_load_balancer_is_detached_and_kept() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_30_a_node_that_goes_or_comes_again_is_acted_on() -> Result<()> {
     super::nodes::namesake_nodes::<DigitalOcean>().await.map(drop)
 }

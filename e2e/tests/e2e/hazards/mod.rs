@@ -29,7 +29,7 @@ macro_rules! tests {
         mod $module {
             use super::*;
             $(
-                #[tokio::test]
+                #[tokio::test(start_paused = true)]
                 async fn $name() -> Result<()> {
                     $body::<$cloud>().await
                 }

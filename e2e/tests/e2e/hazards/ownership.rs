@@ -9,8 +9,7 @@ pub(super) async fn namesakes<C: Exposed>() -> Result<()> {
     other.cluster.create(Node, &initialised(&theirs, 2)).await?;
     let launch = || anyhow::Ok(C::launch_anonymous(&stage)?.flags(SWEEPING));
     let first = launch()?.start().await?;
-    let second =
-        launch()?.env("KUBECONFIG", other.cluster.kubeconfig_of("lb-controller")?).start().await?;
+    let second = launch()?.in_cluster(&other.cluster)?.start().await?;
 
     for product in C::PRODUCTS {
         let manifest = product.service("web", &[&format!("{}=shop", C::NAME_KEY)]);

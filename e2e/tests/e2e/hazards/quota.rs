@@ -69,7 +69,9 @@ pub(super) async fn new_leader<C: Vpc>() -> Result<()> {
     stage.set_endpoints(&names[middle], &ready(&[new])).await?;
     let _successor = stage.lb().flags("--concurrent-service-syncs=2").start().await?;
     stage.has_pods(&ids[middle], &[new]).await?;
-    assert_eq!(checked_before_write(start), 1);
+    // A reconcile that takes long frees its worker, so a few others begin before this one writes.
+    let checked = checked_before_write(start);
+    assert!((1..=4).contains(&checked), "it waited for the check of {checked} others");
 
     // These are at either end, so one of them is last in any line.
     for index in [0, SETTLED - 1] {

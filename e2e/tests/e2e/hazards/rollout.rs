@@ -93,7 +93,7 @@ async fn slow_rollout<C: Vpc>() -> Result<()> {
 
 /// The clouds share one test, since it spends a minute waiting.
 #[tokio::test]
-async fn hazard_11_no_request_fails_on_a_slow_alibaba_or_volcengine() -> Result<()> {
+async fn cluster_tier_hazard_11_no_request_fails_on_a_slow_alibaba_or_volcengine() -> Result<()> {
     let (one, other) = tokio::join!(slow_rollout::<Alibaba>(), slow_rollout::<Volcengine>());
     one.context("on Alibaba Cloud").and(other.context("on Volcengine"))
 }

@@ -13,7 +13,8 @@ use crate::fixture::*;
 
 /// The other tests make up their histories. This one shows that a real run fills them.
 #[tokio::test]
-async fn a_real_run_is_judged_from_its_writes_logs_spans_events_and_conditions() -> Result<()> {
+async fn cluster_tier_a_real_run_is_judged_from_its_writes_logs_spans_events_and_conditions()
+-> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let by_hand = fixture.build_by_hand(json!({}))?;
     let lb = fixture.lb().start().await?;

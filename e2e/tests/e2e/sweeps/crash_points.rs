@@ -3,9 +3,11 @@
 //! Run N of a life cycle spoils write N of every stage. It must reach the clean run's state before
 //! it goes on, so each stage still begins clean and has one fault.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use cloud_sim::{Call, Fault, Mishap};
-use e2e::{Host, Landlord};
+use contract::on_paused_time;
 use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
@@ -17,8 +19,8 @@ use super::{
 };
 
 /// The variable that narrows the sweep to the runs whose names start with it.
-pub(super) const ONLY: &str = "HAWSER_CASE";
-/// Runs mostly wait.
+const ONLY: &str = "HAWSER_CASE";
+/// Runs of the real binaries mostly wait.
 const AT_ONCE: usize = 24;
 /// The first write of each stage, and then one in this many, is also followed by a SIGKILL of the real binary.
 const SAMPLE: usize = 6;
@@ -50,69 +52,73 @@ impl Action {
     }
 }
 
-pub(super) async fn sweep<C: Swept>() -> Result<()> {
-    let (landlord, only) =
-        (&Landlord::<C>::start(C::never_busy()).await?, std::env::var(ONLY).unwrap_or_default());
-    let mut cycles = life_cycles::all::<C>()?;
+/// One write of each stage of a life cycle, and how it goes wrong.
+struct Case<'a> {
+    name: String,
+    cycle: &'a LifeCycle,
+    stages: &'a [Stage],
+    write: usize,
+    trouble: Trouble,
+}
+
+pub(super) fn in_process<C: Swept>() -> Result<()> {
+    let troubles = [Trouble::Fail, Trouble::LoseReply, Trouble::Kill];
+    sweep::<C>(&troubles, 1, |cases| {
+        Ok(cases.iter().map(|it| on_paused_time(troubled::<C>(it))).collect())
+    })
+}
+
+/// The real binaries on the real clock. Their API server is the one in memory.
+pub(super) fn with_sigkill<C: Swept>() -> Result<()> {
+    sweep::<C>(&[Trouble::Sigkill], SAMPLE, |cases| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let tasks = stream::iter(cases.iter().enumerate())
+            .map(async |(at, it)| (at, troubled::<C>(it).await));
+        let results: BTreeMap<_, _> = runtime.block_on(tasks.buffer_unordered(AT_ONCE).collect());
+        Ok(results.into_values().collect())
+    })
+}
+
+/// Lets every `step`-th write go wrong in each of these ways. `run` gives each case's result.
+fn sweep<C: Swept>(
+    troubles: &[Trouble],
+    step: usize,
+    run: impl FnOnce(&[Case]) -> Result<Vec<Result<()>>>,
+) -> Result<()> {
+    let (only, mut cycles) = (std::env::var(ONLY).unwrap_or_default(), life_cycles::all::<C>()?);
     cycles.retain(|it| it.name.starts_with(only.split('/').next().unwrap_or_default()));
     ensure!(!cycles.is_empty(), "{ONLY}={only} names no life cycle of {}", C::NAME);
-    let cleans = futures::future::join_all(cycles.iter().map(|it| clean(landlord, it))).await;
+    let cleans = Vec::from_iter(cycles.iter().map(|it| on_paused_time(clean::<C>(it))));
 
-    let (mut runs, mut failures) = (Vec::new(), Vec::new());
+    let (mut cases, mut failures) = (Vec::new(), Vec::new());
     for (cycle, clean) in cycles.iter().zip(&cleans) {
         let Ok(stages) =
             clean.as_ref().map_err(|it| failures.push(format!("{}/clean: {it:#}", cycle.name)))
         else {
             continue;
         };
-        for write in 0..stages.iter().map(|it| it.writes.len()).max().unwrap_or_default() {
-            let sampled = write.is_multiple_of(SAMPLE).then_some(Trouble::Sigkill);
-            for trouble in
-                [Trouble::Fail, Trouble::LoseReply, Trouble::Kill].into_iter().chain(sampled)
-            {
-                runs.push((
-                    format!("{}/{trouble:?}/{write}", cycle.name),
-                    cycle,
-                    stages,
-                    write,
-                    trouble,
-                ));
-            }
+        let most = stages.iter().map(|it| it.writes.len()).max().unwrap_or_default();
+        for write in (0..most).step_by(step) {
+            cases.extend(troubles.iter().map(|&trouble| {
+                let name = format!("{}/{trouble:?}/{write}", cycle.name);
+                Case { name, cycle, stages, write, trouble }
+            }));
         }
-        let counts = cycle
-            .stages
-            .iter()
-            .zip(stages)
-            .map(|((name, _), it)| format!("{name} {}", it.writes.len()));
+        let counts = cycle.stages.iter().zip(stages);
+        let counts = counts.map(|((name, _), it)| format!("{name} {}", it.writes.len()));
         println!("{} {}: {}", C::NAME, cycle.name, Vec::from_iter(counts).join(", "));
     }
-    runs.retain(|(name, ..)| name.starts_with(&only));
-    let count = |is_counted: fn(Trouble) -> bool| -> usize {
-        let chosen = runs.iter().filter(|(.., trouble)| is_counted(*trouble));
-        chosen
-            .map(|(_, _, stages, write, _)| {
-                stages.iter().filter(|it| it.writes.len() > *write).count()
-            })
-            .sum()
-    };
-    let results = stream::iter(&runs).map(async |(name, cycle, stages, write, trouble)| {
-        let result = troubled(landlord, cycle, stages, *write, *trouble).await;
-        let _ = result.as_ref().inspect_err(|it| println!("{name} failed: {it:#}"));
-        result
-            .is_err()
-            .then(|| format!("{ONLY}={name} cargo xtask test on_{}::crash_points", C::NAME))
-    });
-    failures
-        .extend(results.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
+    cases.retain(|it| it.name.starts_with(&only));
+    for (Case { name, .. }, result) in cases.iter().zip(run(&cases)?) {
+        if let Err(error) = result {
+            println!("{name} failed: {error:#}");
+            failures.push(format!("{ONLY}={name} cargo xtask test sweeps::on_{}", C::NAME));
+        }
+    }
     ensure!(failures.is_empty(), "{} runs failed:\n{}", failures.len(), failures.join("\n"));
-    println!(
-        "{}: {} life cycles, {} writes, {} faults in process, {} with SIGKILL",
-        C::NAME,
-        cycles.len(),
-        count(|it| it == Trouble::Kill),
-        count(|it| it != Trouble::Sigkill),
-        count(|it| it == Trouble::Sigkill),
-    );
+    let faults = |case: &Case| case.stages.iter().filter(|it| it.writes.len() > case.write).count();
+    let faults: usize = cases.iter().map(faults).sum();
+    println!("{}: {} life cycles, {} runs, {faults} faults", C::NAME, cycles.len(), cases.len());
     Ok(())
 }
 
@@ -123,9 +129,8 @@ async fn begin<C: Swept>(run: &mut Run<'_, C>, cycle: &LifeCycle, stage: usize) 
     if stage == 0 { run.restart_all() } else { Ok(()) }
 }
 
-async fn clean<C: Swept>(landlord: &Landlord<C>, cycle: &LifeCycle) -> Result<Vec<Stage>> {
-    let mut run =
-        Run::new(landlord, C::never_busy(), std::slice::from_ref(&cycle.controller)).await?;
+async fn clean<C: Swept>(cycle: &LifeCycle) -> Result<Vec<Stage>> {
+    let mut run = Run::<C>::new(C::never_busy(), std::slice::from_ref(&cycle.controller)).await?;
     let result = async {
         let mut stages = Vec::new();
         for (number, (name, _)) in cycle.stages.iter().enumerate() {
@@ -143,18 +148,9 @@ async fn clean<C: Swept>(landlord: &Landlord<C>, cycle: &LifeCycle) -> Result<Ve
     run.end(result)
 }
 
-async fn troubled<C: Swept>(
-    landlord: &Landlord<C>,
-    cycle: &LifeCycle,
-    stages: &[Stage],
-    write: usize,
-    trouble: Trouble,
-) -> Result<()> {
-    let mut run =
-        Run::new(landlord, C::never_busy(), std::slice::from_ref(&cycle.controller)).await?;
-    if trouble == Trouble::Sigkill {
-        run.host = Host::Binary;
-    }
+async fn troubled<C: Swept>(case: &Case<'_>) -> Result<()> {
+    let Case { cycle, stages, write, trouble, .. } = *case;
+    let mut run = Run::<C>::new(C::never_busy(), std::slice::from_ref(&cycle.controller)).await?;
     let last = stages.iter().rposition(|it| it.writes.len() > write).unwrap_or_default();
     let result = async {
         for (number, stage) in stages.iter().enumerate().take(last + 1) {
@@ -192,7 +188,7 @@ async fn troubled<C: Swept>(
                 patiently(async || run.look_at_rest().await?.check_is(&stage.end)).await
             };
             outcome.await.with_context(|| format!("{}, at {target:?}", cycle.stages[number].0))?;
-            run.tenant.cloud.heal();
+            run.testbed.cloud.heal();
         }
         Ok(())
     }
@@ -207,14 +203,14 @@ fn aim<C: Swept>(run: &Run<C>, writes: &[Call], write: usize, mishap: Mishap) ->
     let (target, released) = (&writes[write], CancellationToken::new());
     released.cancel();
     let spare = |Action(method, path): &Action, times| {
-        run.tenant.fail(method, path, times, Mishap::HoldReply(released.clone()));
+        run.testbed.fail(method, path, times, Mishap::HoldReply(released.clone()));
     };
     // A fault also takes the paths that begin with its own.
     let longer = writes.iter().filter(|it| it.1 != target.1 && it.1.starts_with(&target.1));
     longer.for_each(|it| spare(it, usize::MAX));
     let earlier = writes[..write].iter().filter(|it| *it == target).count();
     spare(target, earlier);
-    run.tenant.cloud.inject(Fault {
+    run.testbed.cloud.inject(Fault {
         method: target.0,
         path_prefix: target.1.clone(),
         parameter: None,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cloud_sim::Mishap;
-use e2e::{Landlord, invariants::Invariant};
-use futures::{StreamExt, stream};
+use contract::on_paused_time;
+use e2e::invariants::Invariant;
 use tokio::time::Instant;
 
 use super::{
@@ -17,64 +17,53 @@ use super::{
 };
 
 /// `cargo xtask soak` sets the first seed, and for how long to go on to the next ones.
-pub(super) const VARIABLES: [&str; 2] = ["HAWSER_SEED", "HAWSER_SOAK_SECONDS"];
+const VARIABLES: [&str; 2] = ["HAWSER_SEED", "HAWSER_SOAK_SECONDS"];
 const USUAL_SEEDS: u64 = 8;
-const AT_ONCE: usize = 12;
-/// Then a new API server starts, before the NodePorts run out.
-const PER_API_SERVER: u64 = 96;
 const SILENCE: Duration = Duration::from_millis(500);
 
-pub(super) async fn play<C: Swept>() -> Result<()> {
+pub(super) fn play<C: Swept>() -> Result<()> {
     let [seed, seconds] =
         VARIABLES.map(|it| std::env::var(it).ok().map(|it| it.parse::<u64>()).transpose());
     let (seed, end) = (seed?, seconds?.map(|it| Instant::now() + Duration::from_secs(it)));
-    let has_time = || end.is_none_or(|it| Instant::now() < it);
     let (first, count) = match (seed, end) {
         (None, None) => (0, USUAL_SEEDS),
         (Some(seed), None) => (seed, 1),
-        (seed, Some(_)) => (seed.unwrap_or_default(), PER_API_SERVER),
+        (seed, Some(_)) => (seed.unwrap_or_default(), u64::MAX),
     };
-    let (mut played, mut steps) = (0, 0);
-    let mut known = if seed.is_none() { KEPT } else { &[] };
-    loop {
-        let landlord = &Landlord::<C>::start(C::quick()).await?;
-        let seeds =
-            (played..played + count).map(|it| first.wrapping_add(it)).take_while(|_| has_time());
-        let seeded = seeds.map(|seed| (Some(seed), history::from_seed::<C>(seed)));
-        let all = std::mem::take(&mut known).iter().map(|it| (None, it.to_vec())).chain(seeded);
-        let results = stream::iter(all).map(async |(seed, steps)| {
-            let result = compare(landlord, &steps).await;
-            if let Err(error) = &result {
-                println!("A history failed on {}: {error:#}\nIts steps: &{steps:?}", C::NAME);
-                seed.inspect(|it| {
-                    println!("Again: cargo xtask soak --provider {} --seed {it}", C::NAME)
-                });
-            }
-            (seed, steps.len(), result.is_ok())
-        });
-        let results: Vec<_> = results.buffer_unordered(AT_ONCE).collect().await;
-        let failed = results.iter().filter(|(.., has_passed)| !has_passed).count();
-        ensure!(failed == 0, "{failed} of {} histories failed", results.len());
-
-        played += results.iter().filter(|(seed, ..)| seed.is_some()).count() as u64;
-        steps += results.iter().map(|(_, steps, _)| steps).sum::<usize>();
-        if end.is_none() || !has_time() {
-            let kept = if seed.is_none() { KEPT.len() } else { 0 };
-            println!(
-                "{}: {played} histories from seed {first} and {kept} kept ones, {steps} steps",
-                C::NAME
-            );
-            return Ok(());
+    let seeds = (0..count).take_while(|_| end.is_none_or(|it| Instant::now() < it));
+    let seeded = seeds.map(|it| first.wrapping_add(it));
+    let seeded = seeded.map(|seed| (Some(seed), history::from_seed::<C>(seed)));
+    let kept = if seed.is_none() { KEPT } else { &[] };
+    let (mut played, mut all_steps, mut failed) = (0, 0, 0);
+    for (seed, steps) in kept.iter().map(|it| (None, it.to_vec())).chain(seeded) {
+        (played, all_steps) = (played + 1, all_steps + steps.len());
+        if let Err(error) = compare::<C>(&steps) {
+            failed += 1;
+            println!("A history failed on {}: {error:#}\nIts steps: &{steps:?}", C::NAME);
+            seed.inspect(|it| {
+                println!("Again: cargo xtask soak --provider {} --seed {it}", C::NAME)
+            });
         }
     }
+    ensure!(failed == 0, "{failed} of {played} histories failed");
+    let kept = kept.len();
+    println!(
+        "{}: {played} histories from seed {first}, {kept} of them kept, {all_steps} steps",
+        C::NAME
+    );
+    Ok(())
 }
 
-async fn compare<C: Swept>(landlord: &Landlord<C>, steps: &[Step]) -> Result<()> {
-    let clean = clean(landlord, steps).await.context("in the clean run")?;
-    let mut run = Run::new(landlord, C::quick(), C::CONTROLLERS).await?;
+fn compare<C: Swept>(steps: &[Step]) -> Result<()> {
+    let clean = on_paused_time(clean::<C>(steps)).context("in the clean run")?;
+    on_paused_time(troubled::<C>(steps, &clean))
+}
+
+async fn troubled<C: Swept>(steps: &[Step], clean: &Snapshot) -> Result<()> {
+    let mut run = Run::<C>::new(C::quick(), C::CONTROLLERS).await?;
     run.sweep_period = "2s";
     // It takes each edit as seen at once. Here one can come while a write for the last is under way.
-    run.tenant.cluster.excuse(Invariant::NeverWider, "*");
+    run.testbed.cluster.excuse(Invariant::NeverWider, "*");
     let result = async {
         let mut wanted = Wanted::at_first::<C>();
         apply(&run, wanted.whole()).await?;
@@ -83,23 +72,23 @@ async fn compare<C: Swept>(landlord: &Landlord<C>, steps: &[Step]) -> Result<()>
             take(&mut run, &mut wanted, *step).await.with_context(|| format!("at {step:?}"))?;
         }
         apply(&run, wanted.corrections()).await?;
-        run.tenant.freeze("");
-        run.tenant.cloud.heal();
-        run.tenant.cloud.lag(Duration::ZERO);
-        settles_to(&mut run, &clean).await
+        run.testbed.cluster.api()?.hold_back("");
+        run.testbed.cloud.heal();
+        run.testbed.cloud.lag(Duration::ZERO);
+        settles_to(&mut run, clean).await
     }
     .await;
     run.end(result)
 }
 
-async fn clean<C: Swept>(landlord: &Landlord<C>, steps: &[Step]) -> Result<Snapshot> {
+async fn clean<C: Swept>(steps: &[Step]) -> Result<Snapshot> {
     let mut wanted = Wanted::at_first::<C>();
     steps.iter().for_each(|it| drop(wanted.follow(*it)));
     wanted.corrections();
-    let mut run = Run::new(landlord, C::quick(), C::CONTROLLERS).await?;
+    let mut run = Run::<C>::new(C::quick(), C::CONTROLLERS).await?;
     let result = async {
         for number in &wanted.destroyed {
-            run.tenant.cloud.destroy(&run.machines[usize::from(number - 1)]);
+            run.testbed.cloud.destroy(&run.machines[usize::from(number - 1)]);
         }
         apply(&run, wanted.whole()).await?;
         run.restart_all()?;
@@ -144,7 +133,7 @@ fn pick<T>(all: impl IntoIterator<Item = T>, number: usize) -> Option<T> {
 }
 
 async fn take<C: Swept>(run: &mut Run<'_, C>, wanted: &mut Wanted, step: Step) -> Result<()> {
-    let (testbed, cloud) = (&run.tenant, &run.tenant.cloud);
+    let (testbed, cloud) = (&run.testbed, &run.testbed.cloud);
     let ours = |number| {
         pick(cloud.balancers().into_iter().filter(|it| !run.by_hand.contains(&it.id)), number)
     };
@@ -155,7 +144,7 @@ async fn take<C: Swept>(run: &mut Run<'_, C>, wanted: &mut Wanted, step: Step) -
             if let Some((kind, name)) = wanted.unwanted(site)
                 && testbed.cluster.has(kind, name).await?
             {
-                testbed.freeze("");
+                testbed.cluster.api()?.hold_back("");
                 let is_gone = async || Ok(!testbed.cluster.has(kind, name).await?);
                 patiently(async || {
                     is_gone().await.and_then(|it: bool| it.then_some(()).context("it is not gone"))
@@ -186,7 +175,7 @@ async fn take<C: Swept>(run: &mut Run<'_, C>, wanted: &mut Wanted, step: Step) -
             cloud.lag(Duration::from_millis(milliseconds));
             run.hiding = run.hiding.max(Duration::from_millis(milliseconds));
         }
-        Step::Freeze(resource) => testbed.freeze(resource),
+        Step::Freeze(resource) => testbed.cluster.api()?.hold_back(resource),
         Step::Restart(controller) => {
             run.kill(controller);
             // A leader that comes while its predecessor's order is hidden may leave a spare, as documented.

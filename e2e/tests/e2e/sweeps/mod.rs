@@ -13,7 +13,6 @@ mod verdict;
 mod volcengine;
 
 use anyhow::Result;
-use e2e::sealed;
 use serde_json::Value;
 
 use self::{life_cycles::LifeCycle, product::Product};
@@ -26,12 +25,17 @@ macro_rules! swept {
 
             #[test]
             fn crash_points_all_end_as_the_clean_run_does() -> Result<()> {
-                sealed(&[crash_points::ONLY], crash_points::sweep::<$cloud>)
+                crash_points::in_process::<$cloud>()
+            }
+
+            #[test]
+            fn cluster_tier_crash_points_with_sigkill_end_as_the_clean_run_does() -> Result<()> {
+                crash_points::with_sigkill::<$cloud>()
             }
 
             #[test]
             fn random_histories_settle_as_a_clean_run_does() -> Result<()> {
-                sealed(&histories::VARIABLES, histories::play::<$cloud>)
+                histories::play::<$cloud>()
             }
         }
     };

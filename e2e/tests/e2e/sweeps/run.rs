@@ -1,12 +1,11 @@
-//! One run: a tenant of the shared API server, its simulator and its controllers.
+//! One run: an API server in memory, its simulator and its controllers.
 
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use cloud_sim::Call;
-use e2e::{Host, Kind, Landlord, Replica, Tenant, text};
+use e2e::{Kind, Replica, Testbed, invariants, text, within};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::{
     Machine, PODS, Swept,
@@ -41,13 +40,11 @@ pub(super) enum Edit {
 
 pub(super) struct Run<'a, C: Swept> {
     replicas: BTreeMap<&'static str, Replica>,
-    landlord: &'a Landlord<C>,
-    pub(super) tenant: Tenant<C>,
+    pub(super) testbed: Testbed<C>,
     pub(super) controllers: &'a [&'static str],
     pub(super) machines: Vec<Machine>,
     /// The user's load balancers.
     pub(super) by_hand: Vec<String>,
-    pub(super) host: Host,
     /// Without sweeps, a controller must recover by its own retries.
     pub(super) sweep_period: &'static str,
     /// The longest that the cloud has hidden a new load balancer.
@@ -57,37 +54,24 @@ pub(super) struct Run<'a, C: Swept> {
     log: RefCell<Vec<Option<Call>>>,
 }
 
-/// Tries until it succeeds, and ever less often, since dozens of runs share the processors.
-pub(super) async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    let began = Instant::now();
-    loop {
-        match attempt().await {
-            Ok(value) => return Ok(value),
-            Err(error) if began.elapsed() > DEADLINE => {
-                bail!("still, after {DEADLINE:?}: {error:#}")
-            }
-            Err(_) => tokio::time::sleep(Duration::from_millis(40) + began.elapsed() / 20).await,
-        }
-    }
+pub(super) async fn patiently<T>(attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    within(DEADLINE, attempt).await
 }
 
 impl<'a, C: Swept> Run<'a, C> {
     pub(super) async fn new(
-        landlord: &'a Landlord<C>,
         behaviour: C::Behaviour,
         controllers: &'a [&'static str],
     ) -> Result<Self> {
-        let tenant = landlord.admit(behaviour).await?;
-        let machines: Vec<_> = (1..=MACHINES).map(|it| tenant.cloud.buy(it)).collect();
-        let lent = tenant.cloud.furnish(&machines)?;
+        let testbed = Testbed::<C>::in_memory(behaviour).await?;
+        let machines: Vec<_> = (1..=MACHINES).map(|it| testbed.cloud.buy(it)).collect();
+        let lent = testbed.cloud.furnish(&machines)?;
         Ok(Self {
             replicas: BTreeMap::new(),
-            by_hand: tenant.cloud.balancers().into_iter().map(|it| it.id).collect(),
-            host: Host::Thread,
+            by_hand: testbed.cloud.balancers().into_iter().map(|it| it.id).collect(),
             sweep_period: "1h",
             hiding: Duration::ZERO,
-            landlord,
-            tenant,
+            testbed,
             controllers,
             machines,
             lent,
@@ -110,8 +94,8 @@ impl<'a, C: Swept> Run<'a, C> {
             }
             _ => format!("--drift-period={period}"),
         };
-        let launch = C::launch(&self.tenant, controller)?.flags(&flags);
-        self.replicas.insert(controller, Replica::start(launch, self.host)?);
+        let launch = C::launch(&self.testbed, controller)?.flags(&flags);
+        self.replicas.insert(controller, Replica::start(launch)?);
         Ok(())
     }
 
@@ -120,18 +104,9 @@ impl<'a, C: Swept> Run<'a, C> {
     }
 
     pub(super) async fn edit(&self, edit: &Edit) -> Result<()> {
-        // The client sends a request again after a timeout, when the first may have been carried out.
-        let when_done = if matches!(edit, Edit::Delete(..) | Edit::Leave(_)) { 404 } else { 409 };
-        match self.send(edit).await {
-            Err(error) if status_of(&error) == Some(when_done) => Ok(()),
-            result => result,
-        }
-    }
-
-    async fn send(&self, edit: &Edit) -> Result<()> {
-        let (cluster, cloud) = (&self.tenant.cluster, &self.tenant.cloud);
+        let (cluster, cloud) = (&self.testbed.cluster, &self.testbed.cloud);
         let machine = |number: &u8| &self.machines[usize::from(number - 1)];
-        let node = |number| self.tenant.node_name(&machine(number).name);
+        let node = |number| machine(number).name.clone();
         match edit {
             Edit::Put(kind, patch) => {
                 let patch: Value =
@@ -151,7 +126,7 @@ impl<'a, C: Swept> Run<'a, C> {
             Edit::Leave(number) => cluster.delete(Kind::Node, &node(number)).await,
             Edit::Destroy(number) => {
                 cloud.destroy(machine(number));
-                self.tenant.set_ready(&node(number), "Unknown").await.map(drop)
+                self.testbed.set_ready(&node(number), "Unknown").await.map(drop)
             }
             Edit::Pods(name, bits) => {
                 let chosen = PODS.iter().enumerate().filter(|(at, _)| bits & (1 << at) != 0);
@@ -169,7 +144,7 @@ impl<'a, C: Swept> Run<'a, C> {
     fn node(&self, number: u8) -> Value {
         let machine = &self.machines[usize::from(number - 1)];
         let mut node = json!({
-            "metadata": self.tenant.node_metadata(&machine.name),
+            "metadata": {"name": machine.name},
             "spec": {"providerID": machine.provider_id, "podCIDRs": [pod_range(number)]},
             "status": {"conditions": [{"type": "Ready", "status": "True"}]},
         });
@@ -191,7 +166,7 @@ impl<'a, C: Swept> Run<'a, C> {
 
     pub(super) fn calls(&self) -> usize {
         let mut log = self.log.borrow_mut();
-        let news = self.tenant.cloud.calls_from(log.len());
+        let news = self.testbed.cloud.calls_from(log.len());
         log.extend(news.into_iter().map(|it| it.is_write().then_some(it)));
         log.len()
     }
@@ -249,11 +224,14 @@ impl<'a, C: Swept> Run<'a, C> {
     /// Ends the run, and adds the checks that follow every test, or what explains a failure.
     pub(super) fn end<T>(mut self, result: Result<T>) -> Result<T> {
         self.replicas.clear();
-        let verdict = self.landlord.judge(&self.tenant);
+        let verdict = self
+            .testbed
+            .check_logs()
+            .and_then(|()| invariants::check(&self.testbed.cluster, &self.testbed.cloud));
         let result = result.and_then(|value| verdict.map(|()| value));
         result.map_err(|error| {
-            let writes = self.tenant.writes().join("\n  ");
-            anyhow::anyhow!("{error:#}\nThe writes:\n  {writes}\n{}", self.tenant.last_words())
+            let writes = self.testbed.writes().join("\n  ");
+            anyhow::anyhow!("{error:#}\nThe writes:\n  {writes}\n{}", self.testbed.last_words())
         })
     }
 }

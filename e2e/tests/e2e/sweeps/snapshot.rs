@@ -31,10 +31,12 @@ pub(super) struct Objects {
 impl Objects {
     pub(super) async fn of<C: Swept>(run: &Run<'_, C>) -> Result<Self> {
         let (cluster, has_ingresses) =
-            (&run.tenant.cluster, run.controllers.contains(&"ingress-controller"));
+            (&run.testbed.cluster, run.controllers.contains(&"ingress-controller"));
+        let mut services = cluster.list(Kind::Service).await?;
+        services.retain(|it| it["metadata"]["name"] != "kubernetes");
         Ok(Self {
-            nodes: run.tenant.nodes().await?,
-            services: cluster.list(Kind::Service).await?,
+            nodes: cluster.list(Kind::Node).await?,
+            services,
             ingresses: if has_ingresses { cluster.list(Kind::Ingress).await? } else { Vec::new() },
         })
     }
@@ -87,7 +89,7 @@ impl Snapshot {
             json!({"metadata": Value::from_iter(own), "taints": it["spec"]["taints"], "status": it["status"]})
         };
         let all = objects.nodes.iter().chain(objects.frontends()).map(ours).collect::<Value>();
-        let mut cloud = run.tenant.cloud.state();
+        let mut cloud = run.testbed.cloud.state();
         // An instance stays prepared after its Node has left, and in a clean run it never joined.
         for instance in
             cloud.get_mut("instances").and_then(Value::as_array_mut).into_iter().flatten()
@@ -100,7 +102,6 @@ impl Snapshot {
         let state = json!({"cloud": cloud, "objects": all});
 
         let mut of_cluster = Aliases::default();
-        of_cluster.add(run.tenant.cluster.namespace(), "namespace");
         for object in objects.frontends() {
             of_cluster.add_object(object)?;
         }

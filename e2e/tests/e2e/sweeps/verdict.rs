@@ -14,7 +14,7 @@ use super::{
 use crate::conformance::Balancer;
 
 pub(super) fn check<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
-    let mut balancers = run.tenant.cloud.balancers();
+    let mut balancers = run.testbed.cloud.balancers();
     for controller in run.controllers {
         match *controller {
             "node-controller" => nodes(objects),
@@ -29,8 +29,9 @@ pub(super) fn check<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
     let held: Vec<_> =
         objects.frontends().map(|it| stored(it, "hawser/applied")["id"].take()).collect();
     balancers.retain(|it| !run.by_hand.contains(&it.id) && !held.contains(&it.id.as_str().into()));
-    let is_retained =
-        || balancers.len() == 1 && run.tenant.cloud.state().to_string().contains("hawser:retained");
+    let is_retained = || {
+        balancers.len() == 1 && run.testbed.cloud.state().to_string().contains("hawser:retained")
+    };
     ensure!(balancers.is_empty() || is_retained(), "nobody holds {balancers:?}");
     Ok(())
 }
@@ -58,7 +59,7 @@ fn nodes(objects: &Objects) -> Result<()> {
 fn routes<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
     let route =
         |it| format!("{} {}", text(&Value::clone(it)["spec"]["podCIDR"]), machine_of(run, it));
-    let (wanted, found) = (objects.nodes.iter().map(route).collect(), run.tenant.cloud.routes());
+    let (wanted, found) = (objects.nodes.iter().map(route).collect(), run.testbed.cloud.routes());
     ensure!(found.as_ref() == Some(&wanted), "the routes are {found:?}, not {wanted:?}");
     for node in &objects.nodes {
         let is_told =
@@ -74,7 +75,7 @@ fn firewall<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
             objects.services.iter().filter(is_wanted).flat_map(|it| items(&it["spec"]["ports"]));
         ports.flat_map(|it| [&it["nodePort"], &it["port"]]).filter_map(Value::as_u64).collect()
     };
-    let open: BTreeSet<_> = run.tenant.cloud.open_ports().into_iter().map(u64::from).collect();
+    let open: BTreeSet<_> = run.testbed.cloud.open_ports().into_iter().map(u64::from).collect();
     let mut needed = numbers(|it| it["spec"]["type"] == "NodePort");
     needed.retain(|it| *it >= 30000);
     ensure!(open.is_superset(&needed), "{needed:?} should be open, and {open:?} are");

@@ -54,7 +54,7 @@ async fn gate_shows(fixture: &Fixture, ip: &str, wanted: &str) -> Result<()> {
     .await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_gate_opens_when_the_clb_calls_its_pod_healthy_and_says_why_until_then() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     add_interface(&fixture, 1..=5);
@@ -101,7 +101,7 @@ async fn a_gate_opens_when_the_clb_calls_its_pod_healthy_and_says_why_until_then
     fixture.check_nothing_was_refused()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_limit_of_two_hundred_is_kept_before_the_cloud_has_to() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     add_interface(&fixture, 1..=250);
@@ -137,7 +137,7 @@ async fn the_limit_of_two_hundred_is_kept_before_the_cloud_has_to() -> Result<()
     fixture.check_nothing_was_refused()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn nodes_follow_their_endpoints_and_one_that_is_gone_holds_up_no_other() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lb = fixture.lb().flags(NO_SWEEP).start().await?;

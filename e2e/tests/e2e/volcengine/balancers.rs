@@ -16,7 +16,7 @@ fn contains(whole: &Value, part: Value) -> bool {
     merged == *whole
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn annotations_reach_the_cloud_and_a_bad_certificate_costs_no_listener() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let lb = fixture.lb().env("VOLCENGINE_SUBNET_ID", "").start().await?;
@@ -123,7 +123,7 @@ async fn annotations_reach_the_cloud_and_a_bad_certificate_costs_no_listener() -
     fixture.check_nothing_was_refused()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn source_ranges_guard_a_listener_from_its_first_moment_and_leave_no_list_behind()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
@@ -179,7 +179,7 @@ async fn source_ranges_guard_a_listener_from_its_first_moment_and_leave_no_list_
     allows(&[]).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_06_a_fixed_setting_waits_for_consent_and_for_a_successor_that_can_exist()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
@@ -228,7 +228,7 @@ async fn hazard_06_a_fixed_setting_waits_for_consent_and_for_a_successor_that_ca
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn lost_replies_a_crash_and_a_full_quota_make_nothing_twice_and_leak_nothing() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     fixture.cloud.behave(|it| (it.clb_quota, it.provisioning) = (2, Duration::from_millis(300)));

@@ -10,7 +10,7 @@ fn keyless(fixture: &Fixture) -> Result<Launch> {
     Ok(launch.env("VOLCENGINE_ACCESS_KEY", "").env("VOLCENGINE_SECRET_KEY", ""))
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn follows_a_file_that_rotates_and_a_role_that_expires() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let file = fixture.cluster.folder().join("credentials.json");

@@ -20,7 +20,8 @@ async fn gate_says(shop: &Shop, ip: &str, status: &str, reason: &str) -> Result<
 }
 
 #[tokio::test]
-async fn pods_behind_an_ingress_get_gates_and_a_drain_and_mistakes_are_denied() -> Result<()> {
+async fn cluster_tier_pods_behind_an_ingress_get_gates_and_a_drain_and_mistakes_are_denied()
+-> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let [address] =
         shop.register_webhook(json!({"failurePolicy": "Fail", "timeoutSeconds": 30})).await?;

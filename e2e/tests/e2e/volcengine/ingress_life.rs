@@ -6,7 +6,7 @@ use super::ingress_fixture::*;
 
 const CLASSES: &str = "/apis/networking.k8s.io/v1/ingressclasses";
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_21_an_ingress_outlives_edits_mistakes_and_its_class() -> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let class = json!({"metadata": {"name": "clb"}, "spec": {"controller": "example.com/any"}});
@@ -119,7 +119,7 @@ async fn hazard_21_an_ingress_outlives_edits_mistakes_and_its_class() -> Result<
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn console_edits_of_an_ingress_are_undone_whatever_was_renamed() -> Result<()> {
     let shop = Shop::with_apps(&["a"]).await?;
     let controller = shop.controller().start().await?;

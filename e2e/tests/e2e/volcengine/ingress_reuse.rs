@@ -4,7 +4,7 @@ use cloud_sim::volcengine::OTHER_SUBNET_ID;
 
 use super::ingress_fixture::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_ingress_borrows_only_a_clb_that_is_free_to_lend() -> Result<()> {
     let shop = Shop::with_apps(&["a"]).await?;
     let [lent, managed, ours, theirs, of_vke] = [(); 5].map(|()| shop.clb_by_hand(None).unwrap());
@@ -85,7 +85,7 @@ async fn an_ingress_borrows_only_a_clb_that_is_free_to_lend() -> Result<()> {
     shop.check_nothing_was_refused()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_ingress_is_taken_over_from_vke_in_place_and_its_clb_counts_as_lent() -> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let clb = shop.clb_by_hand(None)?;

@@ -34,7 +34,7 @@ const REQUESTS: &str = "
     two.test/aaa/ccc=b three.test/aaa/bbb=c three.test/ccc=a aaa.test/ccc=d aaa.test/=d
     mixed.test/foo=b mixed.test/foo/bar=a unknown.test/foo=d";
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn ingress_requests_go_where_the_kubernetes_documentation_says() -> Result<()> {
     let shop = Shop::with_apps(&["a", "b", "c", "d"]).await?;
     shop.cloud.behave(|it| {

@@ -35,7 +35,7 @@ pub(super) async fn serves(
     .await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_15_a_broken_certificate_holds_up_only_its_own_ingress() -> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let (clb, [first, uploaded, central, renewed, third]) =

@@ -68,7 +68,7 @@ async fn without_secrets(shop: &Shop) -> Result<Launch> {
 }
 
 #[tokio::test]
-async fn hazard_28_the_chosen_secret_is_followed_and_hazard_15_a_forbidden_one_stops_no_other()
+async fn cluster_tier_hazard_28_the_chosen_secret_is_followed_and_hazard_15_a_forbidden_one_stops_no_other()
 -> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let [first, second, first_renewed, second_renewed, latest] = [(); 5].map(|()| issue());
@@ -106,7 +106,7 @@ async fn hazard_28_the_chosen_secret_is_followed_and_hazard_15_a_forbidden_one_s
 }
 
 /// The vendor does not say whether a filter by an unknown ID gives an empty page or this error.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_not_found_reply_about_a_certificate_or_a_subnet_costs_an_ingress_nothing() -> Result<()>
 {
     let (shop, pair) = (Shop::with_apps(&["a"]).await?, issue());

@@ -5,7 +5,7 @@ use e2e::{CLUSTER_ID, node_of};
 
 use super::fixture::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_is_found_by_id_name_or_address_and_a_crowd_in_pages() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     let crowd: Vec<_> =
@@ -63,7 +63,7 @@ async fn a_node_is_found_by_id_name_or_address_and_a_crowd_in_pages() -> Result<
         .await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn routes_reach_every_named_table_of_a_busy_vpc_and_follow_their_range() -> Result<()> {
     let fixture =
         Fixture::new(Behaviour { busy_for: Duration::from_millis(40), ..Behaviour::quick() })
@@ -117,7 +117,7 @@ async fn routes_reach_every_named_table_of_a_busy_vpc_and_follow_their_range() -
     holds(&wanted).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_only() -> Result<()>
 {
     let fixture =

@@ -4,7 +4,7 @@ use cloud_sim::volcengine::OTHER_SUBNET_ID;
 
 use super::fixture::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn services_share_a_busy_clb_one_change_at_a_time_and_leave_it_as_it_was() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let id = fixture.clb_by_hand(None)?;
@@ -43,7 +43,7 @@ async fn services_share_a_busy_clb_one_change_at_a_time_and_leave_it_as_it_was()
     fixture.check_nothing_was_refused()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn refuses_what_it_may_not_borrow_each_with_its_reason() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
@@ -99,7 +99,7 @@ async fn refuses_what_it_may_not_borrow_each_with_its_reason() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn joins_a_users_group_and_takes_out_only_its_own_members() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let id = fixture.clb_by_hand(None)?;

@@ -23,7 +23,7 @@ async fn left_by_vke(
     Ok(group)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn takes_over_from_vke_with_no_write_and_tags_with_the_first_edit() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let [own, shared, lent, unnamed, joined, mixed] =

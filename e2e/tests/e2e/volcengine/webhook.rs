@@ -5,7 +5,7 @@ use e2e::webhook::BINARY;
 use super::fixture::*;
 
 #[tokio::test]
-async fn validates_and_injects_gates_with_no_variable_set() -> Result<()> {
+async fn cluster_tier_validates_and_injects_gates_with_no_variable_set() -> Result<()> {
     let fixture = Fixture::new(Behaviour::quick()).await?;
     let names = ["ACCESS_KEY", "SECRET_KEY", "REGION", "VPC_ID", "CLUSTER_ID"];
     let unset = |launch: Launch, name| launch.env(&format!("VOLCENGINE_{name}"), "");

@@ -75,28 +75,28 @@ async fn reset(fixture: &mut Fixture, case: &Value) -> Result<()> {
     fixture.0.replace_cloud(Alibaba::simulate(Behaviour::quick()).await?)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn clb_odd_cases() -> Result<()> {
     replay_half("clb", 0).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn clb_even_cases() -> Result<()> {
     replay_half("clb", 1).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn nlb_odd_cases() -> Result<()> {
     replay_half("nlb", 0).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn nlb_even_cases() -> Result<()> {
     replay_half("nlb", 1).await
 }
 
 /// This holds the simulator to the recordings, and the departures to the simulator.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_simulator_takes_every_write_that_is_expected() -> Result<()> {
     let (mut failed, mut picked) = (Vec::new(), 0);
     for (file, count) in FILES {
