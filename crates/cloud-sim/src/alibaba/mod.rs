@@ -15,6 +15,7 @@ mod nlb;
 mod pools;
 mod quotas;
 mod request;
+mod restore;
 mod routes;
 mod security_groups;
 mod seed;
@@ -178,6 +179,11 @@ impl Alibaba {
     /// The base of both the APIs and the metadata service.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Answers as [`Self::url`] does, without a socket.
+    pub fn router(&self) -> axum::Router {
+        server::router(self.cloud.clone(), self.traffic.clone())
     }
 
     /// The host and port of [`Self::url`].

@@ -5,6 +5,7 @@ mod balancers;
 mod droplets;
 mod firewalls;
 mod limits;
+mod restore;
 mod server;
 mod wiring;
 
@@ -113,6 +114,11 @@ impl DigitalOcean {
     /// The base of both the API and the metadata service.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Answers as [`Self::url`] does, without a socket.
+    pub fn router(&self) -> axum::Router {
+        server::router(self.cloud.clone())
     }
 
     pub fn traffic(&self) -> &Traffic {

@@ -11,6 +11,7 @@ mod matching;
 mod metadata;
 mod pools;
 mod quotas;
+mod restore;
 mod routes;
 mod security_groups;
 mod server;
@@ -167,6 +168,11 @@ impl Volcengine {
     /// The base of both the APIs and the metadata service.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Answers as [`Self::url`] does, without a socket.
+    pub fn router(&self) -> axum::Router {
+        server::router(self.cloud.clone(), self.traffic.clone())
     }
 
     /// The wires to backends, and the entrances of TCP and UDP listeners.
