@@ -80,7 +80,8 @@ impl Launch {
     pub(crate) fn of(binary: &Path, name: &str, cloud_url: &str, logs: &Path) -> Result<Self> {
         let mut command = Command::new(binary);
         command.env_clear().env("METRICS_ADDR", "127.0.0.1:0");
-        command.envs(cloud_variables(cloud_url));
+        // A test of the overlap itself sets the flag.
+        command.envs(cloud_variables(cloud_url)).env("HAWSER_REPLACE_OVERLAP", "1s");
         let numbered = (1..)
             .map(|count: u32| logs.join(format!("{name}-{count}.log")))
             .find(|it| !it.exists());
@@ -102,6 +103,11 @@ impl Launch {
     }
 
     /// An empty value unsets the variable.
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
         match value.as_ref().is_empty() {
             true => self.command.env_remove(name),

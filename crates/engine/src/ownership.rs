@@ -197,7 +197,8 @@ impl Decider<'_> {
                 return Err(self.refusal(id, &why, OF_ANOTHER_OBJECT));
             }
             past.is_of_namespace = true;
-            past.is_orphan |= holding.is_owned() && !holding.released && live.is_none_or(|it| it.head.deleting);
+            past.is_orphan |=
+                holding.is_owned() && !holding.released && live.is_none_or(|it| it.head.deleting);
             is_mark_known |= matches!(&candidate.mark, Mark::Other(owner)
                 if owner.names(uid) || holding.former_owner.as_ref() == Some(&owner.uid));
         }
@@ -233,7 +234,10 @@ impl Decider<'_> {
         let subject = self.subject;
         let title = subject.title(peer);
         let is_neighbour = peer.head.namespace == subject.head.namespace;
-        let makes_way = peer.head.deleting && is_neighbour && !subject.product.is_shared && !subject.options.is_leaving;
+        let makes_way = peer.head.deleting
+            && is_neighbour
+            && !subject.product.is_shared
+            && !subject.options.is_leaving;
         if !peer.is_disowned && !makes_way {
             let message =
                 format!("load balancer {id} is held by {title}; name another, or remove this key");

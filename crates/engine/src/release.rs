@@ -111,8 +111,11 @@ impl Decider<'_> {
             return Ok(());
         }
         let user = |it| self.heir_of(it).or_else(|| self.other_user(it));
-        if let Some((main, user)) = main.filter(|_| !subject.product.is_shared).and_then(|it| Some((it, user(it)?))) {
-            let message = format!("load balancer {} is kept for {user}, which points at it too", main.id());
+        if let Some((main, user)) =
+            main.filter(|_| !subject.product.is_shared).and_then(|it| Some((it, user(it)?)))
+        {
+            let message =
+                format!("load balancer {} is kept for {user}, which points at it too", main.id());
             self.note([Problem::warning(subject.product.reference_key, message).with_reason(KEPT)]);
             kept = Some(main.id());
             self.out.report.status = Some(Status::Absent);

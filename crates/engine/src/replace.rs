@@ -287,6 +287,19 @@ impl Decider<'_> {
         Ok(())
     }
 
+    /// The record is written before the status, so an edit can come while clients know only the old one.
+    pub(crate) fn is_publication_withdrawn(&self, new: &Balancer, old: &Balancer) -> bool {
+        let (subject, head) = (self.subject, self.subject.head);
+        let is_wanted = subject.is_valid
+            && head.annotations.contains_key(ALLOW_REPLACE.key)
+            && new.candidate.conflicts.is_empty()
+            && !self.is_taken_back(new, old, &subject.settings().digest());
+        matches!(self.record.state, State::Replacing { phase: Phase::Overlapping { .. }, .. })
+            && old.candidate.is_in(head.addresses)
+            && !new.candidate.is_in(head.addresses)
+            && !is_wanted
+    }
+
     /// Whether an edit since the replacement began has made the new one unfit, or the old one fit.
     fn is_taken_back(&self, new: &Balancer, old: &Balancer, asked: &str) -> bool {
         let (subject, reference) = (self.subject, self.subject.reference());

@@ -5,7 +5,7 @@ use provider_sdk::{
 };
 
 use crate::{
-    Baseline, Need, Notice, State, consent,
+    Baseline, Need, Notice, Phase, State, consent,
     decide::{Balancer, Decider},
     gates,
     locate::Located,
@@ -75,6 +75,14 @@ impl Decider<'_> {
         self.enter(balancer);
         match other {
             Some(old) if self.record.state.is_building() => return self.build(balancer, old),
+            Some(old) if self.is_publication_withdrawn(balancer, old) => {
+                let phase = Phase::Building {
+                    settings: String::new(),
+                    complete_since: None,
+                    had_consent: false,
+                };
+                self.transition(State::replacing(balancer.id(), old.id(), phase));
+            }
             None if self.record.state.other().is_some() => self.end_replacement(),
             _ => self.maintain(balancer, other)?,
         }

@@ -19,7 +19,8 @@ pub(super) fn doubles(past: &Past) -> Vec<Violation> {
             .filter(|it| it.born() < step && it.at(step).is_some() && holds(past, owner, it, made));
         let others = Vec::from_iter(others);
         let Some(old) = others.last() else { continue };
-        let has_consent = owner.during(past.time(old.born()), made).iter().any(|it| it.consents());
+        let has_consent =
+            owner.during(past.time(old.born()), made).iter().any(|it| it.consents(&old.id));
         let is_over = |last: &&&Revision| {
             let is_done = last.verdict() == "Ready" && last.record()["replaces"].is_null();
             last.is_by_controller && last.at > made && last.is_served() && is_done
@@ -92,7 +93,7 @@ pub(super) fn losses(past: &Past) -> Vec<Violation> {
 /// go of it.
 fn is_owed(revisions: &[&Revision], balancer: &Part) -> bool {
     let mut publishing = revisions.iter().rev().take_while(|it| publishes(it, balancer)).peekable();
-    publishing.peek().is_some() && publishing.all(|it| it.is_served() && !it.consents())
+    publishing.peek().is_some() && publishing.all(|it| it.is_served() && !it.consents(&balancer.id))
 }
 
 /// A host name of the user's in place of the address is no loss, nor is a load balancer that the
@@ -100,5 +101,5 @@ fn is_owed(revisions: &[&Revision], balancer: &Part) -> bool {
 fn has_left(past: &Past, owner: &Owner, now: &Revision, balancer: &Part) -> bool {
     let next = past.of_kind(Kind::Balancer).find(|it| publishes(now, it));
     let is_chosen = |next: &Part| next.id == balancer.id || owner.adopts(&next.id, now.at);
-    !now.consents() && next.map_or(now.addresses().is_empty(), |it| !is_chosen(it))
+    !now.consents(&balancer.id) && next.map_or(now.addresses().is_empty(), |it| !is_chosen(it))
 }

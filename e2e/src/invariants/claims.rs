@@ -104,7 +104,9 @@ impl Past<'_> {
     /// A load balancer of ours that is on its way out goes with all that is on it.
     fn is_taken_along(&self, balancer: &Part, step: usize) -> bool {
         let is_leaving = |owner: &&Owner| {
-            owner.at(self.time(step)).is_some_and(|it| !it.wants_a_balancer() || it.consents())
+            owner
+                .at(self.time(step))
+                .is_some_and(|it| !it.wants_a_balancer() || it.consents(&balancer.id))
         };
         self.claim(balancer, step) == Claim::Ours && self.users(balancer).iter().any(is_leaving)
     }

@@ -113,9 +113,9 @@ impl<'a> Owner<'a> {
 
     /// The positions of the revisions in which a controller noted that it had applied an edit.
     pub(super) fn applications(&self) -> impl Iterator<Item = usize> {
-        let fingerprint = |at: usize| self.revisions[at].record()["fingerprint"].take();
+        let applied = |at: usize| self.revisions[at].record()["applied"].take();
         (1..self.revisions.len()).filter(move |at| {
-            self.revisions[*at].is_by_controller && fingerprint(*at) != fingerprint(at - 1)
+            self.revisions[*at].is_by_controller && applied(*at) != applied(at - 1)
         })
     }
 }
@@ -185,8 +185,9 @@ impl Revision {
         self.wants_a_balancer() && !self.may_affirm("do-loadbalancer-disown")
     }
 
-    pub(super) fn consents(&self) -> bool {
-        self.affirms("hawser/allow-replace")
+    /// Whether its user lets this load balancer go.
+    pub(super) fn consents(&self, id: &str) -> bool {
+        self.says("hawser/allow-replace") == Some(id)
     }
 
     /// Whether its load balancer is to outlive it.

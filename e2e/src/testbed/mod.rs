@@ -150,6 +150,14 @@ impl<C: Cloud> Testbed<C> {
         Ok(events.map(|it| text(&it["reason"]).to_owned()).collect())
     }
 
+    /// The entries of the registry.
+    pub async fn registry(&self) -> Result<Vec<Value>> {
+        let path = "/api/v1/namespaces/kube-system/configmaps?fieldSelector=metadata.name%3Dhawser-load-balancers";
+        let found = self.cluster.send("GET", path, &Value::Null).await?;
+        let entries = found["items"][0]["data"].as_object().into_iter().flat_map(|it| it.values());
+        Ok(entries.map(|it| serde_json::from_str(text(it))).collect::<Result<_, _>>()?)
+    }
+
     pub fn writes(&self) -> Vec<String> {
         self.cloud.calls().iter().filter(|call| call.is_write()).map(Call::to_string).collect()
     }

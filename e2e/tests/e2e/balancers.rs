@@ -231,7 +231,12 @@ async fn hazard_06_a_fixed_setting_waits_for_consent() -> Result<()> {
     fixture.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", old["ip"].clone()).await?;
 
     fixture.annotate("web", &["hawser/allow-replace=true"]).await?;
+    assert!(fixture.event("web", "IgnoredSetting").await?.contains("consents to nothing"));
+    assert_eq!(fixture.cloud.balancers(), std::slice::from_ref(&old));
+
+    fixture.annotate("web", &[&consent(text(&old["id"]))]).await?;
     fixture.event("web", "ReplacingLoadBalancer").await?;
+    fixture.event("web", "ReplacementEnded").await?;
     let ready = fixture.condition("web", "Ready").await?;
     let [new] = &fixture.cloud.balancers()[..] else { panic!("{:?}", fixture.writes()) };
     assert!(new["type"] == "REGIONAL" && new["ip"] != old["ip"]);

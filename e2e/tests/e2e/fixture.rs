@@ -171,6 +171,11 @@ pub(crate) fn pointing_at(balancer: &Value) -> String {
     format!("{ID}={}", text(&balancer["id"]))
 }
 
+/// The pair that lets the load balancer with this ID go.
+pub(crate) fn consent(id: &str) -> String {
+    format!("hawser/allow-replace={id}")
+}
+
 pub(crate) fn path_of(balancer: &Value) -> String {
     format!("{BALANCERS}/{}", text(&balancer["id"]))
 }

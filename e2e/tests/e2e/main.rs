@@ -5,6 +5,7 @@
 mod alibaba;
 mod assets;
 mod bad_input;
+mod balancer_types;
 mod balancers;
 mod certificates;
 mod checked;

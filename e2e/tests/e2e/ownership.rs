@@ -3,6 +3,8 @@
 use crate::fixture::*;
 
 const OTHER_CLUSTER: &str = "k8s:ffffffff-0000-4000-8000-000000000000";
+/// Derived from the UID of a Service of another cluster.
+const OTHERS_NAME: &str = "affffffff00004000800000000000000";
 
 #[tokio::test(start_paused = true)]
 async fn a_name_adopts_nothing() -> Result<()> {
@@ -18,20 +20,30 @@ async fn a_name_adopts_nothing() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_id_annotation_adopts_and_the_other_cluster_then_keeps_off() -> Result<()> {
+async fn a_typed_id_reuses_what_is_nobodys_and_never_deletes_it() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let theirs = fixture.build_by_hand(json!({"tags": [OTHER_CLUSTER, "billing"]}))?;
-    let lb = fixture.lb().start().await?;
-    let adopted = fixture.serve(&service("web", &[&pointing_at(&theirs)])).await?;
-    assert_eq!((&adopted["ip"], &adopted["name"]), (&theirs["ip"], &theirs["name"]));
+    let given = fixture.build_by_hand(json!({"tags": ["billing"], "droplet_ids": []}))?;
+    let _lb = fixture.lb().start().await?;
+    let reused = fixture.serve(&service("web", &[&pointing_at(&given)])).await?;
+    assert_eq!((&reused["ip"], &reused["name"]), (&given["ip"], &given["name"]));
     assert_eq!(
-        (&adopted["tags"], &adopted["forwarding_rules"][0]["entry_port"]),
+        (&reused["tags"], &reused["forwarding_rules"][0]["entry_port"]),
         (&json!(["billing", mark()]), &json!(80))
     );
+    fixture.remove(Service, "web").await?;
+    assert!(fixture.event("web", "LoadBalancerKept").await?.contains("still billed"));
+    let [kept] = &fixture.cloud.balancers()[..] else { panic!("{:?}", fixture.writes()) };
+    assert_eq!((&kept["ip"], &kept["droplet_ids"]), (&given["ip"], &json!([])));
+    Ok(())
+}
 
-    // Now the other cluster adopts it back, and this one is the one that must keep off.
-    fixture.cloud.edit_balancer(text(&theirs["id"]), |it| {
-        (it["tags"], it["droplet_ids"]) = (json!([OTHER_CLUSTER]), json!([2]))
+#[tokio::test(start_paused = true)]
+async fn one_that_another_cluster_has_taken_is_neither_changed_nor_deleted() -> Result<()> {
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().start().await?;
+    let own = fixture.serve(&service("web", &[])).await?;
+    fixture.cloud.edit_balancer(text(&own["id"]), |it| {
+        (it["name"], it["droplet_ids"]) = (json!(OTHERS_NAME), json!([2]))
     })?;
     let writes = fixture.writes();
     fixture.condition("web", "HeldByAnotherCluster").await?;
@@ -47,18 +59,10 @@ async fn an_invalid_service_neither_adopts_nor_deletes() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let by_hand = fixture.build_by_hand(json!({}))?;
     let _lb = fixture.lb().start().await?;
-    for (name, fault, reason) in [
-        ("bad", "size-unit=two", "InvalidSettings"),
-        ("unfit", "network=INTERNAL", "ReplacementNeeded"),
-    ] {
-        fixture
-            .cluster
-            .create(
-                Service,
-                &service(name, &[&pointing_at(&by_hand), fault, "hawser/allow-replace=true"]),
-            )
-            .await?;
-        fixture.condition(name, reason).await?;
+    for (name, fault) in [("bad", "size-unit=two"), ("unfit", "network=INTERNAL")] {
+        let pairs = [&*pointing_at(&by_hand), fault, &consent(text(&by_hand["id"]))];
+        fixture.cluster.create(Service, &service(name, &pairs)).await?;
+        fixture.condition(name, "InvalidSettings").await?;
         fixture.remove(Service, name).await?;
     }
     fixture.cluster.create(Service, &service("path", &[&format!("{ID}=../droplets/1")])).await?;
@@ -190,7 +194,7 @@ async fn a_replace_that_drops_every_annotation_neither_doubles_nor_leaks() -> Re
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_holder_and_a_refused_service_that_go_together_leave_nothing() -> Result<()> {
+async fn a_holder_and_a_refused_service_that_go_together_leave_nothing_unreported() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
     for (holder, second, fault) in [("a", "b", "size-unit=1"), ("c", "d", "size-unit=two")] {
@@ -203,7 +207,11 @@ async fn a_holder_and_a_refused_service_that_go_together_leave_nothing() -> Resu
         fixture.cluster.delete(Service, holder).await?;
         fixture.remove(Service, second).await?;
         fixture.gone(Service, holder).await?;
-        assert!(fixture.cloud.balancers().is_empty(), "{holder}");
+        // Unless the second has got it in between, and then it is reused.
+        if !fixture.cloud.balancers().is_empty() {
+            assert!(fixture.event(second, "LoadBalancerKept").await?.contains("was reused"));
+            fixture.cloud.console("DELETE", &path_of(&balancer), Value::Null)?;
+        }
     }
     Ok(())
 }
@@ -220,20 +228,27 @@ async fn no_service_can_give_its_load_balancer_anothers_uid_name() -> Result<()>
 }
 
 #[tokio::test(start_paused = true)]
-async fn neither_a_copied_manifest_nor_an_id_from_another_region_adopts() -> Result<()> {
+async fn a_typed_id_takes_nothing_of_another_cluster_or_region() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let far = fixture.build_by_hand(json!({"region": "ams3", "droplet_ids": []}))?;
-    let production = fixture.build_by_hand(json!({"tags": [OTHER_CLUSTER]}))?;
+    fixture.cloud.put_droplet(droplet(77, "of-another-cluster"));
+    let production = fixture.build_by_hand(json!({"droplet_ids": [77]}))?;
+    let emptied = fixture.build_by_hand(json!({"name": OTHERS_NAME, "droplet_ids": []}))?;
     let _lb = fixture.lb().start().await?;
-    let record = r#"hawser/applied={"uid":"of-the-original"}"#;
+    let record = format!(r#"hawser/applied={{"uid":"of-the-original","id":{}}}"#, production["id"]);
     for (name, pairs, reason) in [
-        ("far", [&*pointing_at(&far), "type=REGIONAL"], "InvalidSettings"),
-        ("copy", [&*pointing_at(&production), record], "HeldByAnotherCluster"),
+        ("far", [&*pointing_at(&far), "type=REGIONAL"], "UnAvailableLoadBalancer"),
+        ("typed", [&*pointing_at(&production), "type=REGIONAL"], "HeldByAnotherCluster"),
+        ("marked", [&*pointing_at(&emptied), "type=REGIONAL"], "HeldByAnotherCluster"),
+        ("copy", [&*pointing_at(&production), &record], "HeldByAnotherCluster"),
     ] {
         fixture.cluster.create(Service, &service(name, &pairs)).await?;
         fixture.condition(name, reason).await?;
         fixture.remove(Service, name).await?;
     }
-    assert_eq!((fixture.writes().len(), fixture.cloud.balancers()), (0, vec![far, production]));
+    assert_eq!(
+        (fixture.writes().len(), fixture.cloud.balancers()),
+        (0, vec![far, production, emptied])
+    );
     Ok(())
 }

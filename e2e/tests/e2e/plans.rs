@@ -11,8 +11,8 @@ use proptest::{
     test_runner::RngSeed,
 };
 use provider_sdk::{
-    AnyAction, Facts, Fence, NodeView, Outcome, Owner, Plan, Provider, ProviderConfig, Role,
-    ServiceView,
+    AnyAction, Applied, Exposed, Fence, Freshness, Goal, Inputs, NodeView, Operation, Outcome,
+    Plan, Provider, ProviderConfig, Role, ServiceView, Target,
 };
 use tokio::time::Instant;
 
@@ -99,13 +99,10 @@ fn connect(cloud: &DigitalOcean) -> Arc<dyn Provider> {
     providers::connect("digitalocean", &config).unwrap()
 }
 
-async fn apply(mut plan: Plan<AnyAction>) -> Facts {
-    let (mut outcome, mut facts) = (Outcome::default(), Facts::default());
-    while let Some(learned) = plan.apply_stage(&mut outcome).await {
-        facts = facts.and(learned);
-    }
+async fn apply(mut plan: Plan<AnyAction>) {
+    let mut outcome = Outcome::default();
+    while let Some(Applied { .. }) = plan.apply_stage(&mut outcome).await {}
     assert!(outcome.failed.is_empty(), "{:?}", outcome.failed);
-    facts
 }
 
 async fn plan_for(
@@ -113,17 +110,15 @@ async fn plan_for(
     service: &ServiceView,
     nodes: &[Arc<NodeView>],
 ) -> Result<Plan<AnyAction>> {
-    let (desired, problems) = connect(cloud)
-        .load_balancers()
-        .unwrap()
-        .desire(service, provider_sdk::Backends::new(nodes, &[]));
-    let diff = desired.observe(&Owner::new(service, &[], nodes, Instant::now())).await?.diff();
-    ensure!(
-        !problems.iter().chain(&diff.problems).any(|it| it.is_error()),
-        "{problems:?} {:?}",
-        diff.problems
-    );
-    Ok(diff.plan)
+    let mut inputs = Inputs::default();
+    inputs.nodes = nodes.into();
+    let parsed =
+        connect(cloud).load_balancers().unwrap().parse(service.clone().into(), inputs.into());
+    let target = Target::new(Goal::Serve, cloud.balancers().first().map(|it| text(&it["id"])));
+    let proposal = parsed.read(&target, Freshness::since(Instant::now())).await?(&target);
+    let problems = [parsed.problems, proposal.problems].concat();
+    ensure!(!problems.iter().any(|it| it.is_error()), "{problems:?}");
+    Ok(proposal.plan)
 }
 
 async fn live_through(kind: &str, history: Vec<Moment>) -> Result<()> {
@@ -138,6 +133,8 @@ async fn live_through(kind: &str, history: Vec<Moment>) -> Result<()> {
         let policy = if is_local { "Local" } else { "Cluster" };
         manifest["spec"] = json!({"type": "LoadBalancer", "ports": ports, "externalTrafficPolicy": policy, "healthCheckNodePort": 31_000});
         let mut service = ServiceView::from(&serde_json::from_value::<core::Service>(manifest)?);
+        // As one that serves, it is only warned of what its type cannot honour.
+        service.ingress.push(provider_sdk::Ingress::Hostname("example.com".into()));
         let node = |id| {
             Arc::new(NodeView::from(
                 &serde_json::from_value::<core::Node>(initialised(&droplet(id, "node"))).unwrap(),
@@ -149,7 +146,7 @@ async fn live_through(kind: &str, history: Vec<Moment>) -> Result<()> {
             apply(plan_for(&cloud, &service, &nodes).await?).await;
             let rest = plan_for(&cloud, &service, &nodes).await?;
             ensure!(
-                rest.steps().all(|step| step.summary.starts_with("rename")),
+                rest.steps().all(|step| step.operation == Operation::Rename),
                 "after the create: {rest}"
             );
         }
@@ -160,7 +157,7 @@ async fn live_through(kind: &str, history: Vec<Moment>) -> Result<()> {
         let rest = plan_for(&cloud, &service, &nodes).await?;
         ensure!(rest.is_empty(), "left over: {rest}");
 
-        let services = [Arc::new(service)];
+        let services = [Exposed::new(Arc::new(service), vec![(id, true)])];
         let firewall = async || {
             connect(&cloud).firewalls().unwrap().desire(&services).0.plan(Instant::now()).await
         };

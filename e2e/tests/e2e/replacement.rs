@@ -12,7 +12,8 @@ async fn the_old_one_serves_on_while_the_new_one_cannot_be_made_or_is_taken_back
         fixture.launch("firewall-controller")?.env("PUBLIC_ACCESS_FIREWALL_NAME", "nodes");
     let firewall = firewall.env("PUBLIC_ACCESS_FIREWALL_TAGS", "k8s-worker");
     let firewall = firewall.flags("--drift-period=100ms").start().await?;
-    let old = fixture.serve(&service("web", &["name=shop", "hawser/allow-replace=true"])).await?;
+    let old = fixture.serve(&service("web", &["name=shop"])).await?;
+    fixture.annotate("web", &[&consent(text(&old["id"]))]).await?;
     let address = "/status/loadBalancer/ingress/0/ip";
 
     fixture.cloud.behave(|it| it.provisioning = Duration::from_secs(3600));
@@ -39,10 +40,66 @@ async fn the_old_one_serves_on_while_the_new_one_cannot_be_made_or_is_taken_back
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_edit_of_the_id_keeps_the_address_until_there_is_consent() -> Result<()> {
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
+    let retained = fixture.serve(&service("gone", &["hawser/retain=true"])).await?;
+    fixture.remove(Service, "gone").await?;
+    let own = fixture.serve(&service("web", &[])).await?;
+    let (address, writes) = ("/status/loadBalancer/ingress/0/ip", fixture.writes());
+    fixture.annotate("web", &[&pointing_at(&retained)]).await?;
+    let held = fixture.condition("web", "ReplacementNeeded").await?;
+    assert_eq!((held.pointer(address), fixture.writes()), (Some(&own["ip"]), writes));
+
+    fixture.annotate("web", &[&consent(text(&own["id"]))]).await?;
+    fixture.event("web", "ReplacementEnded").await?;
+    fixture.sees(Service, "web", address, retained["ip"].clone()).await?;
+    assert_eq!(fixture.cloud.balancers().len(), 1);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_the_old_one_serves_for_ten_minutes_across_restarts() -> Result<()> {
+    let fixture = Fixture::with_nodes().await?;
+    let lb =
+        || fixture.lb().without_env("HAWSER_REPLACE_OVERLAP").flags("--drift-period=1h").start();
+    let first = lb().await?;
+    let old = fixture.serve(&service("web", &[])).await?;
+    fixture.annotate("web", &["network=INTERNAL", &consent(text(&old["id"]))]).await?;
+    eventually(async || {
+        let service = fixture.condition("web", "Ready").await?;
+        ensure!(message(&service).contains("serves until"), "{service}");
+        Ok(())
+    })
+    .await?;
+    let published = tokio::time::Instant::now();
+    tokio::time::sleep(Duration::from_secs(300)).await;
+    drop(first);
+    let _lb = lb().await?;
+    fixture.join([3]).await?;
+    let members = || {
+        fixture
+            .cloud
+            .balancers()
+            .iter()
+            .map(|it| items(&it["droplet_ids"]).len())
+            .collect::<Vec<_>>()
+    };
+    until("both have the new Node", || members() == [3, 3]).await?;
+    e2e::within(Duration::from_secs(400), async || {
+        (members().len() == 1).then_some(()).context("there are two")
+    })
+    .await?;
+    assert!((595..605).contains(&published.elapsed().as_secs()), "{:?}", published.elapsed());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn consent_that_is_withdrawn_in_time_keeps_the_address() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
-    let old = fixture.serve(&service("web", &["hawser/allow-replace=true"])).await?;
+    let old = fixture.serve(&service("web", &[])).await?;
+    fixture.annotate("web", &[&consent(text(&old["id"]))]).await?;
     let address = "/status/loadBalancer/ingress/0/ip";
     fixture.cloud.behave(|it| it.provisioning = Duration::from_secs(5));
     fixture.annotate("web", &["network=INTERNAL"]).await?;

@@ -93,8 +93,13 @@ async fn kubectl_apply_of_a_reserved_port_is_denied_and_a_slip_comes_back_as_a_w
     fixture.remove(Service, "old").await?;
     fixture.event("web", "EnsuredLoadBalancer").await?;
     let said = apply(&fixture, &manifest("web", 80, &["network=INTERNAL"]), false).await?;
-    assert!(said.contains("made with EXTERNAL") && said.contains("hawser/allow-replace"), "{said}");
-    let consenting = manifest("web", 80, &["network=INTERNAL", "hawser/allow-replace=true"]);
+    let id = fixture.balancer_of("web").await?["id"].take();
+    assert!(
+        said.contains("made with EXTERNAL")
+            && said.contains(&format!("hawser/allow-replace: {id}")),
+        "{said}"
+    );
+    let consenting = manifest("web", 80, &["network=INTERNAL", &consent(text(&id))]);
     assert!(apply(&fixture, &consenting, true).await?.contains("loses its address"));
     fixture.event("web", "ReplacingLoadBalancer").await?;
     assert_eq!(webhook.metric(&["hawser_admission_reviews_total", "denied"]).await?, 3.0);

@@ -50,6 +50,13 @@ impl Balancer {
         shown
     }
 
+    /// No model or reply of digitalocean/openapi has `tags`. Only the reply to a create does, in godo's tests.
+    fn reply(&self) -> Value {
+        let mut shown = self.show();
+        shown.as_object_mut().map(|fields| fields.remove("tags"));
+        shown
+    }
+
     pub(super) fn droplet_ids(&self) -> BTreeSet<u64> {
         self.history.last().map(|(_, ids)| ids.clone()).unwrap_or_default()
     }
@@ -75,7 +82,7 @@ pub(super) fn answer(
             "GET" => page(
                 call,
                 "load_balancers",
-                account.balancers.iter().filter(|it| is_shown(it)).map(Balancer::show).collect(),
+                account.balancers.iter().filter(|it| is_shown(it)).map(Balancer::reply).collect(),
             ),
             "POST" => create(account, body, behaviour),
             _ => Err(Refusal::not_found()),
@@ -84,7 +91,7 @@ pub(super) fn answer(
     let index = account.balancers.iter().position(|it| it.fields["id"] == *id && is_shown(it));
     let index = index.ok_or_else(Refusal::not_found)?;
     match (method, rest) {
-        ("GET", []) => return one("load_balancer", Some(&account.balancers[index].show())),
+        ("GET", []) => return one("load_balancer", Some(&account.balancers[index].reply())),
         ("PUT", []) => return update(account, index, body, behaviour),
         ("DELETE", []) => drop(account.balancers.remove(index)),
         ("POST" | "DELETE", ["droplets"]) => {
@@ -165,14 +172,16 @@ fn update(account: &mut Account, index: usize, body: &Value, behaviour: &Behavio
         )?;
         balancer.sized_at = Instant::now();
     }
-    for key in FIXED.iter().chain(&["id", "status", "created_at", "ip", "ipv6"]) {
+    // godo says that tags can be given only at creation.
+    fields.as_object_mut().map(|fields| fields.remove("tags"));
+    for key in FIXED.iter().chain(&["id", "status", "created_at", "ip", "ipv6", "tags"]) {
         if let Some(kept) = balancer.fields.get(key) {
             fields[key] = kept.clone();
         }
     }
     balancer.fields = fields;
     balancer.set_droplets(droplets);
-    Ok((200, json!({"load_balancer": balancer.show()})))
+    Ok((200, json!({"load_balancer": balancer.reply()})))
 }
 
 /// Checks a request and fills in the documented defaults.

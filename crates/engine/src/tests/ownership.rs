@@ -178,7 +178,11 @@ fn a_waiting_service_inherits_only_in_its_own_namespace_and_only_if_it_can() {
             fixture.reconcile("new");
             fixture.reconcile("web");
         }
-        assert_eq!((fixture.services.len(), fixture.ids()), (1, after_first.into()), "{key} {typed}");
+        assert_eq!(
+            (fixture.services.len(), fixture.ids()),
+            (1, after_first.into()),
+            "{key} {typed}"
+        );
         fixture.delete("new");
         assert_eq!(fixture.ids(), after_both, "{key} {typed}");
     }

@@ -5,10 +5,12 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use cloud_sim::{alibaba, digitalocean, volcengine};
 use e2e::CLUSTER_ID;
+use engine::{Decision, History, Input, Options, Record, Registry};
 use k8s_openapi::api::core::v1 as core;
+use parking_lot::Mutex;
 use provider_sdk::{
-    AnyAction, Backends, CloudError, Diff, Facts, Fence, NodeView, Outcome, Owner, Plan, Problem,
-    Provider, ProviderConfig, Record, Role, ServiceView, State, annotations::APPLIED,
+    AnyAction, Applied, CloudError, Fence, Freshness, Inputs, Metadata, NodeView, Outcome, Plan,
+    Problem, Provider, ProviderConfig, Role, ServiceView, Status, annotations::APPLIED,
 };
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -53,6 +55,7 @@ pub(super) struct Harness<C> {
     pub(super) cloud: C,
     pub(super) nodes: Vec<Arc<NodeView>>,
     cloud_config: NamedTempFile,
+    registry: Mutex<Registry>,
 }
 
 impl<C: Bare> Harness<C> {
@@ -72,7 +75,12 @@ impl<C: Bare> Harness<C> {
         let global = json!({"clusterID": ALIBABA_CLUSTER, "region": alibaba::REGION, "vpcid": "vpc-main", "vswitchid": "vsw-j"});
         let cloud_config = NamedTempFile::new()?;
         std::fs::write(&cloud_config, json!({"Global": global}).to_string())?;
-        Ok(Self { cloud, nodes: vec![Arc::new((&node).into())], cloud_config })
+        Ok(Self {
+            cloud,
+            nodes: vec![Arc::new((&node).into())],
+            cloud_config,
+            registry: Mutex::default(),
+        })
     }
 
     pub(super) fn direct(&self) -> Arc<dyn Provider> {
@@ -130,51 +138,83 @@ impl<C: Bare> Harness<C> {
         C::PRODUCTS.iter().map(service).collect()
     }
 
-    pub(super) async fn diff(
+    pub(super) async fn decide(
         &self,
         provider: &dyn Provider,
         service: &ServiceView,
-    ) -> Result<Diff<AnyAction>, CloudError> {
-        let balancers = provider.load_balancers().unwrap();
-        let (desired, problems) = match service.deleting {
-            true => (balancers.desire_nothing(), Vec::new()),
-            false => balancers.desire(service, Backends::new(&self.nodes, &[])),
+        history: &History,
+    ) -> Result<Decision, CloudError> {
+        let (driver, mut inputs) = (provider.load_balancers().unwrap(), Inputs::default());
+        inputs.nodes = self.nodes.clone().into();
+        let parsed = driver.parse(service.clone().into(), inputs.into());
+        let options = Options {
+            now: provider_sdk::now(),
+            is_leaving: service.deleting,
+            is_new: false,
+            same_backends: false,
+            repairs_drift: true,
+            overlap: Duration::ZERO,
+            previews: false,
         };
-        if problems.iter().any(Problem::is_error) {
-            let mut refused = Diff::new(State::Blocked);
-            refused.problems = problems;
-            return Ok(refused);
-        }
-        let owner = Owner::new(service, &[], &self.nodes, Instant::now());
-        Ok(desired.observe(&owner).await?.diff())
+        let registry = &self.registry.lock().clone();
+        let (parser, problems, nodes) = (driver.parser(), &parsed.problems, &self.nodes);
+        let input = Input {
+            object: service,
+            parser,
+            problems,
+            objects: &[],
+            nodes,
+            registry,
+            history,
+            options,
+        };
+        balancing::read_and_decide(&input, &parsed, Freshness::since(Instant::now())).await
     }
 
-    /// Plans and applies until nothing is left, and returns what became of the steps.
+    /// Decides and applies until nothing is left, and returns what became of the steps.
     pub(super) async fn persevere(
         &self,
         provider: &dyn Provider,
         service: &mut ServiceView,
         may_fail: bool,
     ) -> Result<Outcome> {
-        let mut outcome = Outcome::default();
+        let (mut outcome, mut history) = (Outcome::default(), History::default());
+        let settings = provider.load_balancers().unwrap().parser().declared(service).settings;
         for _ in 0..500 {
-            let Diff { state, plan, problems, facts, .. } = self.diff(provider, service).await?;
-            if let Some(problem) = problems.into_iter().find(Problem::is_error) {
+            let mut decision = self.decide(provider, service, &history).await?;
+            if let Some(problem) = decision.report.problems.iter().find(|it| Problem::is_error(it))
+            {
                 bail!("{problem}");
             }
-            store(service, facts);
-            match state {
-                State::Busy(_) | State::Waiting(_) if plan.is_empty() => {
+            self.registry.lock().apply(&decision.registry);
+            store(service, &decision.metadata, decision.record.as_ref());
+            let has_steps = !decision.plan.is_empty();
+            let applied = apply(std::mem::take(&mut decision.plan), &mut outcome).await;
+            let record = Record::of(service, &settings);
+            let record = record.unwrap_or_else(|| {
+                Record::first(
+                    provider_sdk::Frontend::head(service),
+                    &settings,
+                    &Registry::default(),
+                )
+            });
+            let created = applied.created.map(|id| decision.after_create(record, &id, &settings));
+            store(service, &applied.metadata, created.as_ref());
+            ensure!(may_fail || outcome.failed.is_empty(), "{:?}", outcome.failed);
+            match (decision.removes, decision.report.status) {
+                _ if has_steps => {}
+                (Some((id, is_kept)), _) => history.note_removal(id, is_kept),
+                _ if decision.starts_over => {}
+                (_, Some(Status::Busy(_) | Status::Waiting(_))) => {
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
-                State::Serving(addresses) if plan.is_empty() => {
-                    service.ingress = addresses;
+                _ => {
+                    service.ingress = decision.report.addresses.unwrap_or_default();
+                    store(service, &Metadata::default(), decision.settled.as_ref());
+                    decision.release.iter().for_each(|it| self.registry.lock().apply(&it.registry));
                     return Ok(outcome);
                 }
-                _ if plan.is_empty() => return Ok(outcome),
-                _ => store(service, apply(plan, &mut outcome).await),
             }
-            ensure!(may_fail || outcome.failed.is_empty(), "{:?}", outcome.failed);
         }
         bail!("it does not settle: {:?}", outcome.failed.last().context("nothing failed")?)
     }
@@ -189,32 +229,28 @@ impl<C: Bare> Harness<C> {
     ) -> Result<Plan<AnyAction>, CloudError> {
         let mut open = self.services().remove(0);
         open.kind = provider_sdk::ServiceKind::NodePort;
-        provider.firewalls().unwrap().desire(&[Arc::new(open)]).0.plan(Instant::now()).await
+        provider
+            .firewalls()
+            .unwrap()
+            .desire(&[provider_sdk::Exposed::new(Arc::new(open), Vec::new())])
+            .0
+            .plan(Instant::now())
+            .await
     }
 }
 
-pub(super) async fn apply(mut plan: Plan<AnyAction>, outcome: &mut Outcome) -> Facts {
-    let mut facts = Facts::default();
-    while let Some(learned) = plan.apply_stage(outcome).await {
-        facts = facts.and(learned);
+pub(super) async fn apply(mut plan: Plan<AnyAction>, outcome: &mut Outcome) -> Applied {
+    let mut all = Applied::default();
+    while let Some(applied) = plan.apply_stage(outcome).await {
+        (all.created, all.metadata) =
+            (applied.created.or(all.created), all.metadata.and(applied.metadata));
     }
-    facts
+    all
 }
 
-fn store(service: &mut ServiceView, facts: Facts) {
-    let mut record = Record::of(service).unwrap_or_else(|| Record::new(service));
-    record.id = facts.resource_id.unwrap_or(record.id);
-    service.annotations.insert(APPLIED.key.into(), record.encode());
-    let edits =
-        [(&mut service.annotations, facts.annotations), (&mut service.labels, facts.labels)];
-    for (map, edits) in edits {
-        for (key, value) in edits {
-            match value {
-                Some(value) => map.insert(key, value),
-                None => map.remove(&key),
-            };
-        }
-    }
+fn store(service: &mut ServiceView, metadata: &Metadata, record: Option<&Record>) {
+    *service = metadata.applied_to(service);
+    service.annotations.extend(record.map(|it| (APPLIED.key.into(), it.encode())));
 }
 
 /// A test of the generic function `$check` for each cloud.

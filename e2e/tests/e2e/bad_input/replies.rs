@@ -121,9 +121,10 @@ impl<C: Bare> Settled<C> {
                 format!("{:?}", Vec::from_iter(all.iter().map(|it| &it.id)))
             }
             Question::WhatDoesTheServiceLack(service) => {
-                let diff = harness.diff(&*provider, service).await?;
-                let concerns: Vec<_> = diff.plan.steps().map(|it| it.concern).collect();
-                format!("{:?} {concerns:?} {}", diff.state, diff.plan)
+                let decision = harness.decide(&*provider, service, &Default::default()).await?;
+                let (report, plan) = (decision.report, decision.plan);
+                let concerns: Vec<_> = plan.steps().map(|it| it.concern).collect();
+                format!("{:?} {:?} {concerns:?} {plan}", report.status, report.lost)
             }
         })
     }
@@ -314,7 +315,8 @@ async fn no_write_passes_a_fence_whose_time_is_up<C: Bare>() -> Result<()> {
     let provider = harness.behind(fence, harness.cloud.url());
     apply(harness.firewall_plan(&*provider).await?, &mut outcome).await;
     for service in harness.services() {
-        apply(harness.diff(&*provider, &service).await?.plan, &mut outcome).await;
+        apply(harness.decide(&*provider, &service, &Default::default()).await?.plan, &mut outcome)
+            .await;
     }
     let errors = route(&harness, &*provider).await.into_iter().filter_map(Result::err);
     let errors: Vec<_> = errors.chain(outcome.failed.into_iter().map(|(_, it)| it)).collect();

@@ -12,6 +12,7 @@ impl Subject for DigitalOcean {
     const FIXED_EDIT: &str = "type=REGIONAL";
     const FIXED_DEFAULT: &str = "REGIONAL_NETWORK";
     const HAS_TOKENS: bool = false;
+    const SHOWS_TAGS: bool = false;
 
     fn quick() -> Behaviour {
         quick()
@@ -75,7 +76,7 @@ impl Subject for DigitalOcean {
     }
 
     fn has_retained(&self) -> bool {
-        json!(self.balancers()).to_string().contains("\"hawser:retained\"")
+        self.balancers().iter().any(|it| text(&it["name"]).starts_with("retained-"))
     }
 
     fn remove_listener(&self, balancer: &Balancer, port: u16) -> Result<()> {

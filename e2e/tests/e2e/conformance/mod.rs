@@ -73,6 +73,9 @@ pub(crate) trait Subject: Cloud {
     /// Whether an order that is sent twice makes one load balancer.
     const HAS_TOKENS: bool = true;
 
+    /// Whether a load balancer's tags can be read back.
+    const SHOWS_TAGS: bool = true;
+
     fn quick() -> Self::Behaviour;
     /// A controller with all that it needs to manage its resource.
     fn launch(testbed: &Testbed<Self>, controller: &str) -> Result<Launch>;
@@ -90,7 +93,7 @@ pub(crate) trait Subject: Cloud {
     fn destroy(&self, machine: &Machine);
 
     fn balancers(&self) -> Vec<Balancer>;
-    /// Whether a load balancer has the tag of a retained one.
+    /// Whether a load balancer has the tag or the name of a retained one.
     fn has_retained(&self) -> bool;
     fn remove_listener(&self, balancer: &Balancer, port: u16) -> Result<()>;
     fn delete_balancer(&self, balancer: &Balancer) -> Result<()>;

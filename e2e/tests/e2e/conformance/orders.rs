@@ -13,9 +13,10 @@ use super::{
     life_cycles::join,
     partings::{annotate, is_settled, published},
 };
-use crate::{checked::Checked, fixture::service};
-
-const CONSENT: &str = "hawser/allow-replace=true";
+use crate::{
+    checked::Checked,
+    fixture::{consent, service},
+};
 
 async fn start<C: Subject>(testbed: &Testbed<C>) -> Result<Controller> {
     C::launch(testbed, "lb-controller")?.flags("--drift-period=200ms").start().await
@@ -55,8 +56,8 @@ async fn crash_while_hidden<C: Subject>(testbed: &Testbed<C>) -> Result<Controll
     Ok(next)
 }
 
-fn records_a_publication(service: &Value) -> bool {
-    text(&service["metadata"]["annotations"]["hawser/applied"]).contains("published")
+fn publishes_a_successor(service: &Value) -> bool {
+    crate::fixture::message(service).contains("the old one")
 }
 
 pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
@@ -65,7 +66,7 @@ pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
     join(&testbed, 1).await?;
     node_controller.stop().await?;
     let name = format!("{}=shop", C::NAME_KEY);
-    let pairs = [C::UNPROTECTED, &[&name, CONSENT]].concat();
+    let pairs = [C::UNPROTECTED, &[&name]].concat();
     testbed.cluster.create(Service, &service("web", &pairs)).await?;
     let controller = crash_while_hidden(&testbed).await?;
     let first = only_a_new_one(&testbed, &[]).await?;
@@ -79,25 +80,26 @@ pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
     let old = only_a_new_one(&testbed, &[&first]).await?;
     controller.stop().await?;
 
-    testbed.cluster.api()?.refuse(Some(records_a_publication));
-    annotate(&testbed, &[C::FIXED_EDIT]).await?;
+    testbed.cluster.api()?.refuse(Some(publishes_a_successor));
+    annotate(&testbed, &[C::FIXED_EDIT, &consent(&old.id)]).await?;
     let controller = crash_while_hidden(&testbed).await?;
-    let new = eventually(async || {
-        Some(published(&testbed).await?).filter(|it| it.id != old.id).context("not published")
+    eventually(async || {
+        let service = testbed.cluster.get(Service, "web").await?;
+        let record = text(&service["metadata"]["annotations"]["hawser/applied"]);
+        record.contains("overlapping").then_some(()).with_context(|| format!("it has {record}"))
     })
     .await?;
     drop(controller);
 
-    // The status has the new address and the record does not say so, when the edit is taken back.
+    // The record says that the new one is published and the status does not, when the edit is taken back.
     let (key, _) = C::FIXED_EDIT.split_once('=').context("no key")?;
     let back = format!("{key}={}", C::FIXED_DEFAULT);
-    let edited = annotate(&testbed, &[&back, "hawser/allow-replace"]).await?;
-    assert!(text(&edited["metadata"]["annotations"]["hawser/applied"]).contains("building"));
+    annotate(&testbed, &[&back, "hawser/allow-replace"]).await?;
     testbed.cluster.api()?.refuse(None);
     let _controller = start(&testbed).await?;
     until("one is left", || testbed.cloud.balancers().len() == 1).await?;
-    testbed.condition("web", "ReplacementNeeded").await?;
-    assert_eq!(published(&testbed).await?.id, new.id);
+    testbed.condition("web", "Ready").await?;
+    assert_eq!(published(&testbed).await?.id, old.id);
     let warnings = testbed.warnings().await?;
     assert!(
         !warnings.contains("LoadBalancerRecreated") && !warnings.contains("LoadBalancerLeftOver")

@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Balancer, Subject, life_cycles::join};
-use crate::{checked::Checked, fixture::annotations};
+use crate::{
+    checked::Checked,
+    fixture::{annotations, consent},
+};
 
 pub(super) async fn annotate<C: Subject>(testbed: &Testbed<C>, pairs: &[&str]) -> Result<Value> {
     let patch = json!({"metadata": {"annotations": annotations(pairs)}});
@@ -36,7 +39,7 @@ pub(super) async fn is_settled<C: Subject>(testbed: &Testbed<C>) -> Result<bool>
     let service = testbed.cluster.get(Service, "web").await?;
     let record = text(&service["metadata"]["annotations"]["hawser/applied"]);
     let is_ready = service["status"]["conditions"][0]["reason"] == "Ready";
-    Ok(is_ready && record.contains("fingerprint") && !record.contains("replaces"))
+    Ok(is_ready && record.contains(r#""state":"managed""#) && !record.contains(r#""applied":null"#))
 }
 
 pub(super) async fn replacement_and_retention<C: Subject>() -> Result<()> {
@@ -55,7 +58,7 @@ pub(super) async fn replacement_and_retention<C: Subject>() -> Result<()> {
     for method in ["POST", "PUT", "DELETE"] {
         testbed.fail(method, "/", usize::MAX, Mishap::HoldReply(replies.clone()));
     }
-    annotate(&testbed, &[C::FIXED_EDIT, "hawser/allow-replace=true"]).await?;
+    annotate(&testbed, &[C::FIXED_EDIT, &consent(&old.id)]).await?;
     let (mut seen, mut crashes) = (BTreeSet::new(), 0);
     loop {
         let (writes, doomed) = (testbed.writes().len(), lb()?.spawn()?);
@@ -84,15 +87,24 @@ pub(super) async fn replacement_and_retention<C: Subject>() -> Result<()> {
     assert_eq!(seen, [old.id, new.id.clone()].into());
     assert_eq!(testbed.cloud.balancers(), [Balancer { name: old.name, ..new.clone() }]);
 
-    // The tag comes with the annotation, since a Service can go without its finalizer.
+    // It is noted with the annotation, since a Service can go without its finalizer.
     let controller = lb()?.start().await?;
-    for (pair, is_tagged) in [("hawser/retain=true", true), ("hawser/retain", false)] {
+    for (pair, is_noted) in
+        [("hawser/retain=true", true), ("hawser/retain", false), ("hawser/retain=ture", true)]
+    {
         annotate(&testbed, &[pair]).await?;
-        e2e::until(pair, || testbed.cloud.has_retained() == is_tagged).await?;
+        eventually(async || {
+            let entries = testbed.registry().await?;
+            ensure!(
+                entries.iter().map(|it| it["retain"] == true).eq([is_noted]),
+                "{pair}: {entries:?}"
+            );
+            ensure!(testbed.cloud.has_retained() == (is_noted && C::SHOWS_TAGS), "{pair}");
+            Ok(())
+        })
+        .await?;
     }
-    annotate(&testbed, &["hawser/retain=ture"]).await?;
     testbed.condition("web", "InvalidSettings").await?;
-    e2e::until("an invalid Service has the tag too", || testbed.cloud.has_retained()).await?;
     testbed.remove(Service, "web").await?;
     assert!(testbed.event("web", "LoadBalancerRetained").await?.contains(&new.id));
     let [kept] = &testbed.cloud.balancers()[..] else { anyhow::bail!("{:?}", testbed.writes()) };

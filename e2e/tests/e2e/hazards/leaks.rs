@@ -18,11 +18,10 @@ fn conversions<C: Exposed>(product: &Product) -> Vec<Vec<Value>> {
         }
         vec![plain.clone(), patch]
     });
-    let annotated = C::HANDOVERS.iter().filter(|_| product.pairs.is_empty()).map(|pair| {
-        vec![
-            json!({"metadata": {"annotations": annotations(&[pair, "hawser/allow-replace=true"])}}),
-        ]
-    });
+    let annotated = C::HANDOVERS
+        .iter()
+        .filter(|_| product.pairs.is_empty())
+        .map(|pair| vec![json!({"metadata": {"annotations": annotations(&[pair])}})]);
     reclassed.chain(annotated).collect()
 }
 

@@ -69,7 +69,7 @@ impl<C: Exposed> Stage<C> {
             let service = self.condition(name, "Ready").await?;
             let record = text(&service["metadata"]["annotations"]["hawser/applied"]);
             let record: Value = serde_json::from_str(record)?;
-            ensure!(!text(&record["fingerprint"]).is_empty(), "{name} has the record {record}");
+            ensure!(!text(&record["applied"]).is_empty(), "{name} has the record {record}");
             Ok(text(&record["id"]).to_owned())
         })
         .await

@@ -6,8 +6,6 @@ use e2e::invariants::Invariant::*;
 use super::play::*;
 use crate::fixture::*;
 
-const CONSENT: &str = "hawser/allow-replace=true";
-
 pub(super) fn order(name: &str) -> Value {
     let rule = json!({"entry_protocol": "tcp", "entry_port": 80, "target_protocol": "tcp", "target_port": 30080});
     json!({"name": name, "region": "fra1", "forwarding_rules": [rule]})
@@ -19,28 +17,29 @@ fn make(play: &mut Play<DigitalOcean>) -> Value {
 }
 
 /// With a load balancer whose address is published.
-async fn served(pairs: &[&str]) -> Result<(Play<DigitalOcean>, Value)> {
+async fn served(consents: bool) -> Result<(Play<DigitalOcean>, Value)> {
     let at_once = Behaviour { provisioning: Default::default(), ..quick() };
-    let mut play = Play::new(at_once, annotated(pairs)).await?;
+    let mut play = Play::new(at_once, annotated(&[])).await?;
     let balancer = make(&mut play);
     play.controller(publishing(&balancer["ip"]));
+    play.user(annotated(&[&consent(if consents { text(&balancer["id"]) } else { "true" })]));
     play.breaks(None);
     Ok((play, balancer))
 }
 
 #[tokio::test]
 async fn a_second_load_balancer_needs_consent_and_a_third_is_never_right() -> Result<()> {
-    let (mut play, _) = served(&[]).await?;
+    let (mut play, _) = served(false).await?;
     make(&mut play);
     play.breaks(OneBalancer);
 
-    let (mut play, _) = served(&[CONSENT]).await?;
+    let (mut play, _) = served(true).await?;
     make(&mut play);
     play.breaks(None);
     make(&mut play);
     play.breaks(OneBalancer);
 
-    let (mut play, _) = served(&[CONSENT]).await?;
+    let (mut play, _) = served(true).await?;
     make(&mut play);
     play.controller(
         json!({"status": {"conditions": [{"type": "LoadBalancerReady", "reason": "Ready"}]}}),
@@ -51,10 +50,10 @@ async fn a_second_load_balancer_needs_consent_and_a_third_is_never_right() -> Re
 
 #[tokio::test]
 async fn an_address_changes_only_with_consent_or_after_a_deletion_in_the_cloud() -> Result<()> {
-    for (pairs, is_by_hand, broken) in
-        [(&[][..], false, Some(AddressKept)), (&[CONSENT], false, None), (&[], true, None)]
+    for (consents, is_by_hand, broken) in
+        [(false, false, Some(AddressKept)), (true, false, None), (false, true, None)]
     {
-        let (mut play, old) = served(pairs).await?;
+        let (mut play, old) = served(consents).await?;
 
         let delete = |it: &DigitalOcean| it.console("DELETE", &path_of(&old), Value::Null);
         if is_by_hand {
@@ -67,7 +66,7 @@ async fn an_address_changes_only_with_consent_or_after_a_deletion_in_the_cloud()
         play.controller(publishing(&new["ip"]));
         play.breaks(broken);
     }
-    let (mut play, _) = served(&[]).await?;
+    let (mut play, _) = served(false).await?;
     play.controller(json!({"status": null}));
     play.breaks(AddressKept);
     Ok(())
@@ -98,12 +97,12 @@ async fn a_load_balancer_outlives_only_an_owner_that_retains_disowns_or_is_force
 
 #[tokio::test]
 async fn a_write_that_changes_nothing_or_goes_round_in_circles_is_needless() -> Result<()> {
-    let (mut play, balancer) = served(&[]).await?;
+    let (mut play, balancer) = served(false).await?;
     play.write(|it| it.console("PUT", &path_of(&balancer), order(UID_NAME)));
     play.breaks(Quiet);
 
     for (is_asked_for, broken) in [(true, None), (false, Some(Quiet))] {
-        let (mut play, balancer) = served(&[]).await?;
+        let (mut play, balancer) = served(false).await?;
         for name in ["a", "b", "a", "b", "a"] {
             if is_asked_for {
                 play.user(annotated(&[&format!("name={name}")]));
@@ -113,7 +112,7 @@ async fn a_write_that_changes_nothing_or_goes_round_in_circles_is_needless() -> 
         play.breaks(broken);
     }
 
-    let (mut play, balancer) = served(&[]).await?;
+    let (mut play, balancer) = served(false).await?;
     (0..3).for_each(|_| play.controller(publishing(&balancer["ip"])));
     play.breaks(Quiet);
     Ok(())

@@ -64,7 +64,6 @@ impl Product {
             self.fixed[usize::from(wish.fixed)],
             self.backends[usize::from(wish.to_pods)],
             self.always,
-            &["hawser/allow-replace=true"],
         ];
         let mut annotations = json!({"hawser/retain": wish.is_retained.then_some("true")});
         let mut add = |pair: &str, is_wanted: bool| {

@@ -186,9 +186,28 @@ impl<'a, C: Swept> Run<'a, C> {
         })
     }
 
+    /// Pastes the line that a condition asks for, as a user would.
+    async fn give_consent(&self, objects: &Objects) -> Result<()> {
+        const KEY: &str = "hawser/allow-replace";
+        for object in objects.frontends() {
+            let (kind, condition) = match object["status"]["conditions"].get(0) {
+                Some(condition) => (Kind::Service, condition.clone()),
+                None => (Kind::Ingress, verdict::stored(object, "hawser/condition")),
+            };
+            let asked = text(&condition["message"]).split_once(&format!("{KEY}: \""));
+            let Some((id, _)) = asked.and_then(|(_, rest)| rest.split_once('"')) else { continue };
+            if object["metadata"]["annotations"][KEY] != id {
+                let patch = json!({"metadata": {"annotations": {KEY: id}}});
+                self.testbed.cluster.patch(kind, text(&object["metadata"]["name"]), patch).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// The state, if it passes the direct checks.
     pub(super) async fn look(&self) -> Result<(Objects, Snapshot)> {
         let objects = Objects::of(self).await?;
+        self.give_consent(&objects).await?;
         verdict::check(self, &objects)?;
         let snapshot = Snapshot::of(self, &objects)?;
         Ok((objects, snapshot))

@@ -5,13 +5,14 @@ use std::{cmp::Reverse, collections::BTreeSet};
 use anyhow::{Result, bail};
 use e2e::{Kind, items, text};
 use k8s_openapi::api::{core::v1::Service, networking::v1::Ingress};
-use provider_sdk::{Frontend, IngressView, ServiceView};
+use provider_sdk::{Fence, ProviderConfig, Role};
 use serde_json::{Value, json};
 
 use super::{Swept, run::Run};
 
 /// Fields that say when, or are random, and that nothing refers to.
-const INCIDENTAL: [&str; 8] = [
+const INCIDENTAL: [&str; 9] = [
+    "hawser/allow-replace",
     "nonce",
     "created_at",
     "CreateTime",
@@ -26,6 +27,8 @@ pub(super) struct Objects {
     pub(super) nodes: Vec<Value>,
     pub(super) services: Vec<Value>,
     pub(super) ingresses: Vec<Value>,
+    /// The IDs that the registry has as left on purpose.
+    pub(super) released: Vec<String>,
 }
 
 impl Objects {
@@ -34,7 +37,13 @@ impl Objects {
             (&run.testbed.cluster, run.controllers.contains(&"ingress-controller"));
         let mut services = cluster.list(Kind::Service).await?;
         services.retain(|it| it["metadata"]["name"] != "kubernetes");
+        let entries = run.testbed.registry().await?;
+        let holdings = entries.iter().flat_map(|it| it["balancers"].as_object()).flatten();
         Ok(Self {
+            released: holdings
+                .filter(|(_, it)| it["released"] == true)
+                .map(|(id, _)| id.clone())
+                .collect(),
             nodes: cluster.list(Kind::Node).await?,
             services,
             ingresses: if has_ingresses { cluster.list(Kind::Ingress).await? } else { Vec::new() },
@@ -62,15 +71,18 @@ pub(super) fn is_served(object: &Value) -> bool {
     object["spec"]["type"] == "LoadBalancer" || object["spec"]["ingressClassName"] == "clb"
 }
 
-pub(super) fn fingerprint(object: &Value) -> Result<String> {
-    Ok(match object["spec"]["type"].is_null() {
-        true => {
-            IngressView::from(&serde_json::from_value::<Ingress>(object.clone())?).fingerprint()
+/// The digest that the object's record has once it is applied.
+pub(super) fn settings<C: Swept>(object: &Value) -> Result<String> {
+    let rules = providers::rules(C::NAME, &ProviderConfig::new(Role::Other, Fence::closed(), []))?;
+    let declared = match rules.ingresses.filter(|_| object["spec"]["type"].is_null()) {
+        Some(parser) => {
+            parser.declared(&(&serde_json::from_value::<Ingress>(object.clone())?).into())
         }
-        false => {
-            ServiceView::from(&serde_json::from_value::<Service>(object.clone())?).fingerprint()
+        None => {
+            rules.services.declared(&(&serde_json::from_value::<Service>(object.clone())?).into())
         }
-    })
+    };
+    Ok(declared.settings.digest())
 }
 
 /// Lists are sorted, and what Kubernetes or the cloud made up is replaced by what it stands for.
@@ -103,7 +115,7 @@ impl Snapshot {
 
         let mut of_cluster = Aliases::default();
         for object in objects.frontends() {
-            of_cluster.add_object(object)?;
+            of_cluster.add_object::<C>(object)?;
         }
         of_cluster.add_departed(&state.to_string());
         let (state, mut of_cloud) = (of_cluster.disguise(&state), Aliases::default());
@@ -134,12 +146,12 @@ impl Aliases {
         }
     }
 
-    fn add_object(&mut self, object: &Value) -> Result<()> {
+    fn add_object<C: Swept>(&mut self, object: &Value) -> Result<()> {
         let (metadata, spec) = (&object["metadata"], &object["spec"]);
         let name = text(&metadata["name"]);
         self.add(text(&metadata["uid"]), &format!("UID of {name}"));
         self.add(&crate::fixture::default_name(object), &format!("UID name of {name}"));
-        self.add(&fingerprint(object)?, &format!("fingerprint of {name}"));
+        self.add(&settings::<C>(object)?, &format!("settings of {name}"));
         let node_ports =
             items(&spec["ports"]).iter().map(|it| (&it["nodePort"], text(&it["name"])));
         for (number, port) in node_ports.chain([(&spec["healthCheckNodePort"], "health")]) {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     Swept,
     run::Run,
-    snapshot::{Objects, fingerprint, is_served},
+    snapshot::{Objects, is_served, settings},
 };
 use crate::conformance::Balancer;
 
@@ -30,13 +30,14 @@ pub(super) fn check<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
         objects.frontends().map(|it| stored(it, "hawser/applied")["id"].take()).collect();
     balancers.retain(|it| !run.by_hand.contains(&it.id) && !held.contains(&it.id.as_str().into()));
     let is_retained = || {
-        balancers.len() == 1 && run.testbed.cloud.state().to_string().contains("hawser:retained")
+        let is_marked = run.testbed.cloud.state().to_string().contains("hawser:retained");
+        balancers.len() == 1 && (is_marked || objects.released.contains(&balancers[0].id))
     };
     ensure!(balancers.is_empty() || is_retained(), "nobody holds {balancers:?}");
     Ok(())
 }
 
-fn stored(object: &Value, key: &str) -> Value {
+pub(super) fn stored(object: &Value, key: &str) -> Value {
     serde_json::from_str(text(&object["metadata"]["annotations"][key])).unwrap_or_default()
 }
 
@@ -102,7 +103,7 @@ fn frontend<C: Swept>(
     let condition = object["status"]["conditions"].get(0).cloned();
     let condition = condition.unwrap_or_else(|| stored(object, "hawser/condition"));
     ensure!(condition["reason"] == "Ready", "{name} has the condition {condition}");
-    let is_applied = record["fingerprint"] == fingerprint(object)? && record["replaces"].is_null();
+    let is_applied = record["applied"] == settings::<C>(object)? && record["replaces"].is_null();
     ensure!(is_applied, "{name} has the record {record}");
     if !spec["loadBalancerClass"].is_null() {
         return Ok(());
