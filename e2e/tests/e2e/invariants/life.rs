@@ -82,7 +82,8 @@ async fn a_load_balancer_outlives_only_an_owner_that_retains_disowns_or_is_force
         (&[&format!("{DISOWN}=true")], false, None),
         (&[], true, None),
     ] {
-        let (mut play, _) = served(pairs).await?;
+        let (mut play, _) = served(false).await?;
+        play.user(annotated(pairs));
         play.user(json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}));
         let release = json!({"metadata": {"finalizers": null}});
         if is_forced {
