@@ -1,7 +1,7 @@
 //! Every Service annotation that this provider reads. The keys are the vendor's.
 
 use provider_sdk::annotations::{
-    Annotation,
+    Annotation, Reader,
     Syntax::{self, Flag, Integer, OneOf, Text},
 };
 
@@ -170,7 +170,7 @@ pub(crate) const CA_ENABLED: Annotation = declare(
     OneOf(SWITCH),
     "Whether HTTPS listeners ask for client certificates.",
 )
-.default("stays as it is");
+.default("off, unless set by hand");
 
 pub(crate) const CA_CERT: Annotation =
     declare(key!("ca-cert-id"), Text("a certificate's ID"), "The CA of client certificates.");
@@ -194,63 +194,63 @@ pub(crate) const ESTABLISHED: Annotation = declare(
     Integer(1, 900),
     "Idle seconds of a connection: at least 10 for TCP, at most 300 for UDP.",
 )
-.default("stays as it is");
+.default("900 for TCP and 90 for UDP, unless set by hand");
 
 pub(crate) const LISTENER_BANDWIDTH: Annotation = declare(
     key!("listener-bandwidth"),
     Text("Mbps above 0, or -1 for no limit"),
     "Each listener's bandwidth.",
 )
-.default("stays as it is");
+.default("-1, unless set by hand");
 
 pub(crate) const KEEPALIVE: Annotation = declare(
     key!("keepalive-timeout"),
     Integer(0, 900),
     "HTTP and HTTPS: idle seconds between requests.",
 )
-.default("stays as it is");
+.default("75, unless set by hand");
 
 pub(crate) const CLIENT_HEADER: Annotation = declare(
     key!("client-header-timeout"),
     Integer(30, 120),
     "HTTP and HTTPS: seconds to read a request's headers.",
 )
-.default("stays as it is");
+.default("60, unless set by hand");
 
 pub(crate) const CLIENT_BODY: Annotation = declare(
     key!("client-body-timeout"),
     Integer(30, 120),
     "HTTP and HTTPS: seconds between two reads of a request's body.",
 )
-.default("stays as it is");
+.default("60, unless set by hand");
 
 pub(crate) const SEND: Annotation = declare(
     key!("send-timeout"),
     Integer(1, 3600),
     "HTTP and HTTPS: seconds between two writes to the client.",
 )
-.default("stays as it is");
+.default("60, unless set by hand");
 
 pub(crate) const PROXY_READ: Annotation = declare(
     key!("proxy-read-timeout"),
     Integer(30, 3600),
     "HTTP and HTTPS: seconds between two reads from the backend.",
 )
-.default("stays as it is");
+.default("60, unless set by hand");
 
 pub(crate) const PROXY_SEND: Annotation = declare(
     key!("proxy-send-timeout"),
     Integer(30, 3600),
     "HTTP and HTTPS: seconds between two writes to the backend.",
 )
-.default("stays as it is");
+.default("60, unless set by hand");
 
 pub(crate) const PROXY_CONNECT: Annotation = declare(
     key!("proxy-connect-timeout"),
     Integer(4, 120),
     "HTTP and HTTPS: seconds to connect to the backend.",
 )
-.default("stays as it is");
+.default("4, unless set by hand");
 
 pub(crate) const PROXY_PROTOCOL: Annotation = declare(
     key!("proxy-protocol"),
@@ -277,7 +277,7 @@ pub(crate) const ACL_STATUS: Annotation = declare(
     OneOf(SWITCH),
     "Whether listeners use the lists in `acl-id`. It cannot be on beside source ranges.",
 )
-.default("stays as it is");
+.default("off, unless set by hand");
 
 pub(crate) const ACL_TYPE: Annotation =
     declare(key!("acl-type"), OneOf(&["white", "black"]), "Whether the lists allow or deny.");
@@ -291,8 +291,8 @@ pub(crate) const ACLS: Annotation = declare(
 pub(crate) const HEALTH_FLAG: Annotation = declare(
     key!("health-check-flag"),
     OneOf(SWITCH),
-    "Whether listeners check their backends. Readiness gates wait for health only when it is \
-     on.",
+    "Whether listeners check their backends. While it is off, a readiness gate opens once its pod \
+     is registered.",
 )
 .default("off");
 
@@ -323,7 +323,7 @@ pub(crate) const HEALTH_DOMAIN: Annotation = declare(
     Text("a hostname"),
     "HTTP and HTTPS: the check's Host header.",
 )
-.default("stays as it is");
+.default("none, unless set by hand");
 
 pub(crate) const HEALTH_URI: Annotation = declare(
     key!("health-check-uri"),
@@ -341,14 +341,14 @@ pub(crate) const HEALTH_CODES: Annotation = declare(
 
 pub(crate) const UDP_REQUEST: Annotation =
     declare(key!("health-check-udp-request"), Text("text"), "UDP: what a check sends.")
-        .default("stays as it is");
+        .default("none, unless set by hand");
 
 pub(crate) const UDP_EXPECT: Annotation = declare(
     key!("health-check-udp-expect"),
     Text("text"),
     "UDP: the answer that passes. Set both or neither.",
 )
-.default("stays as it is");
+.default("none, unless set by hand");
 
 pub(crate) const PASS_THROUGH: Annotation =
     declare(key!("pass-through"), Flag, "Sends traffic straight to pods, which needs VPC-CNI.")
@@ -358,7 +358,7 @@ pub(crate) const BACKEND_IP_VERSION: Annotation =
     declare(key!("backend-ip-version"), OneOf(&["ipv4"]), "IPv6 backends are not supported.")
         .default("ipv4");
 
-pub(crate) const LENT_GROUPS: Annotation = declare(
+pub(crate) const REUSED_GROUPS: Annotation = declare(
     key!("server-group-id"),
     Text("pairs such as rsp-abc:80, with commas between them"),
     "With `id`: these ports join your server groups, beside their other members, and get no \
@@ -377,6 +377,19 @@ pub(crate) const CREATED: Annotation = declare(
     Text("written by lb-controller"),
     "The CLB that was made for the Service, as VKE notes it.",
 );
+
+pub(crate) const ALLOW_UNVERIFIED: Annotation = declare(
+    "hawser/allow-unverified",
+    Text("IDs, with commas between them"),
+    "Consent to rebuild a listener with these certificates of Certificate Center or TLS policies of \
+     your own, which cannot be looked up first.",
+);
+
+/// The IDs that the user vouches for.
+pub(crate) fn trusted(reader: &Reader<'_>) -> Vec<String> {
+    let ids = reader.text(&ALLOW_UNVERIFIED).into_iter().flat_map(|it| it.split(','));
+    ids.map(|it| it.trim().to_owned()).collect()
+}
 
 /// The whole table, in the order of the reference page.
 pub const ANNOTATIONS: &[Annotation] = &[
@@ -435,8 +448,9 @@ pub const ANNOTATIONS: &[Annotation] = &[
     UDP_EXPECT,
     PASS_THROUGH,
     BACKEND_IP_VERSION,
-    LENT_GROUPS,
+    REUSED_GROUPS,
     WEIGHT,
     WEIGHTS,
+    ALLOW_UNVERIFIED,
     CREATED,
 ];

@@ -1,8 +1,9 @@
 //! The provider's variables.
 
-use provider_sdk::{ConfigError, ProviderConfig};
+use provider_sdk::{ClusterUid, ConfigError, ProviderConfig};
 use url::Url;
 
+const CLUSTER_ID: &str = "VOLCENGINE_CLUSTER_ID";
 const ENDPOINT: &str = "VOLCENGINE_ENDPOINT";
 pub(crate) const SUBNET: &str = "VOLCENGINE_SUBNET_ID";
 pub(crate) const ROUTE_TABLES: &str = "VOLCENGINE_ROUTE_TABLE_IDS";
@@ -12,7 +13,8 @@ const USUAL_BACKEND_LIMIT: usize = 200;
 /// Where the cluster is, and what it is called.
 #[derive(Clone, Debug)]
 pub(crate) struct Cluster {
-    pub(crate) id: String,
+    stated_id: Option<String>,
+    uid: ClusterUid,
     pub(crate) region: String,
     pub(crate) vpc: String,
     /// For a new CLB whose object names none.
@@ -38,13 +40,39 @@ impl Cluster {
         Ok(Self {
             region: required("VOLCENGINE_REGION", "", "a region such as cn-beijing")?,
             vpc: required("VOLCENGINE_VPC_ID", "vpc-", "the ID of the cluster's VPC")?,
-            id: required("VOLCENGINE_CLUSTER_ID", "", "a name that no other cluster has")?,
+            stated_id: config
+                .variable(CLUSTER_ID)
+                .map(|id| checked(CLUSTER_ID, id, ""))
+                .transpose()?,
+            uid: config.cluster_uid.clone(),
             subnet: config.variable(SUBNET).map(|id| checked(SUBNET, id, "subnet-")).transpose()?,
             route_tables: tables
                 .map(|id| checked(ROUTE_TABLES, id, "vtb-"))
                 .collect::<Result<_, _>>()?,
             backend_limit: limit.transpose()?.unwrap_or(USUAL_BACKEND_LIMIT),
         })
+    }
+
+    /// What goes into marks: the stated ID, or else the UID of `kube-system` once that is known.
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.stated_id.as_deref().or(self.uid.get())
+    }
+
+    pub(crate) fn required_id(&self) -> Result<&str, ConfigError> {
+        self.id().ok_or_else(|| {
+            ConfigError::new(format!(
+                "the cluster cannot be read, and {CLUSTER_ID} does not name it"
+            ))
+        })
+    }
+
+    /// Both IDs, since marks may date from before one was stated.
+    pub(crate) fn names(&self) -> Vec<&str> {
+        self.stated_id.as_deref().into_iter().chain(self.uid.get()).collect()
+    }
+
+    pub(crate) fn is_called(&self, id: &str) -> bool {
+        self.names().contains(&id)
     }
 }
 
@@ -103,13 +131,24 @@ pub(crate) mod tests {
             ("VOLCENGINE_REGION", ""),
             ("VOLCENGINE_REGION", "a.example.com/"),
             ("VOLCENGINE_VPC_ID", "subnet-1"),
-            ("VOLCENGINE_CLUSTER_ID", " "),
+            (CLUSTER_ID, "my cluster"),
             (SUBNET, "subnet-"),
             (ROUTE_TABLES, "vtb-1, main"),
             (BACKEND_LIMIT, "0"),
         ] {
             let error = Cluster::read(&config(&[(name, value)])).unwrap_err().to_string();
             assert!(error.starts_with(name), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_cluster_that_states_no_id_goes_by_its_uid() {
+        for (stated, id) in [("", "5f0c"), ("blue", "blue")] {
+            let config = config(&[(CLUSTER_ID, stated)]);
+            let cluster = Cluster::read(&config).unwrap();
+            config.cluster_uid.set("5f0c");
+            assert_eq!(cluster.id(), Some(id));
+            assert!(cluster.is_called(id) && cluster.is_called("5f0c") && !cluster.is_called(""));
         }
     }
 

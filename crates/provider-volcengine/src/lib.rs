@@ -3,8 +3,12 @@
 
 mod annotations;
 mod api;
+mod balancers;
+mod clb;
 mod config;
 mod credentials;
+mod firewall;
+mod ingresses;
 mod nodes;
 #[doc(hidden)]
 pub mod parsers;
@@ -15,15 +19,18 @@ use std::{sync::Arc, time::Duration};
 pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Credentials, Limits, Transport};
-pub const INGRESS_ANNOTATIONS: &[provider_sdk::annotations::Annotation] = &[];
+pub use ingresses::INGRESS_ANNOTATIONS;
 use provider_sdk::{
-    CheckError, ConfigError, Instances, Provider, ProviderConfig, Role, Routes, Rules,
+    AnyDriver, AnyFirewalls, CheckError, ConfigError, IngressView, Instances, Provider,
+    ProviderConfig, Role, Routes, Rules, ServiceView,
 };
 use serde_json::{Value, json};
 
 use crate::{
     api::{Api, Product},
+    clb::Clb,
     config::Cluster,
+    firewall::SecurityGroup,
 };
 
 /// The vendor publishes no limit. This stops a runaway loop, and a throttled call pauses the rest.
@@ -44,12 +51,18 @@ pub fn connect(config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError
         endpoint,
     );
     let account = Arc::new(Account { api, cluster });
-    Ok(Arc::new(Volcengine { role: config.role, account, budget }))
+    Ok(Arc::new(Volcengine {
+        role: config.role,
+        firewall: SecurityGroup::new(account.clone(), config)?,
+        clb: Arc::new(Clb::new(account.clone())),
+        account,
+        budget,
+    }))
 }
 
 /// What the provider makes of an object. It needs no variable.
 pub fn rules(_: &ProviderConfig) -> Result<Rules, ConfigError> {
-    Err(ConfigError::new("the driver is not on the engine yet"))
+    Ok(Rules::new(balancers::ServiceParser).with_ingresses(ingresses::IngressParser))
 }
 
 /// What the capabilities share.
@@ -62,11 +75,17 @@ struct Volcengine {
     account: Arc<Account>,
     budget: Budget,
     role: Role,
+    clb: Arc<Clb>,
+    firewall: SecurityGroup,
 }
 
 #[async_trait]
 impl Provider for Volcengine {
     async fn check(&self) -> Result<(), CheckError> {
+        // Each controller tries an action that its own IAM policy allows.
+        if self.role == Role::Firewall {
+            return self.firewall.check().await;
+        }
         let params = json!({"MaxResults": 1});
         self.account.api.read::<Value>(Product::Ecs, "DescribeInstances", params).await?;
         Ok(())
@@ -76,11 +95,27 @@ impl Provider for Volcengine {
         self.budget.sweep_delay()
     }
 
+    fn audit(&self) -> Option<Arc<dyn provider_sdk::Audit>> {
+        Some(self.clb.clone())
+    }
+
     fn instances(&self) -> Option<Arc<dyn Instances>> {
         Some(Arc::new(nodes::Machines(self.account.clone())))
     }
 
     fn routes(&self) -> Option<Arc<dyn Routes>> {
         Some(Arc::new(routes::VpcRoutes(self.account.clone())))
+    }
+
+    fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
+        Some(AnyDriver::new(balancers::Balancers(self.clb.clone())))
+    }
+
+    fn ingresses(&self) -> Option<AnyDriver<IngressView>> {
+        Some(AnyDriver::new(ingresses::Ingresses(self.clb.clone())))
+    }
+
+    fn firewalls(&self) -> Option<AnyFirewalls> {
+        Some(AnyFirewalls::new(self.firewall.clone()))
     }
 }

@@ -85,9 +85,9 @@ impl Account {
     }
 
     /// Whether the Nodes name instances and the account shows none, so that its absences mean nothing.
-    pub(crate) async fn is_foreign_to(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
+    pub(crate) async fn shows_cluster(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
         let has_instances = nodes.iter().any(|node| instance_id(node).is_some());
-        Ok(has_instances && self.instances_of(nodes).await?.is_empty())
+        Ok(!has_instances || !self.instances_of(nodes).await?.is_empty())
     }
 
     async fn describe_instances(&self, filter: Value) -> Result<Vec<Ecs>, CloudError> {

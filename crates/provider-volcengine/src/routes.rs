@@ -75,7 +75,7 @@ impl Routes for VpcRoutes {
                 "DestinationCidrBlock": route.destination.to_string(),
                 "NextHopType": "Instance",
                 "NextHopId": route.instance,
-                "RouteEntryName": format!("hawser-{}", self.0.cluster.id),
+                "RouteEntryName": self.0.cluster.id().map_or("hawser".into(), |id| format!("hawser-{id}")),
                 "ClientToken": uuid::Uuid::new_v4().to_string(),
             })
         };

@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 
 use ipnet::IpNet;
-use provider_sdk::{CloudError, Concern, ServiceView, StepId, annotations::Reader, some_of};
+use provider_sdk::{
+    CloudError, Concern, Operation, Resource, ServiceView, StepId, annotations::Reader, some_of,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    annotations::{ACL_STATUS, LENT_GROUPS},
-    api::{Api, Product},
-    clb::{Call, Id, Mark, OWNER_TAG, Planner, Tags},
+    annotations::{ACL_STATUS, REUSED_GROUPS},
+    api::Product,
+    clb::{ALLOW_LIST, Call, Clb, Id, Observed, Planner, Regional},
 };
 
 const MOST_ENTRIES: usize = 300;
@@ -18,11 +20,7 @@ const PER_CALL: usize = 50;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub(super) struct Acl {
-    #[serde(rename = "AclId")]
-    pub(super) id: String,
-    create_time: String,
-    tags: Tags,
+struct Attributes {
     acl_entries: Vec<Entry>,
 }
 
@@ -36,7 +34,7 @@ struct Entry {
 pub(super) fn ranges(
     reader: &mut Reader<'_>,
     service: &ServiceView,
-    has_lent_groups: bool,
+    has_reused_groups: bool,
 ) -> Option<BTreeSet<IpNet>> {
     let (key, ranges) = reader.source_ranges(service);
     let mut ranges = ranges.filter(|ranges| !ranges.is_empty())?;
@@ -59,85 +57,83 @@ pub(super) fn ranges(
             format!("a listener has either these or the lists of {}; remove one", ACL_STATUS.key),
         );
     }
-    if has_lent_groups {
+    if has_reused_groups {
         reader.refuse(
             key,
             format!(
                 "the listeners of {} are yours; put a list of your own on them",
-                LENT_GROUPS.key
+                REUSED_GROUPS.key
             ),
         );
     }
     Some(ranges)
 }
 
-/// The Service's own lists, the oldest first. A lost reply can have left a second.
-pub(super) async fn read(api: &Api, mark: &Mark) -> Result<Vec<Acl>, CloudError> {
-    let filter = json!({"TagFilters": [{"Key": OWNER_TAG, "Values": [mark.uid]}]});
-    let mut listed: Vec<Acl> = api.list(Product::Clb, "DescribeAcls", filter, "Acls").await?;
-    listed.retain(|acl| mark.is_on(&acl.tags));
-    listed.sort_by(|a, b| (&a.create_time, &a.id).cmp(&(&b.create_time, &b.id)));
-    let mut all = Vec::new();
-    for Acl { id, .. } in listed {
-        all.extend(api.get(Product::Clb, "DescribeAclAttributes", json!({"AclId": id})).await?);
+/// The Service's own lists, the oldest first. That one is in use, and comes with its entries if asked.
+pub(super) async fn read(
+    clb: &Clb,
+    seen: &Observed,
+    with_entries: bool,
+) -> Result<Vec<Regional>, CloudError> {
+    let mut lists = clb.regional(ALLOW_LIST, &seen.owner).await?;
+    if let Some(list) = lists.first_mut().filter(|_| with_entries) {
+        let id = json!({"AclId": list.id});
+        let read = clb.account.api.get::<Attributes>(Product::Clb, "DescribeAclAttributes", id);
+        list.entries =
+            read.await?.into_iter().flat_map(|it| it.acl_entries).map(|it| it.entry).collect();
     }
-    Ok(all)
+    Ok(lists)
 }
 
 /// Whether the list would get a range that it lacks.
-pub(super) fn widens(actual: &Acl, ranges: &BTreeSet<IpNet>) -> bool {
-    ranges.iter().any(|range| actual.acl_entries.iter().all(|it| it.entry != range.to_string()))
+pub(super) fn widens(actual: &Regional, ranges: &BTreeSet<IpNet>) -> bool {
+    ranges.iter().any(|range| !actual.entries.contains(&range.to_string()))
 }
 
 /// Returns the list, and the steps that must be done before a listener uses it.
 pub(super) fn align(
     planner: &mut Planner<'_>,
     name: &str,
-    actual: Option<&Acl>,
+    actual: Option<&Regional>,
     ranges: &BTreeSet<IpNet>,
     after: &[StepId],
 ) -> (Id, Vec<StepId>) {
+    let resource = Resource::new(ALLOW_LIST.name, name);
     let id = actual.map(|acl| Id::known(&acl.id)).unwrap_or_else(|| {
-        let call = Call::new("CreateAcl", json!({"AclName": name, "Tags": planner.mark.tags([])}));
-        planner.make(format!("create allow list {name}"), call.regional(), "AclId", &[])
+        let call =
+            Call::new("CreateAcl", json!({"AclName": name, "Tags": planner.seen.owner.tags([])}));
+        planner.make(Concern::Settings, resource.clone(), call.regional(), "AclId", &[])
     });
-    let present: BTreeSet<_> =
-        actual.iter().flat_map(|acl| &acl.acl_entries).map(|it| it.entry.clone()).collect();
-    let wanted: BTreeSet<_> = ranges.iter().map(IpNet::to_string).collect();
+    let present: BTreeSet<_> = actual.iter().flat_map(|acl| acl.entries.clone()).collect();
+    let desired: BTreeSet<_> = ranges.iter().map(IpNet::to_string).collect();
     let mut changes = [
-        (true, Vec::from_iter(wanted.difference(&present))),
-        (false, Vec::from_iter(present.difference(&wanted))),
+        (true, Vec::from_iter(desired.difference(&present))),
+        (false, Vec::from_iter(present.difference(&desired))),
     ];
     // New entries go in first, so that a client in both an old and a new range is never refused.
-    if wanted.union(&present).count() > MOST_ENTRIES {
+    if desired.union(&present).count() > MOST_ENTRIES {
         changes.reverse();
     }
     let mut steps = Vec::new();
     for (adds, entries) in changes {
         for batch in entries.chunks(PER_CALL) {
-            let (verb, call) = match adds {
+            let (operation, call) = match adds {
                 true => {
                     let entries: Value =
                         batch.iter().map(|entry| json!({"Entry": entry})).collect();
-                    ("allow", Call::new("AddAclEntries", json!({"AclEntries": entries})))
+                    (
+                        Operation::Open(some_of(batch)),
+                        Call::new("AddAclEntries", json!({"AclEntries": entries})),
+                    )
                 }
-                false => {
-                    ("no longer allow", Call::new("RemoveAclEntries", json!({"Entries": batch})))
-                }
+                false => (
+                    Operation::Close(some_of(batch)),
+                    Call::new("RemoveAclEntries", json!({"Entries": batch})),
+                ),
             };
             let call = call.with("AclId", &id).regional();
-            steps.push(planner.push(
-                planner.step(Concern::Settings, format!("{verb} {}", some_of(batch)), call),
-                after,
-            ));
+            steps.push(planner.add(Concern::Settings, operation, resource.clone(), call, after));
         }
     }
     (id, steps)
-}
-
-pub(super) fn delete(planner: &mut Planner<'_>, acls: &[Acl], after: &[StepId]) {
-    for Acl { id, .. } in acls {
-        let call = Call::new("DeleteAcl", json!({"AclId": id})).regional();
-        planner.push(planner.step(Concern::Delete, format!("delete allow list {id}"), call), after);
-    }
 }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 use provider_sdk::{
-    Backends, Endpoint, IpMode, Problem, Protocol, ServicePort, ServiceView,
+    Backends, IpMode, Problem, Protocol, ServicePort, ServiceView,
     annotations::{Reader, unknown_keys},
 };
 
-use super::{access, instance::WantedInstance, listeners};
+use super::{access, instance::DesiredInstance, listeners};
 use crate::{
     annotations::*,
-    clb::{Candidates, Targets, WantedListener},
+    clb::{Candidates, DesiredListener, Socket, Targets, name_from},
     config::is_id,
 };
 
@@ -19,61 +19,53 @@ pub(crate) struct Desired {
     /// `None` while a setting is invalid.
     pub(crate) spec: Option<Spec>,
     pub(super) ports: Vec<Port>,
-    /// The pods that declare the Service's gate.
-    pub(super) gated: Vec<Endpoint>,
-    /// The weight is invalid, so the members of lent groups keep the one that they have.
-    pub(super) keeps_weight: bool,
-    /// That of the members of lent groups.
-    pub(super) weight: Option<u32>,
+    /// It states a weight for the members of reused groups, valid or not.
+    pub(super) has_weight: bool,
 }
 
 pub(crate) struct Spec {
-    pub(crate) instance: WantedInstance,
-    /// One for each port that has no lent group.
-    pub(crate) listeners: Vec<WantedListener>,
+    pub(crate) instance: DesiredInstance,
+    /// One for each port that has no reused group.
+    pub(crate) listeners: Vec<DesiredListener>,
     /// Who may connect. `None` is everyone.
     pub(crate) ranges: Option<BTreeSet<IpNet>>,
     pub(crate) is_direct: bool,
-    pub(super) may_replace: bool,
+    /// The IDs that need no look-up.
+    pub(super) trusted: Vec<String>,
     pub(super) mode: IpMode,
     pub(super) shows_internal: bool,
 }
 
 pub(super) struct Port {
     pub(super) socket: Socket,
+    pub(super) node_port: Option<u16>,
     /// `None` while the way of choosing them is invalid.
     pub(super) targets: Option<Targets>,
     pub(super) candidates: Candidates,
-    pub(super) lent_group: Option<String>,
+    pub(super) reused_group: Option<String>,
 }
 
-/// What a listener occupies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Socket {
-    /// `TCP` or `UDP`.
-    pub(super) transport: &'static str,
-    pub(super) port: u16,
+impl Spec {
+    /// Whether the Service itself says who may connect to this listener.
+    pub(super) fn limits_access(&self, listener: &DesiredListener) -> bool {
+        self.ranges.is_some() || listener.attributes.contains_key("AclStatus")
+    }
 }
 
-impl Socket {
-    pub(super) fn new(protocol: &str, port: u16) -> Self {
-        Self { transport: if protocol == "UDP" { "UDP" } else { "TCP" }, port }
-    }
+/// `None` for SCTP.
+pub(super) fn socket_of(port: &ServicePort) -> Option<Socket> {
+    let protocol = port.protocol.to_string().to_uppercase();
+    (port.protocol != Protocol::Sctp).then(|| Socket::new(&protocol, port.port))
+}
 
-    pub(super) fn of(port: &ServicePort) -> Option<Self> {
-        let protocol = port.protocol.to_string().to_uppercase();
-        (port.protocol != Protocol::Sctp).then(|| Self::new(&protocol, port.port))
-    }
+/// The value of a server group's tag. It is stored in the cloud, so it must never change.
+pub(super) fn part(socket: Socket) -> String {
+    format!("{}_{}", socket.transport.to_lowercase(), socket.port)
+}
 
-    pub(super) fn from_part(part: &str) -> Option<Self> {
-        let (transport, port) = part.split_once('_')?;
-        Some(Self::new(&transport.to_uppercase(), port.parse().ok()?))
-    }
-
-    /// The value of its server group's tag. It is stored in the cloud, so it must never change.
-    pub(super) fn part(self) -> String {
-        format!("{}_{}", self.transport.to_lowercase(), self.port)
-    }
+/// The name of the Service's own CLB, or with a part, of a group and its listener.
+pub(super) fn name(service: &ServiceView, part: Option<&str>) -> String {
+    name_from(&Vec::from_iter([&*service.namespace, &service.name].into_iter().chain(part)))
 }
 
 pub(crate) fn desire(service: &ServiceView, backends: Backends<'_>) -> (Desired, Vec<Problem>) {
@@ -84,12 +76,12 @@ pub(crate) fn desire(service: &ServiceView, backends: Backends<'_>) -> (Desired,
     reader.choice(&BACKEND_IP_VERSION);
     let can_choose = !reader.has_errors();
     let weight = [reader.integer(&WEIGHT), reader.integer(&WEIGHTS)].into_iter().flatten().next();
-    let keeps_weight = can_choose && reader.has_errors();
-    let lent_groups = lent_groups(reader, service).unwrap_or_default();
+    let has_weight = [WEIGHT, WEIGHTS].iter().any(|it| reader.text(it).is_some());
+    let reused_groups = reused_groups(reader, service).unwrap_or_default();
 
     let mut ports = Vec::new();
     for port in &service.ports {
-        let Some(socket) = Socket::of(port) else {
+        let Some(socket) = socket_of(port) else {
             reader.refuse(
                 "spec.ports",
                 format!("port {} is SCTP; a CLB takes TCP and UDP", port.port),
@@ -100,19 +92,18 @@ pub(crate) fn desire(service: &ServiceView, backends: Backends<'_>) -> (Desired,
         let is_reachable = can_choose
             && (is_direct || reader.node_port(service, port, Some("use pass-through")) != 0);
         let mut targets = candidates.pick(is_direct).filter(|_| is_reachable);
-        let lent_group = lent_groups.get(&port.port).cloned();
-        if let (Some(targets), Some(weight), Some(_)) = (&mut targets, weight, &lent_group) {
+        let reused_group = reused_groups.get(&port.port).cloned();
+        if let (Some(targets), Some(weight), Some(_)) = (&mut targets, weight, &reused_group) {
             targets.all.iter_mut().for_each(|target| target.weight = weight);
         }
-        ports.push(Port { socket, targets, candidates, lent_group });
+        ports.push(Port { socket, node_port: port.node_port, targets, candidates, reused_group });
     }
 
     let spec = settings(reader, service, &ports, is_direct);
     let spec = (!reader.has_errors()).then_some(spec);
     let mut problems = whole.into_problems();
     problems.extend(unknown_keys(&service.annotations, ANNOTATIONS, &[PREFIX]));
-    let gated = backends.endpoints.iter().filter(|pod| pod.is_gated).cloned().collect();
-    (Desired { spec, ports, gated, keeps_weight, weight }, problems)
+    (Desired { spec, ports, has_weight }, problems)
 }
 
 fn settings(
@@ -130,8 +121,8 @@ fn settings(
             format!("has no effect; use {} or {}", ENI_ADDRESS.key, ID.key),
         );
     }
-    let own = ports.iter().filter(|port| port.lent_group.is_none());
-    let listeners = listeners::wanted(reader, &own.map(|port| port.socket).collect::<Vec<_>>());
+    let own = ports.iter().filter(|port| port.reused_group.is_none());
+    let listeners = listeners::read(reader, &own.map(|port| port.socket).collect::<Vec<_>>());
     // Clients in the cluster need TLS and the PROXY header as much as any others.
     let adds_something = listeners.iter().any(|it| {
         it.protocol == "HTTPS"
@@ -139,9 +130,9 @@ fn settings(
     });
     let is_proxy = reader.choice(&IP_MODE).map_or(adds_something, |mode| mode == "Proxy");
     Spec {
-        instance: WantedInstance::read(reader),
+        instance: DesiredInstance::read(reader),
         ranges: access::ranges(reader, service, listeners.len() < ports.len()),
-        may_replace: reader.may_replace(service),
+        trusted: trusted(reader),
         mode: if is_proxy { IpMode::Proxy } else { IpMode::Vip },
         shows_internal: reader.flag(&SHOW_INTERNAL).unwrap_or(false),
         listeners,
@@ -150,17 +141,17 @@ fn settings(
 }
 
 /// The user's server groups by port, or `None` if they are invalid.
-pub(super) fn lent_groups(
+pub(super) fn reused_groups(
     reader: &mut Reader<'_>,
     service: &ServiceView,
 ) -> Option<BTreeMap<u16, String>> {
-    if reader.text(&LENT_GROUPS).is_none() {
+    if reader.text(&REUSED_GROUPS).is_none() {
         if reader.text(&WEIGHT).is_some() {
-            reader.warn(WEIGHT.key, format!("has no effect without {}", LENT_GROUPS.key));
+            reader.warn(WEIGHT.key, format!("has no effect without {}", REUSED_GROUPS.key));
         }
         return Some(BTreeMap::new());
     }
-    let pairs = reader.list(&LENT_GROUPS, |pair| {
+    let pairs = reader.list(&REUSED_GROUPS, |pair| {
         let (id, port) = pair.split_once(':').filter(|(id, _)| is_id(id.trim(), "rsp-"))?;
         Some((port.trim().parse::<u16>().ok()?, id.trim().to_owned()))
     })?;
@@ -174,7 +165,7 @@ pub(super) fn lent_groups(
         }
         None => return Some(groups),
     };
-    reader.refuse(LENT_GROUPS.key, complaint);
+    reader.refuse(REUSED_GROUPS.key, complaint);
     None
 }
 

@@ -3,63 +3,67 @@
 
 use std::collections::BTreeMap;
 
-use provider_sdk::CloudError;
+use provider_sdk::ServiceView;
 
-use super::{
-    desire::{Desired, Socket},
-    observe::Observed,
-};
-use crate::clb::{Clb, Id, Member, Pool, Reading, Targets, are_pods};
+use super::desire::{Desired, name, part};
+use crate::clb::{Id, Member, Observed, Pool, Targets, are_pods};
 
-/// A pool for each group of the Service's own, and each of the user's that has members of ours.
-pub(super) async fn pools(
-    clb: &Clb,
-    seen: &Observed,
+/// A pool for each group of the Service's own, and each of the user's that has members of ours. Any
+/// other group that exists goes by `asked`.
+pub(super) fn pools(
+    service: &ServiceView,
     desired: &Desired,
-    reading: Reading,
-) -> Result<Vec<(Socket, Pool)>, CloudError> {
-    let Observed { layout, property, .. } = seen;
-    let (prefix, mut pools) = (seen.claimant.mark.member_prefix(), Vec::new());
-    for group in layout.groups.iter() {
-        let own = property.groups.iter().find(|(_, it)| it.id == group.id).map(|(part, _)| part);
-        if own.is_none() && group.tags.owner().is_some() {
+    seen: &Observed,
+    asked: &[Pool],
+) -> Vec<Pool> {
+    let (prefix, mut pools) = (seen.owner.member_prefix(), Vec::new());
+    for (group, members) in &seen.survey.members {
+        let own = seen.groups.iter().find(|(_, it)| it.id == *group).map(|(part, _)| part.as_str());
+        if own.is_some_and(|part| seen.group(part).is_none_or(|it| it.id != *group)) {
             continue;
         }
-        let mut by_part = BTreeMap::from_iter(own.map(|part| (part.clone(), Vec::new())));
-        for member in clb.members(layout, &group.id, reading).await?.iter() {
-            if let Some(part) = own.map(String::as_str).or(member.description.strip_prefix(&prefix))
-            {
-                by_part.entry(part.to_owned()).or_default().push(member.clone());
+        let mut by_part = BTreeMap::from_iter(own.map(|part| (part, Vec::new())));
+        for member in members.iter() {
+            if let Some(part) = own.or(member.description.strip_prefix(&prefix)) {
+                by_part.entry(part).or_default().push(member.clone());
             }
         }
         for (part, members) in by_part {
-            let Some(socket) = Socket::from_part(&part) else { continue };
-            let is_spare =
-                own.is_some() && property.group(socket).is_none_or(|it| it.id != group.id);
-            let Some(mut targets) = targets(desired, socket, &members).filter(|_| !is_spare) else {
-                continue;
+            let Some(mut targets) = targets(desired, part, &members) else { continue };
+            // In a group of the user's the weight is a setting, unless it counts a Node's endpoints.
+            let is_stated = |it: &&Member| {
+                own.is_none() && members.iter().all(|other| other.weight == it.weight)
             };
-            if let Some(weight) = desired.weight.filter(|_| own.is_none()) {
-                targets.all.iter_mut().for_each(|target| target.weight = weight);
+            if let Some(member) = members
+                .first()
+                .filter(is_stated)
+                .filter(|_| desired.has_weight || !service.local_traffic)
+            {
+                targets.all.iter_mut().for_each(|target| target.weight = member.weight);
             }
-            let sender = layout.listeners.iter().find(|it| it.group == group.id);
-            let pool = Pool {
-                name: own.map_or_else(|| group.id.clone(), |_| seen.name(Some(&part))),
-                group: Some(Id::known(&group.id)),
-                listener: if own.is_some() { property.listener(socket) } else { sender }.cloned(),
+            pools.push(Pool {
+                part: part.to_owned(),
+                name: own.map_or_else(|| group.clone(), |_| name(service, Some(part))),
+                group: Some(Id::known(group)),
+                listener: seen
+                    .user_of(group)
+                    .or(seen.other_user_of(group).filter(|_| own.is_none()))
+                    .cloned(),
                 description: own.is_none().then(|| format!("{prefix}{part}")),
                 targets,
-            };
-            pools.push((socket, pool));
+            });
         }
     }
-    Ok(pools)
+    let is_missing =
+        |it: &&Pool| it.group.is_some() && pools.iter().all(|known| known.part != it.part);
+    let missing: Vec<_> = asked.iter().filter(is_missing).cloned().collect();
+    [pools, missing].concat()
 }
 
 /// Targets of the members' kind. If the edit has removed their port, they keep their backend port.
-fn targets(desired: &Desired, socket: Socket, members: &[Member]) -> Option<Targets> {
+fn targets(desired: &Desired, played: &str, members: &[Member]) -> Option<Targets> {
     let pods = are_pods(members);
-    if let Some(port) = desired.ports.iter().find(|it| it.socket == socket) {
+    if let Some(port) = desired.ports.iter().find(|it| part(it.socket) == played) {
         return pods.map_or_else(|| port.targets.clone(), |pods| port.candidates.pick(pods));
     }
     let (pods, backend_port) = (pods?, members.first()?.port);

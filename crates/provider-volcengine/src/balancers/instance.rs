@@ -3,26 +3,28 @@
 use std::net::Ipv4Addr;
 
 use provider_sdk::{
-    Change, Concern, Facts, Problem,
-    annotations::{ALLOW_REPLACE, Annotation, Reader},
+    Change, Metadata, Problem,
+    annotations::{Annotation, Reader},
 };
-use serde_json::{Map, json};
+use serde_json::json;
 
 use crate::{
     annotations::*,
-    clb::{Call, Instance, Planner, is_name},
+    clb::{Instance, Planner, is_name},
     config::is_id,
 };
 
-/// How the EIP was ordered. The list of instances does not show it.
+/// How the EIP was bought. The list of instances does not show it.
 const EIP_TAG: &str = "hawser/eip";
 /// A call takes 20, and four are ours.
 const MOST_TAGS: usize = 16;
+const USUAL_SPEC: &str = "small_1";
+const USUAL_PROTECTION: &str = "ConsoleProtection";
 const MOST_MBPS_BY_TRAFFIC: u32 = 200;
 
 #[derive(Debug, Default)]
-pub(crate) struct WantedInstance {
-    pub(crate) lent: Option<String>,
+pub(crate) struct DesiredInstance {
+    pub(crate) reused: Option<String>,
     pub(crate) is_private: bool,
     pub(super) subnet: Option<String>,
     name: Option<String>,
@@ -45,12 +47,12 @@ struct Eip {
     package: Option<String>,
 }
 
-impl WantedInstance {
+impl DesiredInstance {
     pub(super) fn read(reader: &mut Reader<'_>) -> Self {
         let mut id = |annotation, prefix| {
             reader.parsed(annotation, |it| is_id(it, prefix).then(|| it.to_owned()))
         };
-        let (lent, subnet, package) =
+        let (reused, subnet, package) =
             (id(&ID, "clb-"), id(&SUBNET, "subnet-"), id(&BANDWIDTH_PACKAGE, "bwp-"));
         let zones = [id(&MASTER_ZONE, ""), id(&SLAVE_ZONE, "")];
         let eip = Eip {
@@ -81,7 +83,7 @@ impl WantedInstance {
             syncs_spec: reader.choice(&SYNC_FIELDS).is_some(),
             protection: reader.choice(&PROTECTION),
             tags: reader.parsed(&TAGS, tags).unwrap_or_default(),
-            lent,
+            reused,
             subnet,
             zones,
             eip,
@@ -101,30 +103,27 @@ impl WantedInstance {
         ]
     }
 
-    /// Why the Service cannot keep an instance of its own.
-    pub(super) fn misfits(&self, instance: &Instance) -> Vec<Problem> {
+    /// The settings that an instance cannot change, and that the Service states otherwise.
+    pub(super) fn conflicts(&self, instance: &Instance) -> Vec<Change> {
         let Instance {
             address_type, subnet_id, master_zone_id, slave_zone_id, eni_address, ..
         } = instance;
         let billing = instance.billing_type.to_string();
         let actual =
             [address_type, subnet_id, master_zone_id, slave_zone_id, eni_address, &billing];
-        let misfit = |((annotation, wanted), actual): ((Annotation, Option<String>), &String)| {
-            let wanted = wanted.filter(|wanted| wanted != actual)?;
-            let why = format!(
-                "the CLB was made with {actual}, and {wanted} needs a new one with a new address"
-            );
-            Some(needs_replacement(annotation.key, &why))
+        let conflict = |((annotation, stated), actual): ((Annotation, Option<String>), &String)| {
+            stated.filter(|it| it != actual).map(|it| Change::new(annotation.key, actual, it))
         };
-        self.fixed().into_iter().zip(actual).filter_map(misfit).collect()
+        self.fixed().into_iter().zip(actual).filter_map(conflict).collect()
     }
 
     /// Whether a successor could not be made while this instance exists.
     pub(super) fn needs_address_of(&self, instance: &Instance) -> bool {
-        self.address.is_some_and(|ip| ip.to_string() == instance.eni_address)
+        self.reused.is_none()
+            && self.address.is_some_and(|ip| ip.to_string() == instance.eni_address)
     }
 
-    pub(super) fn order(
+    pub(super) fn create(
         &self,
         planner: &mut Planner<'_>,
         usual_name: &str,
@@ -139,55 +138,49 @@ impl WantedInstance {
             "MasterZoneId": master, "SlaveZoneId": slave,
             "LoadBalancerName": name, "Type": self.address_type(),
             "LoadBalancerBillingType": self.billing.unwrap_or("2"),
-            "LoadBalancerSpec": (self.billing != Some("3")).then_some(self.spec.unwrap_or("small_1")),
+            "LoadBalancerSpec": (self.billing != Some("3")).then_some(self.spec.unwrap_or(USUAL_SPEC)),
             "EniAddress": self.address, "EniAddressNum": self.address_count,
-            "ModificationProtectionStatus": self.protection.unwrap_or("ConsoleProtection"),
+            "ModificationProtectionStatus": self.protection.unwrap_or(USUAL_PROTECTION),
             "EipBillingConfig": eip.as_ref().map(|_| {
                 json!({"ISP": isp, "EipBillingType": billing, "Bandwidth": mbps, "BandwidthPackageId": package})
             }),
-            "Tags": planner.mark.tags(tags.chain(eip.as_deref().map(|note| (EIP_TAG, note)))),
+            "Tags": planner.seen.owner.tags(tags.chain(eip.as_deref().map(|note| (EIP_TAG, note)))),
         });
-        planner.order(name, params, |id| holding(id).annotate(CREATED.key, id));
+        planner.create_instance(name, params, noting_own);
     }
 
-    pub(super) fn align(&self, planner: &mut Planner<'_>, instance: &Instance) {
-        let spec = self.spec.filter(|spec| *spec != instance.spec && instance.billing_type != 3);
+    pub(super) fn align(&self, planner: &mut Planner<'_>, usual_name: &str) {
+        let (instance, applied) = (&planner.seen.layout.instance, &planner.target.applied_keys);
+        // A key that was applied and is now gone goes back to its default.
+        let default =
+            |annotation: Annotation, value| applied.contains(annotation.key).then_some(value);
+        let spec = self.spec.or(default(SPEC, USUAL_SPEC).filter(|_| self.syncs_spec));
+        let spec = spec.filter(|spec| *spec != instance.spec && instance.billing_type != 3);
         if let Some(spec) = spec.filter(|_| !self.syncs_spec) {
             let message = format!(
                 "the CLB is {}; to make it {spec}, set {} to spec",
                 instance.spec, SYNC_FIELDS.key
             );
-            planner.problems.push(Problem::warning(SPEC.key, message));
+            planner.report(Problem::warning(SPEC.key, message));
         }
         if instance
             .tags
             .get(EIP_TAG)
-            .is_some_and(|ordered| Some(ordered) != self.eip_note().as_deref())
+            .is_some_and(|bought| Some(bought) != self.eip_note().as_deref())
         {
             let message = "this, the line, the billing type and the package count only for a new CLB; change its EIP in the console";
-            planner.problems.push(Problem::warning(BANDWIDTH.key, message));
+            planner.report(Problem::warning(BANDWIDTH.key, message));
         }
-        let (mut params, mut changes) = (Map::new(), Vec::new());
-        for (field, actual, wanted) in [
-            ("LoadBalancerName", &instance.name, self.name.as_deref()),
-            ("LoadBalancerSpec", &instance.spec, spec.filter(|_| self.syncs_spec)),
+        let protection = self.protection.or(default(PROTECTION, USUAL_PROTECTION));
+        planner.update_instance(&[
             (
-                "ModificationProtectionStatus",
-                &instance.modification_protection_status,
-                self.protection,
+                "LoadBalancerName",
+                &instance.name,
+                self.name.as_deref().or(default(NAME, usual_name)),
             ),
-        ] {
-            if let Some(wanted) = wanted.filter(|wanted| wanted != actual) {
-                params.insert(field.into(), wanted.into());
-                changes.push(Change::new(field, actual, wanted));
-            }
-        }
-        if !changes.is_empty() {
-            let call = Call::new("ModifyLoadBalancerAttributes", params.into())
-                .with("LoadBalancerId", &planner.instance);
-            let step = planner.step(Concern::Settings, format!("update CLB {}", instance.id), call);
-            planner.push(step.changing(changes), &[]);
-        }
+            ("LoadBalancerSpec", &instance.spec, spec.filter(|_| self.syncs_spec)),
+            ("ModificationProtectionStatus", &instance.modification_protection_status, protection),
+        ]);
     }
 
     fn address_type(&self) -> &'static str {
@@ -201,14 +194,9 @@ impl WantedInstance {
     }
 }
 
-/// What a Service that uses this instance stores.
-pub(super) fn holding(id: &str) -> Facts {
-    Facts::default().holding(Some(id)).label(ID_LABEL, Some(id))
-}
-
-pub(super) fn needs_replacement(key: &str, why: &str) -> Problem {
-    let message = format!("{why}; change it back, or consent with {}: \"true\"", ALLOW_REPLACE.key);
-    Problem::error(key, message).with_reason("ReplacementNeeded")
+/// What VKE notes on a Service whose CLB it made.
+pub(super) fn noting_own(id: &str) -> Metadata {
+    Metadata::default().label(ID_LABEL, Some(id)).annotate(CREATED.key, id)
 }
 
 fn tags(text: &str) -> Option<Vec<(String, String)>> {

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use provider_sdk::annotations::{Annotation, Reader, Syntax, parse_hostname};
+use provider_sdk::{
+    Keys,
+    annotations::{Annotation, Reader, Syntax, parse_hostname},
+};
 use serde_json::{Value, json};
 
-use super::desire::Socket;
 use crate::{
     annotations::*,
-    clb::{Attributes, WantedListener},
+    clb::{Attributes, DesiredListener, Socket},
     config::is_id,
 };
 
@@ -65,7 +67,7 @@ const SWITCHED: &[(Annotation, bool, &[Row])] = &[
     ),
 ];
 
-pub(super) fn wanted(reader: &mut Reader<'_>, sockets: &[Socket]) -> Vec<WantedListener> {
+pub(super) fn read(reader: &mut Reader<'_>, sockets: &[Socket]) -> Vec<DesiredListener> {
     let pairs = reader.list(&PROTOCOL_PORT, |pair| {
         let (protocol, port) = pair.split_once(':')?;
         let protocol = EVERY.iter().find(|it| it.eq_ignore_ascii_case(protocol.trim()))?;
@@ -93,7 +95,7 @@ pub(super) fn wanted(reader: &mut Reader<'_>, sockets: &[Socket]) -> Vec<WantedL
         let fitting = values.iter().filter(|((.., protocols), _)| protocols.contains(&protocol));
         let mut attributes = fitting.map(|((_, name, _), value)| (*name, value.clone())).collect();
         complete(reader, protocol, &mut attributes);
-        WantedListener { protocol, port: socket.port, attributes }
+        DesiredListener { protocol, port: socket.port, attributes }
     };
     let listeners: Vec<_> = sockets.iter().map(listener).collect();
     for ((annotation, _, protocols), value) in values {
@@ -106,6 +108,39 @@ pub(super) fn wanted(reader: &mut Reader<'_>, sockets: &[Socket]) -> Vec<WantedL
         }
     }
     listeners
+}
+
+/// The listener, with the cloud's default for each key that was applied and is now gone. An attribute
+/// whose key was never stated stays as it is.
+pub(super) fn with_defaults(listener: &DesiredListener, applied: &Keys) -> DesiredListener {
+    let (mut listener, protocol) = (listener.clone(), listener.protocol);
+    let is_checked = listener.attributes.get("HealthCheck.Enabled").is_some_and(|it| it == "on");
+    let defaults = [
+        (LISTENER_BANDWIDTH, json!(-1), true),
+        (ESTABLISHED, json!(if protocol == "UDP" { 90 } else { 900 }), true),
+        (KEEPALIVE, json!(75), true),
+        (CLIENT_HEADER, json!(60), true),
+        (CLIENT_BODY, json!(60), true),
+        (SEND, json!(60), true),
+        (PROXY_READ, json!(60), true),
+        (PROXY_SEND, json!(60), true),
+        (PROXY_CONNECT, json!(4), true),
+        (HEALTH_DOMAIN, json!(""), is_checked),
+        (UDP_REQUEST, json!(""), is_checked),
+        (UDP_EXPECT, json!(""), is_checked),
+        // Without these keys the switch was stated as off, so a list or a CA was put there by hand.
+        (ACL_STATUS, json!("off"), applied.contains(ACLS.key)),
+        (CA_ENABLED, json!("off"), applied.contains(CA_CERT.key)),
+    ];
+    for (annotation, value, applies) in defaults {
+        let mut rows = PLAIN.iter().chain(SWITCHED.iter().flat_map(|(.., rows)| *rows));
+        let row = rows
+            .find(|(it, _, protocols)| it.key == annotation.key && protocols.contains(&protocol));
+        if let Some((_, name, _)) = row.filter(|_| applies && applied.contains(annotation.key)) {
+            listener.attributes.entry(name).or_insert(value);
+        }
+    }
+    listener
 }
 
 /// Each row that has a value, which may be its default.

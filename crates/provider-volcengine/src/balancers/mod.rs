@@ -1,14 +1,14 @@
-//! LoadBalancer Services on CLB.
+//! The driver for LoadBalancer Services.
 
 mod access;
 mod desire;
-mod diff;
 mod following;
 mod instance;
 mod listeners;
-mod observe;
-mod ownership;
-mod rules;
+mod parser;
+mod plan;
+mod read;
+mod takeover;
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -19,57 +19,79 @@ use async_trait::async_trait;
 #[cfg(test)]
 pub(crate) use desire::tests::service;
 pub(crate) use desire::{Desired, desire};
-use provider_sdk::{Backends, CloudError, Diff, Facts, LoadBalancers, Owner, Problem, ServiceView};
-pub(crate) use rules::ClbRules;
+pub(crate) use parser::ServiceParser;
+use provider_sdk::{
+    Applied, Candidate, CloudError, Desire, Driver, Inputs, NodeView, Parser, Proposal, Query,
+    Request, ServiceView, Target, annotations::Reader,
+};
 
-use self::observe::Observed;
-use crate::clb::{Action, Clb};
+use crate::{
+    annotations::{CREATED, ID},
+    clb::{Action, Clb, Instance, Observed},
+};
 
 pub(crate) struct Balancers(pub(crate) Arc<Clb>);
 
-/// VKE documents no gate, so the name is our own.
-fn readiness_gate(service: &ServiceView) -> String {
-    format!("service.readiness.hawser/{}", service.name)
-}
-
 #[async_trait]
-impl LoadBalancers for Balancers {
+impl Driver for Balancers {
+    type Object = ServiceView;
     type Desired = Desired;
     type Observed = Observed;
     type Action = Action;
 
-    fn uses_endpoints(&self) -> bool {
-        true
+    fn parser(&self) -> &dyn Parser<ServiceView> {
+        &ServiceParser
     }
 
-    fn readiness_gate(&self, service: &ServiceView) -> Option<String> {
-        Some(readiness_gate(service))
-    }
-
-    fn desire(&self, service: &ServiceView, backends: Backends<'_>) -> (Desired, Vec<Problem>) {
-        desire(service, backends)
-    }
-
-    fn backends_digest(&self, desired: &Desired) -> u64 {
+    fn parse(&self, service: &ServiceView, inputs: &Inputs) -> Desire<Desired> {
+        let (desired, problems) = desire(service, inputs.backends());
         let mut hasher = DefaultHasher::new();
         desired.ports.iter().for_each(|port| port.targets.hash(&mut hasher));
-        desired.gated.hash(&mut hasher);
-        hasher.finish()
+        inputs.all_endpoints().filter(|pod| pod.is_gated).for_each(|pod| pod.hash(&mut hasher));
+        Desire { desired, backends_digest: hasher.finish(), problems }
     }
 
-    async fn observe(
+    async fn find(
         &self,
-        owner: &Owner<'_>,
-        desired: Option<&Desired>,
+        request: &Request<'_, Self>,
+        query: &Query,
+    ) -> Result<Vec<Candidate>, CloudError> {
+        let reader = Reader::new(&request.object.annotations);
+        // What the Service says of its CLB counts only if it names none to reuse.
+        let is_its_own = reader.text(&ID).is_none();
+        let describe = |instance: &Instance, candidate: &mut Candidate| {
+            if let Some(spec) = request.desired.spec.as_ref().filter(|_| is_its_own) {
+                candidate.conflicts = spec.instance.conflicts(instance);
+                candidate.holds_desired_address = spec.instance.needs_address_of(instance);
+            }
+        };
+        let by_vke = reader.text(&CREATED).filter(|_| is_its_own);
+        self.0.find(request, query, ID.key, by_vke, describe).await
+    }
+
+    async fn shows_cluster(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
+        self.0.account.shows_cluster(nodes).await
+    }
+
+    async fn read(
+        &self,
+        request: &Request<'_, Self>,
+        target: &Target,
     ) -> Result<Observed, CloudError> {
-        observe::observe(&self.0, owner, desired).await
+        read::read(&self.0, request, target).await
     }
 
-    fn diff(&self, desired: Option<&Desired>, observed: &Observed) -> Diff<Action> {
-        diff::diff(&self.0.account.cluster, desired, observed)
+    fn plan(
+        &self,
+        service: &ServiceView,
+        desired: &Desired,
+        seen: &Observed,
+        target: &Target,
+    ) -> Proposal<Action> {
+        plan::plan(&self.0.account.cluster, service, desired, seen, target)
     }
 
-    async fn apply(&self, action: Action) -> Result<Facts, CloudError> {
+    async fn apply(&self, action: Action) -> Result<Applied, CloudError> {
         self.0.apply(action).await
     }
 }

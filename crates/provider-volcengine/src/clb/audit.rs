@@ -2,15 +2,15 @@
 
 use async_trait::async_trait;
 use provider_sdk::{
-    Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Contents, FormerOwner, Quotas,
-    RETAINED_TAG,
+    Audit, CloudBalancer, CloudError, CloudPart, ConfigError, Contents, FormerOwner, Freshness,
+    Goal, IngressView, Ownership, Quotas, RETAINED_TAG, Removal, ServiceView, Target,
 };
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    Clb, Depth, Member, OWNER_TAG, Reading, Tags,
+    Clb, Member, OWNER_TAG, Observed, Tags,
     marks::{CLUSTER_TAG, OBJECT_TAG},
 };
 use crate::api::Product;
@@ -33,7 +33,7 @@ struct Described {
 #[async_trait]
 impl Audit for Clb {
     fn cluster_id(&self) -> Result<String, ConfigError> {
-        Ok(self.account.cluster.id.clone())
+        self.account.cluster.required_id().map(str::to_owned)
     }
 
     async fn region(&self) -> Result<String, CloudError> {
@@ -49,7 +49,7 @@ impl Audit for Clb {
         let seen = all.iter().map(|instance| {
             let (tags, vpc) = (&instance.tags, &instance.vpc_id);
             let mut seen = CloudBalancer::new(&instance.id, &instance.name, instance.addresses());
-            seen.is_marked = tags.get(CLUSTER_TAG) == Some(&cluster.id);
+            seen.is_marked = tags.get(CLUSTER_TAG).is_some_and(|it| cluster.is_called(it));
             seen.made_for = tags.get(OWNER_TAG).map(str::to_owned);
             seen.is_retained = tags.get(RETAINED_TAG).is_some();
             seen.kept_because = (*vpc != cluster.vpc)
@@ -61,22 +61,26 @@ impl Audit for Clb {
 
     async fn contents(&self, balancer: &CloudBalancer) -> Result<Contents, CloudError> {
         let (id, mut contents) = (&balancer.id, Contents::default());
-        let reading = Reading { as_of: Instant::now(), depth: Depth::Everything };
         let Some(instance) = self.instances.latest(id).await? else { return Ok(contents) };
-        let layout = self.layout(instance, reading).await?;
+        self.slot(id).cache.expire(Freshness::since(Instant::now()));
+        let layout = self.layout(instance).await?;
+        let mut seen = Observed { layout: layout.clone(), ..Observed::default() };
         for group in layout.groups.iter() {
-            add(&mut contents, &self.members(&layout, &group.id, reading).await?);
+            add(&mut contents, &self.members(&mut seen, &group.id).await?);
         }
-        let object = layout.instance.tags.get(OBJECT_TAG);
+        let (object, target) = (
+            layout.instance.tags.get(OBJECT_TAG),
+            Target::new(Goal::Remove(Removal::Delete), Some(id)),
+        );
         contents.former_owner =
-            balancer.made_for.as_ref().map(|uid| former_owner(uid, object, Some(id)));
+            balancer.made_for.as_ref().map(|uid| former_owner(uid, object, target));
         Ok(contents)
     }
 
     async fn parts(&self) -> Result<Vec<CloudPart>, CloudError> {
         let (api, mut parts) = (&self.account.api, Vec::new());
         let filter =
-            json!({"TagFilters": [{"Key": CLUSTER_TAG, "Values": [self.account.cluster.id]}]});
+            json!({"TagFilters": [{"Key": CLUSTER_TAG, "Values": self.account.cluster.names()}]});
         for (kind, action, noun) in [
             ("listener", "DescribeListeners", "Listener"),
             (GROUP, "DescribeServerGroups", "ServerGroup"),
@@ -86,7 +90,8 @@ impl Audit for Clb {
             let list = format!("{noun}s");
             for it in api.list::<Described>(Product::Clb, action, filter.clone(), &list).await? {
                 let text = |field| it.others.get(&format!("{noun}{field}"))?.as_str();
-                let is_marked = it.tags.get(CLUSTER_TAG) == Some(&self.account.cluster.id);
+                let is_marked =
+                    it.tags.get(CLUSTER_TAG).is_some_and(|it| self.account.cluster.is_called(it));
                 let owner = it.tags.get(OWNER_TAG).filter(|_| is_marked);
                 let Some((id, owner)) = text("Id").zip(owner) else { continue };
                 let mut part = CloudPart::new(kind, id, text("Name").unwrap_or_default(), owner);
@@ -114,8 +119,10 @@ impl Audit for Clb {
             add(&mut contents, &found.servers);
             host = host.or(found.load_balancer_id);
         }
+        let mut target = Target::new(Goal::Remove(Removal::Detach), host.as_deref());
+        target.ownership = Ownership::Reused;
         contents.former_owner =
-            parts.first().map(|it| former_owner(&it.made_for, it.object.as_deref(), host.as_ref()));
+            parts.first().map(|it| former_owner(&it.made_for, it.object.as_deref(), target));
         Ok(contents)
     }
 }
@@ -129,18 +136,15 @@ fn add(contents: &mut Contents, members: &[Member]) {
     }
 }
 
-fn former_owner(uid: &str, object: Option<&str>, instance: Option<&String>) -> FormerOwner {
+fn former_owner(uid: &str, object: Option<&str>, target: Target) -> FormerOwner {
     let mut words = object.unwrap_or_default().splitn(3, '/').map(str::to_owned);
     let [kind, namespace, name] = std::array::from_fn(|_| words.next().unwrap_or_default());
-    let id = instance.map_or("", String::as_str);
     if kind == "ingress" {
-        let mut owner = FormerOwner::ingress(uid, id);
-        (owner.namespace, owner.name) = (namespace, name);
-        owner.annotations.retain(|_, _| instance.is_some());
-        return FormerOwner::Ingress(owner.into());
+        let mut owner = IngressView::default();
+        (owner.uid, owner.namespace, owner.name) = (uid.into(), namespace, name);
+        return FormerOwner::Ingress(owner.into(), target);
     }
-    let mut owner = FormerOwner::service(uid, id);
-    (owner.namespace, owner.name) = (namespace, name);
-    owner.annotations.retain(|_, _| instance.is_some());
-    FormerOwner::Service(owner.into())
+    let mut owner = ServiceView::default();
+    (owner.uid, owner.namespace, owner.name) = (uid.into(), namespace, name);
+    FormerOwner::Service(owner.into(), target)
 }

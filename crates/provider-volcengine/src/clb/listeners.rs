@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use provider_sdk::{Change, Concern, Problem, StepId, annotations::ALLOW_REPLACE};
+use provider_sdk::{Change, Concern, Operation, Problem, Resource, StepId};
 use serde_json::{Map, Value, json};
 
-use super::{Call, Id, Layout, Listener, Planner, can_keep};
+use super::{Call, Id, Layout, Listener, Planner, Socket};
+use crate::annotations::ALLOW_UNVERIFIED;
 
 /// By the flat names under which they are sent, such as `HealthCheck.Interval`. What is left out
 /// stays as it is.
 pub(crate) type Attributes = BTreeMap<&'static str, Value>;
 
 #[derive(Clone, Debug)]
-pub(crate) struct WantedListener {
+pub(crate) struct DesiredListener {
     /// In upper case.
     pub(crate) protocol: &'static str,
     pub(crate) port: u16,
@@ -38,38 +39,30 @@ impl Listener {
     pub(crate) fn checks_health(&self) -> bool {
         self.attribute("HealthCheck.Enabled") == "on"
     }
-
-    /// Refuses a rebuild if the listener has an access list. Once it is deleted nothing remembers
-    /// the list, and a later turn would open the port to everyone.
-    pub(crate) fn list_at_stake(&self, key: &str, advice: &str) -> Option<Problem> {
-        (self.attribute("AclStatus") == "on").then(|| {
-            let (port, lists) = (self.port, self.attribute("AclIds"));
-            let message = format!(
-                "a new protocol rebuilds the listener on port {port}, which would lose its access list {lists}; {advice}"
-            );
-            Problem::error(key, message)
-        })
-    }
 }
 
 impl Layout {
-    /// Asks for consent to a rebuild of `old` that rests on an ID which cannot be looked up, unless
-    /// a listener has that ID already.
-    pub(crate) fn unproven(
+    /// Asks for consent to a rebuild of `old` that rests on IDs which cannot be looked up. Each comes
+    /// with the key that states it and its attribute. One that a listener has already is right.
+    pub(crate) fn unverified(
         &self,
         old: &Listener,
-        key: &str,
-        attribute: &str,
-        id: &str,
+        ids: &[[&str; 3]],
+        trusted: &[String],
     ) -> Option<Problem> {
-        self.listeners.iter().all(|it| it.attribute(attribute) != id).then(|| {
-            let message = format!(
-                "a new protocol deletes the listener on port {} first, and the port stays closed if {id} is wrong, \
-                 which cannot be checked; check it, and consent with {}: \"true\"",
-                old.port, ALLOW_REPLACE.key
-            );
-            Problem::error(key, message).with_reason("ReplacementNeeded")
-        })
+        let is_new =
+            |[_, name, id]: &&[&str; 3]| self.listeners.iter().all(|it| it.attribute(name) != *id);
+        let unknown: Vec<_> = ids.iter().filter(is_new).collect();
+        let [key, _, id] = unknown.iter().find(|[.., id]| !trusted.iter().any(|it| it == id))?;
+        let all: Vec<_> = unknown.iter().map(|[.., id]| *id).collect();
+        let message = format!(
+            "a new protocol deletes the listener on port {} first, and the port stays closed if {id} is wrong, \
+             which cannot be checked; check it, and consent with {}: \"{}\"",
+            old.port,
+            ALLOW_UNVERIFIED.key,
+            all.join(",")
+        );
+        Some(Problem::error(*key, message).with_reason("ConsentNeeded"))
     }
 }
 
@@ -86,16 +79,13 @@ fn shown(name: &str, value: &Value) -> String {
     items.join(",")
 }
 
-impl WantedListener {
-    /// Takes these attributes from the listener that it replaces, unless it has the first of them.
-    pub(crate) fn inherit(&mut self, old: &Listener, names: &[&'static str]) {
-        if names.first().is_some_and(|switch| {
-            !self.attributes.contains_key(switch) && old.attribute(switch) == "on"
-        }) {
-            self.attributes.extend(
-                names.iter().filter_map(|name| Some((*name, old.others.get(*name)?.clone()))),
-            );
-        }
+impl DesiredListener {
+    pub(crate) fn socket(&self) -> Socket {
+        Socket::new(self.protocol, self.port)
+    }
+
+    pub(crate) fn resource(&self) -> Resource {
+        Resource::new("listener", format!("{} {}", self.protocol, self.port))
     }
 
     fn call(&self, action: &'static str, more: Value, ids: &[(&str, &Id)]) -> Call {
@@ -111,40 +101,40 @@ impl WantedListener {
 impl Planner<'_> {
     pub(crate) fn create_listener(
         &mut self,
-        wanted: &WantedListener,
+        desired: &DesiredListener,
         ids: &[(&str, &Id)],
         after: &[StepId],
     ) -> Id {
-        let WantedListener { protocol, port, .. } = wanted;
-        let own = json!({"Protocol": protocol, "Port": port, "Tags": self.mark.tags([])});
-        let call = wanted.call("CreateListener", own, ids).with("LoadBalancerId", &self.instance);
-        self.make(format!("create listener {protocol} {port}"), call, "ListenerId", after)
+        let DesiredListener { protocol, port, .. } = desired;
+        let own = json!({"Protocol": protocol, "Port": port, "Tags": self.seen.owner.tags([])});
+        let call = desired.call("CreateListener", own, ids).with("LoadBalancerId", &self.instance);
+        self.make(Concern::Settings, desired.resource(), call, "ListenerId", after)
     }
 
     /// Sends all attributes if one differs, since many are valid only together.
     pub(crate) fn align_listener(
         &mut self,
         actual: &Listener,
-        wanted: &WantedListener,
+        desired: &DesiredListener,
         ids: &[(&str, &Id)],
         after: &[StepId],
     ) -> Option<StepId> {
-        let plain = wanted.attributes.iter().map(|(name, value)| (*name, shown(name, value)));
+        let plain = desired.attributes.iter().map(|(name, value)| (*name, shown(name, value)));
         let named = ids.iter().map(|(name, id)| {
             (name.trim_end_matches(".1"), id.get().unwrap_or("a new one").to_owned())
         });
         let change = |(name, to): (&str, String)| {
             let from =
                 if name == "ServerGroupId" { actual.group.clone() } else { actual.attribute(name) };
-            (!can_keep(&from, &to))
+            (from != to)
                 .then(|| Change::new(name, if from.is_empty() { "none" } else { &from }, to))
         };
         let changes: Vec<_> = plain.chain(named).filter_map(change).collect();
         if changes.is_empty() {
             return None;
         }
-        let call = wanted.call("ModifyListenerAttributes", json!({"ListenerId": actual.id}), ids);
-        let summary = format!("update listener {} {}", actual.protocol, actual.port);
-        Some(self.push(self.step(Concern::Settings, summary, call).changing(changes), after))
+        let call = desired.call("ModifyListenerAttributes", json!({"ListenerId": actual.id}), ids);
+        let step = self.step(Concern::Settings, Operation::Update, actual.resource(), call);
+        Some(self.push(step.changing(changes), after))
     }
 }

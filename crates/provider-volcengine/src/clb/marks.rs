@@ -1,13 +1,13 @@
 //! The tags that prove whose a resource is. They are stored in the cloud, so they must never change.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use cloud_client::signing::sha256;
-use provider_sdk::{Frontend, Problem, RETAINED_TAG};
+use provider_sdk::{Frontend, Parts, RETAINED_TAG, Target};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Inheritance, Layout};
+use super::{Layout, Member, model::Proof};
 
 /// The UID of the Service or Ingress. It alone proves ownership.
 pub(crate) const OWNER_TAG: &str = "hawser/owner";
@@ -16,7 +16,6 @@ pub(crate) const PART_TAG: &str = "hawser/part";
 pub(super) const CLUSTER_TAG: &str = "hawser/cluster";
 pub(super) const OBJECT_TAG: &str = "hawser/object";
 pub(super) const MARKS: [&str; 3] = [OWNER_TAG, CLUSTER_TAG, OBJECT_TAG];
-const API_SERVER_PORT: u16 = 6443;
 const LONGEST_NAME: usize = 128;
 /// What a shortened name keeps before its dash and digest.
 const KEPT: usize = LONGEST_NAME - 17;
@@ -25,7 +24,7 @@ const KEPT: usize = LONGEST_NAME - 17;
 #[serde(from = "Vec<Tag>")]
 pub(crate) struct Tags {
     values: BTreeMap<String, String>,
-    /// The owner's are not in the cloud. Its record [stands in](super::inheritance) for them.
+    /// The owner's are not in the cloud. The resource was [adopted](super::adoption).
     pub(crate) are_implied: bool,
 }
 
@@ -54,13 +53,6 @@ impl Tags {
         self.values.contains_key(RETAINED_TAG)
     }
 
-    pub(super) fn implying(&self, mark: &Mark, part: &str) -> Self {
-        let own = mark.pairs().into_iter().chain([(PART_TAG, part)]);
-        let mut values = self.values.clone();
-        values.extend(own.map(|(key, value)| (key.into(), value.into())));
-        Self { values, are_implied: true }
-    }
-
     /// The object that has marked the resource, for a message.
     pub(crate) fn owner(&self) -> Option<String> {
         let uid = self.get(OWNER_TAG)?;
@@ -72,40 +64,56 @@ impl Tags {
 }
 
 /// An object of this cluster, as an owner of resources.
-#[derive(Clone, Debug)]
-pub(crate) struct Mark {
-    pub(crate) cluster: String,
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Owner {
     pub(crate) uid: String,
-    /// `service/NAMESPACE/NAME` or the like, for people to read.
-    pub(crate) object: String,
-    /// See [`provider_sdk::Record::occasion`].
-    pub(super) occasion: String,
-    pub(crate) inherited: Inheritance,
+    /// The UID of the object that it restores.
+    former: Option<String>,
+    cluster: Option<String>,
+    /// `service/NAMESPACE/NAME` or the like.
+    object: String,
+    adopted: Parts,
 }
 
-impl Mark {
-    pub(crate) fn of<V: Frontend>(object: &V, cluster: &str) -> Self {
-        let record = object.record().unwrap_or_else(|| object.new_record());
+impl Owner {
+    pub(crate) fn new<O: Frontend>(object: &O, cluster: Option<&str>, target: &Target) -> Self {
         Self {
-            cluster: cluster.into(),
             uid: object.head().uid.into(),
-            object: format!("{}/{}", V::KIND.to_lowercase(), object.key()),
-            occasion: record.occasion(),
-            inherited: record.inherited,
+            former: target.former_owner.clone(),
+            cluster: cluster.map(Into::into),
+            object: format!("{}/{}", O::KIND.to_lowercase(), object.key()),
+            adopted: target.parts.clone(),
         }
     }
+
+    /// Whether the resource is the owner's.
     pub(crate) fn is_on(&self, tags: &Tags) -> bool {
-        tags.get(OWNER_TAG) == Some(&self.uid)
+        tags.get(OWNER_TAG) == Some(&self.uid) || self.was_on(tags)
+    }
+
+    /// Whether the resource has the tags of the object that this one restores.
+    pub(super) fn was_on(&self, tags: &Tags) -> bool {
+        self.former.is_some() && tags.get(OWNER_TAG) == self.former.as_deref()
+    }
+
+    /// Whether the cloud has the owner's own tags on the resource.
+    pub(super) fn has_marked(&self, tags: &Tags) -> bool {
+        tags.get(OWNER_TAG) == Some(&self.uid) && !tags.are_implied
+    }
+
+    pub(super) fn uids(&self) -> Vec<&String> {
+        [&self.uid].into_iter().chain(&self.former).collect()
     }
 
     /// The parameter `Tags` of a call that makes or marks a resource.
     pub(crate) fn tags<'a>(&'a self, more: impl IntoIterator<Item = (&'a str, &'a str)>) -> Value {
         let tag = |(key, value): (&str, &str)| json!({"Key": key, "Value": value.chars().take(256).collect::<String>()});
-        self.pairs().into_iter().chain(more).map(tag).collect()
+        self.pairs().chain(more).map(tag).collect()
     }
 
-    fn pairs(&self) -> [(&str, &str); 3] {
-        [(OWNER_TAG, &self.uid), (CLUSTER_TAG, &self.cluster), (OBJECT_TAG, &self.object)]
+    fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        let values = [Some(&self.uid), self.cluster.as_ref(), Some(&self.object)];
+        MARKS.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?.as_str())))
     }
 
     /// The description of our members in a group of the user's starts with this.
@@ -113,34 +121,38 @@ impl Mark {
         format!("k8s_{}_", self.uid)
     }
 
-    /// Why the owner cannot borrow this instance, as a problem with the annotation `key`.
-    pub(crate) fn obstacle(&self, layout: &Layout, vpc: &str, key: &str) -> Option<Problem> {
-        let instance = &layout.instance;
-        let fronts_api_server = || {
-            let mut unmarked = layout.listeners.iter().filter(|it| it.tags.owner().is_none());
-            unmarked.any(|listener| listener.port == API_SERVER_PORT)
-        };
-        let (reason, why) = match instance.tags.owner() {
-            _ if self.is_on(&instance.tags) => return None,
-            _ if instance.vpc_id != vpc => (
-                "LoadBalancerInOtherVpc",
-                format!("is in {}, and the cluster in {vpc}", instance.vpc_id),
-            ),
-            Some(owner) => {
-                ("HeldByAnotherService", format!("was made for {owner}, and goes with it"))
+    /// Shows the adopted listeners and groups as if they had our tags. An owner's real tags win.
+    pub(super) fn vouch_for(&self, layout: &mut Layout) {
+        if self.adopted.is_empty() {
+            return;
+        }
+        let imply = |id: &str, tags: &mut Tags| {
+            if let Some(part) = self.adopted.get(id).filter(|_| tags.owner().is_none()) {
+                let own = self.pairs().chain([(PART_TAG, &**part)]);
+                tags.values.extend(own.map(|(key, value)| (key.into(), value.into())));
+                tags.are_implied = true;
             }
-            None if instance.service_managed => (
-                "LoadBalancerFrontsApiServer",
-                "is managed by a cloud service, as an API server's is".into(),
-            ),
-            None if fronts_api_server() => (
-                "LoadBalancerFrontsApiServer",
-                format!("listens on {API_SERVER_PORT}, as an API server's does"),
-            ),
-            None => return None,
         };
-        let message = format!("{} {why}; name a CLB that was made by hand in {vpc}", instance.id);
-        Some(Problem::error(key, message).with_reason(reason))
+        Arc::make_mut(&mut layout.listeners).iter_mut().for_each(|it| imply(&it.id, &mut it.tags));
+        Arc::make_mut(&mut layout.groups).iter_mut().for_each(|it| imply(&it.id, &mut it.tags));
+    }
+
+    /// Shows the members that were adopted or restored as if they had our description.
+    pub(super) fn vouch_for_members(&self, members: &mut Arc<[Member]>) {
+        if self.adopted.is_empty() && self.former.is_none() {
+            return;
+        }
+        let former = self.former.as_ref().map(|uid| format!("k8s_{uid}_"));
+        for member in Arc::make_mut(members) {
+            let restored = former.as_ref().and_then(|it| member.description.strip_prefix(it));
+            let adopted = self.adopted.get(&member.server_id).map(|it| (&**it, Proof::Adoption));
+            if let Some((part, proof)) = restored.map(|it| (it, Proof::FormerOwner)).or(adopted) {
+                let description = self.member_prefix() + part;
+                if description != member.description {
+                    (member.description, member.proof) = (description, proof);
+                }
+            }
+        }
     }
 }
 
@@ -160,32 +172,15 @@ pub(crate) fn name_from(parts: &[&str]) -> String {
     }
 }
 
-/// Whether [`name_from`] gives this name, or gave it when it simply cut a long one.
-pub(crate) fn is_name_from(name: &str, parts: &[&str]) -> bool {
-    name == name_from(parts)
-        || name == format!("{:.LONGEST_NAME$}", format!("k8s_{}", parts.join("_")))
-}
-
-/// Whether a resource can keep the name that it has. A cut name does for a shortened one.
-pub(crate) fn can_keep(actual: &str, wanted: &str) -> bool {
-    let is_full = |name: &str| name.starts_with("k8s_") && name.len() == LONGEST_NAME;
-    let is_shortened = is_full(wanted) && wanted.as_bytes().get(KEPT) == Some(&b'-');
-    actual == wanted
-        || (is_shortened && is_full(actual) && actual.get(..KEPT) == wanted.get(..KEPT))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn long_names_stay_apart_and_those_that_were_cut_are_still_ours() {
+    fn long_names_stay_apart() {
         let long = "n".repeat(63);
         let [http, https] = ["80", "443"].map(|port| [long.as_str(), &long, port]);
         assert!(is_name(&name_from(&http)) && name_from(&http) != name_from(&https));
-        let cut = format!("k8s_{long}_{}", "n".repeat(60));
-        assert!(is_name_from(&cut, &http) && can_keep(&cut, &name_from(&http)));
-        assert!(!is_name_from(&name_from(&https), &http) && !can_keep("k8s_n", &name_from(&http)));
         assert_eq!(name_from(&["shop", "web", "80"]), "k8s_shop_web_80");
     }
 }

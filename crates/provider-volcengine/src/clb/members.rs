@@ -5,10 +5,10 @@ use std::{
     time::Duration,
 };
 
-use provider_sdk::{Concern, Problem, StepId, last_to_leave, some_of};
+use provider_sdk::{Concern, Operation, Problem, Resource, StepId, last_to_leave, some_of};
 use serde_json::{Value, json};
 
-use super::{Call, Id, Listener, Planner, Survey, Targets, model::Member, targets::Target};
+use super::{Call, Id, Listener, Planner, Targets, model::Member, survey::Survey, targets::Target};
 use crate::config::BACKEND_LIMIT;
 
 const PER_CALL: usize = 20;
@@ -18,6 +18,8 @@ const ENI_RECHECK: Duration = Duration::from_secs(10);
 /// A server group, and who should be in it.
 #[derive(Clone, Debug)]
 pub(crate) struct Pool {
+    /// The value of the group's tag, or the end of the members' description.
+    pub(crate) part: String,
     /// For people to read.
     pub(crate) name: String,
     /// `None` while no group exists and none is planned.
@@ -30,24 +32,13 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn group_id(&self) -> Option<&str> {
+    pub(crate) fn group_id(&self) -> Option<&str> {
         self.group.as_ref()?.get()
     }
 
     /// Ours and others'.
     pub(super) fn present<'s>(&self, survey: &'s Survey) -> &'s [Member] {
         self.group_id().and_then(|id| survey.members.get(id)).map_or(&[], |members| members)
-    }
-
-    /// Gives the targets the weight that our members of a user's group have.
-    pub(crate) fn keep_weight(&mut self, survey: &Survey) {
-        let ours = self
-            .present(survey)
-            .iter()
-            .find(|it| self.description.as_ref() == Some(&it.description));
-        if let Some(member) = ours {
-            self.targets.all.iter_mut().for_each(|target| target.weight = member.weight);
-        }
     }
 
     /// The targets that can be members, and are not yet.
@@ -107,7 +98,7 @@ impl<'a> Moves<'a> {
         let stays =
             |member: &Member| staying.iter().any(|(it, _)| it.server_id == member.server_id);
         let mut leaving: Vec<_> = present.iter().filter(|it| is_ours(it) && !stays(it)).collect();
-        leaving.sort_by_key(|it| survey.is_up(group.get().unwrap_or_default(), &it.ip, it.port));
+        leaving.sort_by_key(|it| survey.is_up(group.get().unwrap_or_default(), it) == Some(true));
         Some(Self { pool, group, staying, joining, leaving, first_added: None })
     }
 
@@ -123,15 +114,16 @@ impl<'a> Moves<'a> {
 impl Planner<'_> {
     /// Plans all groups together, since they share one limit. No step goes over it. Returns, for
     /// each pool, the step that adds its first new members.
-    pub(crate) fn align_members(&mut self, pools: &[Pool], survey: &Survey) -> Vec<Option<StepId>> {
+    pub(crate) fn align_members(&mut self, pools: &[Pool]) -> Vec<Option<StepId>> {
+        let survey = &self.seen.survey;
         self.report_homeless(pools, survey);
         let mut all: Vec<_> = pools.iter().filter_map(|pool| Moves::of(pool, survey)).collect();
         all.retain(|moves| {
             let is_trouble = moves.pool.targets.are_every_node && moves.pool.targets.all.is_empty();
             if is_trouble {
-                // A label on every Node, or an outage of their kubelets, must not take the site down.
+                // A label on every Node must not take the site down.
                 let message = "no Node can be a backend, so the load balancer keeps those it has";
-                self.warn(
+                self.report(
                     Problem::warning("nodes", message).with_reason("UnAvailableLoadBalancer"),
                 );
             }
@@ -162,6 +154,7 @@ impl Planner<'_> {
                 room += members.len();
                 let after = moves.first_added.filter(|_| is_last);
                 freed.extend(self.remove_members(
+                    Concern::Backends,
                     &moves.pool.name,
                     moves.group,
                     &members,
@@ -190,7 +183,7 @@ impl Planner<'_> {
              use fewer ports or backends, or have the quota raised and set {BACKEND_LIMIT}",
             survey.limit
         );
-        self.warn(Problem::warning("backends", message).with_reason("BackendLimitReached"));
+        self.report(Problem::warning("backends", message).with_reason("BackendLimitReached"));
         // The order must not depend on who is a member, or the odd place would go back and forth.
         all.sort_by_key(Moves::wanted);
         for (others, moves) in all.iter_mut().rev().enumerate().rev() {
@@ -231,19 +224,23 @@ impl Planner<'_> {
                 let call = Call::new("AddServerGroupBackendServers", params)
                     .with("ServerGroupId", moves.group);
                 let names = some_of(batch.iter().map(|it| format!("{}:{}", it.ip, it.port)));
-                let step = self.step(
-                    Concern::Backends,
-                    format!("add {names} to {}", moves.pool.name),
-                    call,
-                );
-                let added = self.push(step, freed);
-                moves.first_added.get_or_insert(added);
+                let group = Resource::new("server group", &moves.pool.name);
+                let step = self.step(Concern::Backends, Operation::Add(names), group, call);
+                // A new listener can serve once its group has some members, so the others come after it.
+                let has_some = moves.first_added.is_some() || !moves.staying.is_empty();
+                if has_some && moves.pool.listener.is_none() {
+                    self.defer(step, freed.iter().copied().chain(moves.first_added));
+                } else {
+                    let added = self.push(step, freed);
+                    moves.first_added.get_or_insert(added);
+                }
             }
         }
     }
 
-    pub(crate) fn remove_members(
+    pub(super) fn remove_members(
         &mut self,
+        concern: Concern,
         name: &str,
         group: &Id,
         members: &[&Member],
@@ -254,85 +251,73 @@ impl Planner<'_> {
             let call = Call::new("RemoveServerGroupBackendServers", json!({"ServerIds": ids}))
                 .with("ServerGroupId", group);
             let names = some_of(batch.iter().map(|it| format!("{}:{}", it.ip, it.port)));
-            self.push(
-                self.step(Concern::Backends, format!("remove {names} from {name}"), call),
-                after,
-            )
+            let step = self.step(
+                concern,
+                Operation::Remove(names),
+                Resource::new("server group", name),
+                call,
+            );
+            // Unless the cluster asks for it, the object is leaving the group.
+            self.push(step.dropping_traffic(concern != Concern::Backends), after)
         };
         members.chunks(PER_CALL).map(remove).collect()
     }
 
-    /// Takes over the members of a user's group that are our targets, and that VKE put there.
-    pub(crate) fn adopt_members(
-        &mut self,
-        pool: &Pool,
-        part: &str,
-        survey: &Survey,
-        is_takeover: bool,
-    ) {
-        let Some(own) = &pool.description else { return };
-        let present =
-            pool.targets.all.iter().filter_map(|it| it.among(pool.present(survey), survey));
-        let found = present.filter(|it| is_takeover && it.description != *own);
-        let implied =
-            pool.present(survey).iter().filter(|it| it.is_implied && it.description == *own);
-        let unmarked: Vec<_> = found.chain(implied).map(|it| (it, it.weight)).collect();
-        self.inherited.extend(unmarked.iter().map(|(it, _)| (it.server_id.clone(), part.into())));
-        if self.marks_inherited {
-            self.modify("take over", pool, &unmarked);
-        }
-    }
-
     fn reweigh(&mut self, moves: &Moves<'_>) {
         let wrong = moves.staying.iter().filter(|(member, target)| member.weight != target.weight);
-        self.modify(
-            "reweigh",
-            moves.pool,
-            &wrong.map(|(member, it)| (*member, it.weight)).collect::<Vec<_>>(),
-        );
+        let weighted: Vec<_> = wrong.map(|(member, it)| (*member, it.weight)).collect();
+        let group = moves.group.get().unwrap_or_default();
+        self.modify_members(Concern::Backends, &moves.pool.name, group, &weighted);
     }
 
-    fn modify(&mut self, verb: &str, pool: &Pool, weighted: &[(&Member, u32)]) {
-        for batch in weighted.chunks(PER_CALL) {
+    /// Writes these weights, and the descriptions that the members are shown with.
+    pub(super) fn modify_members(
+        &mut self,
+        concern: Concern,
+        name: &str,
+        group: &str,
+        weighted: &[(&Member, u32)],
+    ) -> Vec<StepId> {
+        let modify = |batch: &[(&Member, u32)]| {
             let servers = batch.iter().map(|(it, weight)| {
-                json!({"ServerId": it.server_id, "Port": it.port, "Weight": weight, "Description": pool.description})
+                let description = Some(&it.description).filter(|it| !it.is_empty());
+                json!({"ServerId": it.server_id, "Port": it.port, "Weight": weight, "Description": description})
             });
-            let params =
-                json!({"ServerGroupId": pool.group_id(), "Servers": servers.collect::<Value>()});
+            let params = json!({"ServerGroupId": group, "Servers": servers.collect::<Value>()});
             let names = some_of(
                 batch.iter().map(|(it, weight)| format!("{}:{} at {weight}", it.ip, it.port)),
             );
-            let call = Call::new("ModifyServerGroupAttributes", params);
-            self.push(
-                self.step(Concern::Backends, format!("{verb} {names} in {}", pool.name), call),
-                &[],
+            let what = if concern == Concern::Marks { "descriptions" } else { "weights" };
+            let (operation, call) = (
+                Operation::Set(format!("the {what} ({names})")),
+                Call::new("ModifyServerGroupAttributes", params),
             );
-        }
+            self.add(concern, operation, Resource::new("server group", name), call, &[])
+        };
+        weighted.chunks(PER_CALL).map(modify).collect()
     }
 
     fn report_homeless(&mut self, pools: &[Pool], survey: &Survey) {
-        let targets = pools.iter().flat_map(|pool| &pool.targets.all);
-        let pods = targets.filter(|it| it.instance.is_none() && it.server(survey).is_none());
-        let pods = BTreeSet::from_iter(pods.map(|it| it.ip.to_string()));
+        let targets = || pools.iter().flat_map(|pool| &pool.targets.all);
+        let homeless = || targets().filter(|it| it.server(survey).is_none());
+        let pods = homeless().filter(|it| it.instance.is_none()).map(|it| it.ip.to_string());
         for (key, names, why) in [
             (
                 "endpoints",
-                &pods,
+                BTreeSet::from_iter(pods),
                 "no ENI in the VPC has that address, and pass-through needs VPC-CNI",
             ),
-            ("nodes", &survey.unfit, "the VPC has no such instance at its Node's address"),
+            (
+                "nodes",
+                homeless().filter_map(|it| it.instance.clone()).collect(),
+                "the VPC has no such instance at its Node's address",
+            ),
         ] {
             if !names.is_empty() {
                 let message = format!("{} cannot be a backend: {why}", some_of(names));
-                self.warn(Problem::warning(key, message).with_reason("SkipSyncBackends"));
-                self.recheck = Some(ENI_RECHECK);
+                self.report(Problem::warning(key, message).with_reason("SkipSyncBackends"));
+                self.proposal.recheck = Some(ENI_RECHECK);
             }
-        }
-    }
-
-    fn warn(&mut self, problem: Problem) {
-        if !self.problems.contains(&problem) {
-            self.problems.push(problem);
         }
     }
 }

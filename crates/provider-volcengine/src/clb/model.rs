@@ -1,8 +1,8 @@
 //! CLB's resources, as the API describes them.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use provider_sdk::State;
+use provider_sdk::{Frontend, Resource, Status};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -76,9 +76,41 @@ pub(crate) struct Member {
     pub(crate) port: u16,
     pub(crate) weight: u32,
     pub(crate) description: String,
-    /// As [tags can be](Tags::are_implied).
     #[serde(skip)]
-    pub(crate) is_implied: bool,
+    pub(crate) proof: Proof,
+}
+
+/// Where a member's description comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Proof {
+    /// The cloud has it.
+    #[default]
+    Description,
+    /// The member was taken over from VKE, and the cloud has another.
+    Adoption,
+    /// The cloud has that of the object which this one restores.
+    FormerOwner,
+}
+
+/// A forwarding rule.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Rule {
+    #[serde(rename = "RuleId")]
+    pub(crate) id: String,
+    pub(crate) domain: String,
+    pub(crate) url: String,
+    #[serde(rename = "ServerGroupId")]
+    pub(crate) group: String,
+    pub(crate) action_type: String,
+}
+
+/// What a listener occupies. TCP, HTTP and HTTPS share their ports, and UDP has its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Socket {
+    /// `TCP` or `UDP`.
+    pub(crate) transport: &'static str,
+    pub(crate) port: u16,
 }
 
 /// An instance with all its listeners and server groups, whoever they belong to.
@@ -87,18 +119,16 @@ pub(crate) struct Layout {
     pub(crate) instance: Arc<Instance>,
     pub(crate) listeners: Arc<[Listener]>,
     pub(crate) groups: Arc<[Group]>,
-    /// By ID, for the members that the object who is looking has inherited.
-    pub(super) implied_descriptions: Arc<BTreeMap<String, String>>,
 }
 
 impl Instance {
-    /// The state of an instance that must finish something before it takes a change.
-    pub(crate) fn unsettled(&self) -> Option<State> {
+    /// The status of an instance that must finish something before it takes a change.
+    pub(crate) fn unsettled(&self) -> Option<Status> {
         match self.status.as_str() {
             "Creating" | "Provisioning" => {
-                Some(State::Waiting(format!("{} is being provisioned", self.id)))
+                Some(Status::Waiting(format!("{} is being provisioned", self.id)))
             }
-            "Configuring" | "Deleting" => Some(State::Busy(WHILE_CONFIGURING)),
+            "Configuring" | "Deleting" => Some(Status::Busy(WHILE_CONFIGURING)),
             _ => None,
         }
     }
@@ -112,13 +142,40 @@ impl Instance {
     pub(crate) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         [&self.eip_address, &self.eni_address].into_iter().filter_map(|ip| ip.parse().ok())
     }
+
+    /// Whether the object's status has one of its addresses.
+    pub(crate) fn serves(&self, object: &impl Frontend) -> bool {
+        let published = object.head().addresses;
+        self.addresses().any(|ip| published.iter().any(|it| it.to_string() == ip.to_string()))
+    }
+}
+
+impl Socket {
+    pub(crate) fn new(protocol: &str, port: u16) -> Self {
+        Self { transport: if protocol == "UDP" { "UDP" } else { "TCP" }, port }
+    }
+}
+
+impl Listener {
+    pub(crate) fn socket(&self) -> Socket {
+        Socket::new(&self.protocol, self.port)
+    }
+
+    pub(crate) fn resource(&self) -> Resource {
+        Resource::new("listener", format!("{} {}", self.protocol, self.port))
+    }
+}
+
+impl Rule {
+    /// Its domain and its URL.
+    pub(crate) fn place(&self) -> (String, String) {
+        (self.domain.to_ascii_lowercase(), self.url.clone())
+    }
 }
 
 impl Layout {
-    /// TCP, HTTP and HTTPS share their ports, and UDP has its own.
-    pub(crate) fn listener_at(&self, protocol: &str, port: u16) -> Option<&Listener> {
-        let is_udp = protocol == "UDP";
-        self.listeners.iter().find(|it| it.port == port && (it.protocol == "UDP") == is_udp)
+    pub(crate) fn listener_at(&self, socket: Socket) -> Option<&Listener> {
+        self.listeners.iter().find(|it| it.socket() == socket)
     }
 
     pub(crate) fn group(&self, id: &str) -> Option<&Group> {

@@ -1,237 +1,210 @@
 //! Gathers the steps for one instance.
 
-use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr};
 
-use provider_sdk::{Concern, Facts, Parting, Plan, Problem, RETAINED_TAG, Step, StepId};
-use serde_json::{Value, json};
-
-use super::{
-    Action, Call, Group, Id, Inheritance, Instance, Layout, Listener, Mark, PART_TAG, Tags,
-    marks::MARKS,
+use provider_sdk::{
+    Change, Concern, Goal, Ingress, IpMode, Metadata, Operation, Parts, Problem, Proposal,
+    Resource, Status, Step, StepId, Target,
 };
+use serde_json::{Map, Value, json};
+
+use super::{Action, Call, Id, Observed, PART_TAG, adoption::retention};
 
 /// Steps run in the order in which they are pushed, unless one waits for another.
 pub(crate) struct Planner<'a> {
-    pub(crate) plan: Plan<Action>,
-    pub(crate) problems: Vec<Problem>,
-    /// Something is missing that may appear by itself.
-    pub(crate) recheck: Option<Duration>,
-    pub(crate) mark: &'a Mark,
+    pub(crate) seen: &'a Observed,
+    pub(crate) target: &'a Target,
+    pub(crate) proposal: Proposal<Action>,
     pub(crate) instance: Id,
-    /// What is taken over gets our tags in this plan.
-    pub(crate) marks_inherited: bool,
-    /// What is taken over, and had no tags when it was read.
-    pub(crate) inherited: Inheritance,
+    /// The annotation that names an instance.
+    pub(super) key: &'static str,
+    /// What was adopted gets our tags in this plan.
+    pub(super) marks_adopted: bool,
+    /// What was adopted, and had no tags when it was read.
+    pub(super) adopted: Parts,
     /// The addresses that the limit of backends keeps out.
     pub(super) left_out: BTreeSet<IpAddr>,
+    deferred: Vec<Step<Action>>,
 }
 
 impl<'a> Planner<'a> {
-    /// Without an instance, [`order`](Self::order) must come first.
-    pub(crate) fn new(mark: &'a Mark, instance: Option<&str>) -> Self {
-        Self {
-            plan: Plan::new(),
-            problems: Vec::new(),
-            recheck: None,
-            mark,
-            instance: instance.map(Id::known).unwrap_or_default(),
-            marks_inherited: false,
-            inherited: Inheritance::new(),
-            left_out: BTreeSet::new(),
+    /// What `plan` proposes, unless the instance takes no change now.
+    pub(crate) fn propose(
+        seen: &'a Observed,
+        target: &'a Target,
+        key: &'static str,
+        plan: impl Fn(&mut Self),
+    ) -> Proposal<Action> {
+        if let Some(status) = &seen.pause {
+            return Proposal::new(status.clone());
         }
+        let run = |marks_adopted| {
+            let (adopted, left_out, deferred) = Default::default();
+            let instance = target.id.as_deref().map(Id::known).unwrap_or_default();
+            let proposal = Proposal::new(Status::Blocked);
+            let mut planner = Self {
+                seen,
+                target,
+                proposal,
+                instance,
+                key,
+                marks_adopted,
+                adopted,
+                left_out,
+                deferred,
+            };
+            plan(&mut planner);
+            for step in planner.deferred {
+                planner.proposal.plan.push(step);
+            }
+            (planner.proposal, !planner.adopted.is_empty())
+        };
+        // What was adopted is tagged by the first edit that writes anything.
+        let (quiet, has_adopted) = run(false);
+        let is_edit = target.goal == Goal::Serve && target.is_edited && !quiet.plan.is_empty();
+        if has_adopted && is_edit { run(true).0 } else { quiet }
+    }
+
+    pub(crate) fn report(&mut self, problem: Problem) {
+        if !self.proposal.problems.contains(&problem) {
+            self.proposal.problems.push(problem);
+        }
+    }
+
+    /// Reports these and the flaws that were read, and says whether the settings can be applied.
+    pub(crate) fn accepts(&mut self, flaws: impl IntoIterator<Item = Problem>) -> bool {
+        let instance = &self.seen.layout.instance;
+        if instance.status == "CreateFailed" {
+            let message =
+                format!("the cloud failed to make {}; delete it in the console", instance.id);
+            self.report(Problem::error(self.key, message));
+        }
+        flaws.into_iter().chain(self.seen.flaws.clone()).for_each(|it| self.report(it));
+        !self.proposal.has_errors()
+    }
+
+    /// What every plan for an instance that stays begins with: its status, and the marks.
+    pub(crate) fn keep(&mut self, mode: IpMode, shows_internal: bool) {
+        let instance = &self.seen.layout.instance;
+        self.proposal.status = match instance.address() {
+            Some(address) => {
+                let more = instance.addresses().filter(|ip| shows_internal && *ip != address);
+                Status::Serving(
+                    [address].into_iter().chain(more).map(|ip| Ingress::Ip(ip, mode)).collect(),
+                )
+            }
+            None => Status::Waiting(format!("{} has no address yet", instance.id)),
+        };
+        if instance.status == "Inactive" {
+            let message = format!(
+                "{} is stopped, and forwards nothing; see the console for why",
+                instance.id
+            );
+            self.report(Problem::warning(self.key, message).with_reason("LoadBalancerInactive"));
+        }
+        self.keep_marks();
     }
 
     /// A step that waits for whatever makes the instance and the resources that the call names.
     pub(crate) fn step(
         &self,
         concern: Concern,
-        summary: impl Into<String>,
+        operation: Operation,
+        resource: Resource,
         call: Call,
     ) -> Step<Action> {
         let named = call.references.iter().map(|(_, id)| id).chain([&self.instance]);
         let needs: Vec<_> = named.filter_map(|id| id.made_by).collect();
         let fields = call.fields();
-        let action = Action { call, instance: self.instance.clone(), owner: self.mark.clone() };
-        needs.into_iter().fold(
-            Step::new(concern, summary, action).with_fields(fields).locking("instance"),
-            Step::after,
-        )
+        let action = Action::Write { call, instance: self.instance.clone() };
+        let step = Step::new(concern, operation, resource, action).with_fields(fields);
+        needs.into_iter().fold(step.locking(self.instance.get().unwrap_or_default()), Step::after)
     }
 
     pub(crate) fn push(&mut self, step: Step<Action>, after: &[StepId]) -> StepId {
-        self.plan.push(after.iter().copied().fold(step, Step::after))
+        self.proposal.plan.push(after.iter().copied().fold(step, Step::after))
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        concern: Concern,
+        operation: Operation,
+        resource: Resource,
+        call: Call,
+        after: &[StepId],
+    ) -> StepId {
+        self.push(self.step(concern, operation, resource, call), after)
+    }
+
+    /// Puts a step at the end of the plan.
+    pub(super) fn defer(&mut self, step: Step<Action>, after: impl Iterator<Item = StepId>) {
+        self.deferred.push(after.fold(step, Step::after));
     }
 
     /// A step whose reply names a new resource in `field`. It is never sent twice.
     pub(crate) fn make(
         &mut self,
-        summary: String,
-        call: Call,
-        field: &'static str,
-        after: &[StepId],
-    ) -> Id {
-        self.make_as(Concern::Settings, summary, call, field, after)
-    }
-
-    pub(crate) fn make_as(
-        &mut self,
         concern: Concern,
-        summary: String,
+        resource: Resource,
         mut call: Call,
         field: &'static str,
         after: &[StepId],
     ) -> Id {
         let mut id = Id::default();
         call.makes = Some((field, id.clone()));
-        id.made_by = Some(self.push(self.step(concern, summary, call), after));
+        id.made_by = Some(self.add(concern, Operation::Create, resource, call, after));
         id
     }
 
-    /// Orders the instance, or if there is one, its successor. `params` must hold [`Mark::tags`].
-    pub(crate) fn order(&mut self, name: &str, params: Value, facts: fn(&str) -> Facts) {
-        let mut call = Call::new("CreateLoadBalancer", params).noting(facts);
-        if let Some(old) = self.instance.get() {
-            let (summary, new) = (format!("create CLB {name} in place of {old}"), Id::default());
-            (call.makes, call.is_successor) = (Some(("LoadBalancerId", new.clone())), true);
-            let fields = call.fields();
-            let action = Action { call, instance: new, owner: self.mark.clone() };
-            self.plan.push(
-                Step::new(Concern::Create, summary, action)
-                    .with_fields(fields)
-                    .beginning_replacement(),
-            );
-            return;
-        }
+    /// It must come first. `params` must hold the owner's tags.
+    pub(crate) fn create_instance(
+        &mut self,
+        name: &str,
+        params: Value,
+        metadata: fn(&str) -> Metadata,
+    ) {
+        let (mut call, resource) =
+            (Call::new("CreateLoadBalancer", params), Resource::new("CLB", name));
         call.makes = Some(("LoadBalancerId", self.instance.clone()));
-        let step = self.step(Concern::Create, format!("create CLB {name}"), call);
-        self.instance.made_by = Some(self.push(step, &[]));
+        if self.target.is_retained {
+            let tag = Step::new(Concern::Marks, Operation::Add(retention()), resource.clone(), ());
+            self.proposal.later.push(tag);
+        }
+        let fields = call.fields();
+        let action = Action::Create { call, token: self.target.token.clone(), metadata };
+        let step = Step::new(Concern::Create, Operation::Create, resource, action);
+        self.instance.made_by = Some(self.push(step.with_fields(fields), &[]));
+        self.proposal.status = Status::Absent;
+    }
+
+    /// Each field comes with its present value, and the one that it should have if any.
+    pub(crate) fn update_instance(&mut self, fields: &[(&str, &str, Option<&str>)]) {
+        let (mut params, mut changes) = (Map::new(), Vec::new());
+        for (field, actual, desired) in fields {
+            if let Some(desired) = desired.filter(|it| it != actual) {
+                params.insert((*field).into(), desired.into());
+                changes.push(Change::new(*field, actual, desired));
+            }
+        }
+        if !changes.is_empty() {
+            let call = Call::new("ModifyLoadBalancerAttributes", params.into())
+                .with("LoadBalancerId", &self.instance);
+            let resource = Resource::new("CLB", &self.seen.layout.instance.id);
+            let step = self.step(Concern::Settings, Operation::Update, resource, call);
+            self.push(step.changing(changes), &[]);
+        }
     }
 
     pub(crate) fn create_group(&mut self, name: &str, part: &str) -> Id {
-        let tags = self.mark.tags([(PART_TAG, part)]);
+        let tags = self.seen.owner.tags([(PART_TAG, part)]);
         let params = json!({"ServerGroupName": name, "Type": "instance", "Tags": tags});
         let call = Call::new("CreateServerGroup", params).with("LoadBalancerId", &self.instance);
-        self.make(format!("create server group {name}"), call, "ServerGroupId", &[])
-    }
-
-    /// Sees to it that a `CLB`, a `listener` or a `servergroup` of the owner's stays provably so,
-    /// before an edit can hide the evidence. Tags move no traffic, so they are not held as a setting.
-    pub(crate) fn adopt(
-        &mut self,
-        [kind, id]: [&str; 2],
-        tags: &Tags,
-        part: Option<&str>,
-        is_takeover: bool,
-    ) {
-        let is_on = self.mark.is_on(tags);
-        let is_inherited = tags.are_implied || (is_takeover && !is_on);
-        if is_inherited {
-            self.inherited.insert(id.into(), part.unwrap_or_default().into());
-        }
-        if (is_inherited && self.marks_inherited) || !(is_inherited || is_on) {
-            self.tag(kind, id, part);
-        }
-    }
-
-    fn tag(&mut self, kind: &str, id: &str, part: Option<&str>) {
-        let tags = self.mark.tags(part.map(|part| (PART_TAG, part)));
-        let call = Call::new(
-            "TagResources",
-            json!({"ResourceType": kind, "ResourceIds": [id], "Tags": tags}),
-        );
-        self.push(self.step(Concern::Backends, format!("tag {id} as ours"), call), &[]);
-    }
-
-    /// Warns of the other instances that a crash has left for a `Service` or an `Ingress`.
-    pub(crate) fn report_twins(&mut self, twins: &[String], kind: &str, id_key: &str) {
-        for twin in twins {
-            let message = format!("{twin} was also made for the {kind}, and is deleted with it");
-            self.problems
-                .push(Problem::warning(id_key, message).with_reason("LoadBalancerLeftOver"));
-        }
-    }
-
-    /// Puts on or takes off the tag by which the instance outlives its owner.
-    pub(crate) fn note_retention(&mut self, instance: &Instance, retains: bool) -> Option<StepId> {
-        let id = &instance.id;
-        let (summary, call) = match (retains, instance.tags.is_retained()) {
-            (true, false) => {
-                let tags = json!([{"Key": RETAINED_TAG, "Value": "true"}]);
-                let params = json!({"ResourceType": "CLB", "ResourceIds": [id], "Tags": tags});
-                (format!("tag {id} with {RETAINED_TAG}"), Call::new("TagResources", params))
-            }
-            (false, true) => (format!("take {RETAINED_TAG} off {id}"), untag(id, &[RETAINED_TAG])),
-            _ => return None,
-        };
-        // Like backends, it waits neither for valid settings nor for a held takeover.
-        let concern = if retains { Concern::Backends } else { Concern::Settings };
-        Some(self.push(self.step(concern, summary, call), &[]))
-    }
-
-    /// What a later plan will do to the instance that this one orders.
-    pub(crate) fn foresee(parting: Parting) -> Vec<Step<()>> {
-        let tag = Step::new(Concern::Backends, format!("tag the new CLB with {RETAINED_TAG}"), ());
-        Vec::from_iter((parting == Parting::Retain).then_some(tag))
-    }
-
-    /// While an edit is invalid, the tag only goes on.
-    pub(crate) fn keep_retention(&mut self, instance: &Instance, parting: Parting) {
-        if parting == Parting::Retain && self.mark.is_on(&instance.tags) {
-            self.note_retention(instance, true);
-        }
-    }
-
-    /// Makes an instance that its owner has left one that anybody can borrow. The owner's tags go
-    /// last, so that a removal that is cut short is taken up again.
-    pub(crate) fn retain(&mut self, instance: &Instance, id_key: &str, after: &[StepId]) {
-        let id = &instance.id;
-        self.problems.push(Parting::notice(id, &format!("{id_key}: {id}")));
-        let after: Vec<_> =
-            after.iter().copied().chain(self.note_retention(instance, true)).collect();
-        if self.mark.is_on(&instance.tags) && !instance.tags.are_implied {
-            self.push(
-                self.step(Concern::Delete, format!("unmark {id}"), untag(id, &MARKS)),
-                &after,
-            );
-        }
-    }
-
-    pub(crate) fn delete_listener(&mut self, listener: &Listener, after: &[StepId]) -> StepId {
-        let call = Call::new("DeleteListener", json!({"ListenerId": listener.id}));
-        let summary = format!("delete listener {} {}", listener.protocol, listener.port);
-        self.push(self.step(Concern::Delete, summary, call), after)
-    }
-
-    /// Its members go with it.
-    pub(crate) fn delete_group(&mut self, group: &Group, after: &[StepId]) -> StepId {
-        let call = Call::new("DeleteServerGroup", json!({"ServerGroupId": group.id}));
-        self.push(
-            self.step(Concern::Delete, format!("delete server group {}", group.name), call),
-            after,
+        self.make(
+            Concern::Settings,
+            Resource::new("server group", name),
+            call,
+            "ServerGroupId",
+            &[],
         )
     }
-
-    /// Deletes every listener and group, as the cloud demands, and gives the step that then deletes
-    /// the instance and notes that the object holds none.
-    pub(crate) fn dismantle(&mut self, layout: &Layout) -> Step<Action> {
-        let listeners: Vec<_> =
-            layout.listeners.iter().map(|it| self.delete_listener(it, &[])).collect();
-        let groups: Vec<_> =
-            layout.groups.iter().map(|it| self.delete_group(it, &listeners)).collect();
-        let id = &layout.instance.id;
-        let call = Call::new("DeleteLoadBalancer", json!({"LoadBalancerId": id}));
-        // Pending, so that a later look confirms it, and finds a twin that a crash may have left.
-        let call = call.noting(|_| {
-            let mut facts = Facts::default().holding(None);
-            facts.is_pending = true;
-            facts
-        });
-        let step = self.step(Concern::Delete, format!("delete CLB {id}"), call);
-        listeners.into_iter().chain(groups).fold(step, Step::after)
-    }
-}
-
-fn untag(instance: &str, keys: &[&str]) -> Call {
-    let params = json!({"ResourceType": "CLB", "ResourceIds": [instance], "TagKeys": keys});
-    Call::new("UntagResources", params)
 }

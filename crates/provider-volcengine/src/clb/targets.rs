@@ -22,7 +22,7 @@ pub(crate) struct Target {
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct Targets {
     pub(crate) all: Vec<Target>,
-    /// Every Node is one, so an empty list means trouble rather than no pods.
+    /// Every Ready Node should be one, and there are some, so an empty list means trouble.
     pub(crate) are_every_node: bool,
 }
 
@@ -81,6 +81,7 @@ impl Targets {
             })
         };
         let nodes = backends.nodes.iter().filter(|node| node.ready && node.may_be_backend());
-        Self { all: nodes.filter_map(|node| target(node)).collect(), are_every_node: !is_local }
+        let are_every_node = !is_local && backends.nodes.iter().any(|node| node.ready);
+        Self { all: nodes.filter_map(|node| target(node)).collect(), are_every_node }
     }
 }

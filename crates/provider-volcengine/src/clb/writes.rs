@@ -6,11 +6,15 @@ use std::{
 };
 
 use cloud_client::{Effect, Orders, Source, parameters::readable};
-use provider_sdk::{CloudError, ErrorKind, Facts, StepId};
+use provider_sdk::{Applied, CloudError, ErrorKind, Metadata, StepId};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Clb, Mark, reads::Instances};
+use super::{
+    Clb,
+    cache::{Cache, Written},
+    reads::Instances,
+};
 use crate::api::{FIRST_PAUSE, PATIENCE, Product};
 
 /// Behind a longer line of writes to one instance, an object goes back to the queue.
@@ -45,23 +49,17 @@ pub(crate) struct Call {
     pub(super) references: Vec<(String, Id)>,
     /// The field of the reply that names what it makes.
     pub(super) makes: Option<(&'static str, Id)>,
-    pub(super) facts: fn(&str) -> Facts,
-    /// The instance that it orders is to replace another.
-    pub(super) is_successor: bool,
     is_on_instance: bool,
 }
 
 impl Call {
     pub(crate) fn new(action: &'static str, params: Value) -> Self {
-        let facts = |_: &str| Facts::default();
         Self {
             product: Product::Clb,
             action,
             params,
             references: Vec::new(),
             makes: None,
-            is_successor: false,
-            facts,
             is_on_instance: true,
         }
     }
@@ -84,7 +82,7 @@ impl Call {
         fields.into_iter().collect()
     }
 
-    /// For a resource of the region, such as an ACL or a certificate, which needs no turn.
+    /// For a resource of the region, such as an ACL or a certificate, whose writes need not wait for the instance.
     pub(crate) fn regional(self) -> Self {
         Self { is_on_instance: false, ..self }
     }
@@ -94,58 +92,85 @@ impl Call {
         Self { product, ..self.regional() }
     }
 
-    /// What to store on the object once it has succeeded, given the ID of what it made.
-    pub(crate) fn noting(self, facts: fn(&str) -> Facts) -> Self {
-        Self { facts, ..self }
+    /// What it changes on its instance.
+    fn written(&self) -> Written {
+        let id = |name: &str| {
+            let named = self.references.iter().find(|(own, _)| own == name);
+            let id = named.and_then(|(_, id)| id.get()).or_else(|| self.params.get(name)?.as_str());
+            id.unwrap_or_default().to_owned()
+        };
+        match self.action {
+            "CreateRules" | "ModifyRules" | "DeleteRules" => Written::Rules(id("ListenerId")),
+            _ if ["Servers", "ServerIds"].iter().any(|it| self.params.get(it).is_some()) => {
+                Written::Members(id("ServerGroupId"))
+            }
+            _ => Written::Layout,
+        }
     }
 }
 
-pub(crate) struct Action {
-    pub(super) call: Call,
-    pub(super) instance: Id,
-    pub(super) owner: Mark,
+pub(crate) enum Action {
+    /// Makes an instance. The function gives what the object is to store of its ID.
+    Create {
+        call: Call,
+        token: String,
+        metadata: fn(&str) -> Metadata,
+    },
+    Write {
+        call: Call,
+        instance: Id,
+    },
+}
+
+/// Outdates the cache when a write ends, even if it is cancelled.
+struct Outdating<'a>(&'a Cache, Written);
+
+impl Drop for Outdating<'_> {
+    fn drop(&mut self) {
+        self.0.forget(&self.1);
+    }
 }
 
 impl Clb {
-    /// The facts are pending if the instance is still at work after a moment.
-    pub(crate) async fn apply(
-        &self,
-        Action { call, instance, owner }: Action,
-    ) -> Result<Facts, CloudError> {
-        let id = match instance.get() {
-            _ if !call.is_on_instance => return self.send(&call, None).await,
-            Some(id) => id.to_owned(),
-            None => return self.order(&call, &owner).await,
-        };
+    pub(crate) async fn apply(&self, action: Action) -> Result<Applied, CloudError> {
+        match action {
+            Action::Create { call, token, metadata } => {
+                let id = self.send(&call, Some(Orders::token(&token, &call.params))).await?;
+                // Provisioning takes longer than is worth waiting for.
+                Ok(Applied::created(&id, metadata(&id)).pending(true))
+            }
+            Action::Write { call, instance } => match instance.get() {
+                Some(id) if call.is_on_instance => self.write(&id.to_owned(), &call).await,
+                _ => self.send(&call, None).await.map(|_| Applied::default()),
+            },
+        }
+    }
+
+    /// The result is pending if the instance is still at work after a moment.
+    async fn write(&self, id: &String, call: &Call) -> Result<Applied, CloudError> {
         let (slot, busy) =
-            (self.slot(&id), |why| CloudError::new(ErrorKind::Busy, format!("{id} {why}")));
-        let turn = tokio::time::timeout(LONGEST_LINE, slot.turn.lock()).await;
-        let mut may_be_busy = turn.map_err(|_| busy("has other changes to make first"))?;
-        if *may_be_busy && !self.is_settled(&id).await? {
+            (self.slot(id), |why| CloudError::new(ErrorKind::Busy, format!("{id} {why}")));
+        let lock = tokio::time::timeout(LONGEST_LINE, slot.writing.lock()).await;
+        let mut may_be_busy = lock.map_err(|_| busy("has other changes to make first"))?;
+        if *may_be_busy && !self.is_settled(id).await? {
             return Err(busy("is carrying out an earlier change"));
         }
         *may_be_busy = true;
-        let result = self.send(&call, None).await;
-        self.instances.invalidate(&id);
-        *may_be_busy = result.is_err() || !self.settles(&id).await;
-        slot.known.changed(result.is_ok() && call.action.ends_with("BackendServers"));
-        result.map(|mut facts| {
-            facts.is_pending |= *may_be_busy;
-            facts
-        })
+        let mut outdating = Outdating(&slot.cache, Written::Unknown);
+        self.instances.invalidate(id);
+        let sent = self.send(call, None).await;
+        self.instances.invalidate(id);
+        sent?;
+        outdating.1 = call.written();
+        *may_be_busy = !self.settles(id).await;
+        // Only a later read can confirm a deletion that has not been seen.
+        let lingers = call.action == "DeleteLoadBalancer"
+            && self.instances.cached().iter().any(|it| it.id == *id);
+        Ok(Applied::default().pending(*may_be_busy || lingers))
     }
 
-    async fn order(&self, call: &Call, owner: &Mark) -> Result<Facts, CloudError> {
-        let sent = self.send(call, Some(Orders::token(&owner.occasion, &call.params))).await;
-        let mut facts = sent.inspect_err(|error| self.orders.failed(&owner.uid, error))?;
-        facts.is_successor = call.is_successor;
-        self.orders.accepted(&owner.uid);
-        // The ID is stored at once. Provisioning takes longer than is worth waiting for.
-        facts.is_pending = true;
-        Ok(facts)
-    }
-
-    async fn send(&self, call: &Call, token: Option<String>) -> Result<Facts, CloudError> {
+    /// Returns the ID of what the call made, if it makes anything.
+    async fn send(&self, call: &Call, token: Option<String>) -> Result<String, CloudError> {
         let effect = if call.makes.is_some() && token.is_none() {
             Effect::Create
         } else {
@@ -160,7 +185,7 @@ impl Clb {
                 Err(error) if is_deletion && error.kind() == ErrorKind::NotFound => Value::Null,
                 result => result?,
             };
-        let Some((field, id)) = &call.makes else { return Ok((call.facts)("")) };
+        let Some((field, id)) = &call.makes else { return Ok(String::new()) };
         let made =
             reply.get(field).and_then(Value::as_str).filter(|id| !id.is_empty()).ok_or_else(
                 || {
@@ -168,10 +193,10 @@ impl Clb {
                         .with_action(call.action)
                 },
             )?;
-        Ok((call.facts)(id.value.get_or_init(|| made.to_owned())))
+        Ok(id.value.get_or_init(|| made.to_owned()).clone())
     }
 
-    /// A failed look only means that the next turn must look again.
+    /// A failed read only means that the next write must read again.
     async fn settles(&self, id: &String) -> bool {
         let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use cloud_client::Effect;
 use openings::{Opening, Openings, Permission};
 use provider_sdk::{
-    CheckError, CloudError, ConfigError, ErrorKind, Firewalls, Plan, ProviderConfig, Role,
+    CheckError, CloudError, ConfigError, ErrorKind, Exposed, Firewalls, Plan, ProviderConfig, Role,
     ServiceProblem, ServiceView,
     security_group::{self, Action, Rule},
 };
@@ -26,8 +26,6 @@ pub(crate) struct SecurityGroup {
     account: Arc<Account>,
     /// `None` without `--firewall`.
     id: Option<String>,
-    /// The description of our rules. It is stored in the cloud, so it must never change.
-    mark: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -41,7 +39,14 @@ impl SecurityGroup {
         // The other controllers get the flag too when they share one argument list.
         let id = config.flags.get("firewall").filter(|_| config.role == Role::Firewall);
         let id = id.map(|id| checked("--firewall", id, "sg-")).transpose()?;
-        Ok(Self { mark: format!("hawser={}", account.cluster.id), account, id })
+        Ok(Self { account, id })
+    }
+
+    /// The description of our rules. It is stored in the cloud, so it must never change.
+    fn mark(&self) -> Result<String, CloudError> {
+        let id = self.account.cluster.required_id();
+        id.map(|id| format!("hawser={id}"))
+            .map_err(|it| CloudError::new(ErrorKind::Invalid, it.to_string()))
     }
 
     pub(crate) async fn check(&self) -> Result<(), CheckError> {
@@ -79,7 +84,7 @@ impl Firewalls for SecurityGroup {
         self.id.is_none().then(|| "--firewall names no security group".into())
     }
 
-    fn desire(&self, services: &[Arc<ServiceView>]) -> (Openings, Vec<ServiceProblem>) {
+    fn desire(&self, services: &[Exposed<ServiceView>]) -> (Openings, Vec<ServiceProblem>) {
         Openings::of(services)
     }
 
@@ -89,7 +94,11 @@ impl Firewalls for SecurityGroup {
 
     fn diff(&self, desired: &Openings, observed: &Vec<Permission>) -> Plan<Self::Action> {
         let rule = |it: &Permission| {
-            let is_ours = it.description == self.mark && !desired.keeps(it);
+            let is_ours = it
+                .description
+                .strip_prefix("hawser=")
+                .is_some_and(|id| self.account.cluster.is_called(id))
+                && !desired.keeps(it);
             Rule::new(it.clone(), it.opening(), is_ours, it.to_string())
         };
         let rules: Vec<_> = observed.iter().map(rule).collect();
@@ -102,10 +111,11 @@ impl Firewalls for SecurityGroup {
     }
 
     async fn apply(&self, action: Self::Action) -> Result<(), CloudError> {
+        let mark = self.mark()?;
         let (name, permissions) = match action {
             Action::Open(all) => (
                 "AuthorizeSecurityGroupIngress",
-                all.iter().map(|it| it.permission(&self.mark)).collect(),
+                all.iter().map(|it| it.permission(&mark)).collect(),
             ),
             Action::Close(all) => ("RevokeSecurityGroupIngress", all),
         };

@@ -4,12 +4,11 @@ use std::{
     collections::BTreeSet,
     fmt,
     net::{IpAddr, Ipv4Addr},
-    sync::Arc,
 };
 
 use ipnet::{IpNet, Ipv4Net};
 use provider_sdk::{
-    Backends, Ingress, Problem, Protocol, Record, ServiceKind, ServiceProblem, ServiceView,
+    Backends, Exposed, Ingress, Problem, Protocol, ServiceKind, ServiceProblem, ServiceView,
     annotations::Reader,
 };
 use serde::Deserialize;
@@ -60,12 +59,13 @@ pub(crate) struct Permission {
 }
 
 impl Openings {
-    pub(super) fn of(services: &[Arc<ServiceView>]) -> (Self, Vec<ServiceProblem>) {
+    pub(super) fn of(services: &[Exposed<ServiceView>]) -> (Self, Vec<ServiceProblem>) {
         let (mut openings, mut problems) = (Self::default(), Vec::new());
-        for service in services.iter().filter(|service| service.kind != ServiceKind::Internal) {
+        for exposed in services.iter().filter(|it| it.object.kind != ServiceKind::Internal) {
+            let service = &exposed.object;
             let mut reader = Reader::new(&service.annotations);
             // A class is ours only if an lb-controller of ours has taken the Service on.
-            let is_served = service.class.is_none() || Record::of(service).is_some();
+            let is_served = service.class.is_none() || !exposed.balancers.is_empty();
             match service.kind {
                 _ if !reader.is_firewall_managed() => {}
                 ServiceKind::NodePort => {
@@ -99,7 +99,7 @@ impl Openings {
         let is_public =
             |it: &Ingress| matches!(it, Ingress::Ip(IpAddr::V4(ip), _) if !ip.is_private());
         // Until an edit of the type is carried out, the narrower of the two holds.
-        let asks_for_private = spec.instance.is_private && spec.instance.lent.is_none();
+        let asks_for_private = spec.instance.is_private && spec.instance.reused.is_none();
         let is_private =
             asks_for_private || !(service.awaits_balancer || service.ingress.iter().any(is_public));
         let clients = match &spec.ranges {
@@ -209,7 +209,7 @@ mod tests {
         let mut service = service(pairs);
         service.source_ranges = ranges.iter().map(|it| (*it).into()).collect();
         service.ingress = vec![Ingress::Ip(address.parse().unwrap(), IpMode::Vip)];
-        let wanted = Openings::of(&[Arc::new(service)]).0.wanted;
+        let wanted = Openings::of(&[Exposed::new(service.into(), Vec::new())]).0.wanted;
         let tcp = wanted.iter().filter(|it| it.port == Some((Protocol::Tcp, 30080)));
         tcp.map(|it| it.source.to_string()).collect::<Vec<_>>().join(" ")
     }

@@ -5,6 +5,8 @@ use provider_sdk::annotations::{
     Syntax::{self, Flag, Integer, OneOf, Text},
 };
 
+use crate::annotations::ALLOW_UNVERIFIED;
+
 /// An unknown key with this beginning was meant for us.
 pub(super) const PREFIX: &str = "ingress.vke.volcengine.com/";
 
@@ -71,7 +73,7 @@ pub(super) const BANDWIDTH: Annotation =
 pub(super) const PACKAGE: Annotation = declare!(
     "eip-BandwidthPackageId",
     Text("an ID that starts with bwp-"),
-    "Moves the EIP into this bandwidth package. Without the key, it stays where it is."
+    "Moves the EIP into this bandwidth package, and out of it when the key is removed."
 );
 
 pub(super) const PROTOCOL: Annotation = declare!(
@@ -89,7 +91,7 @@ pub(super) const PORT: Annotation =
 pub(super) const SCHEDULER: Annotation = declare!(
     "scheduler",
     OneOf(&["wrr", "wlc", "sh"]),
-    "Picks a backend in turn, by fewest connections, or by the client's address."
+    "Picks a backend by round robin, by fewest connections, or by the client's address."
 )
 .default("wrr");
 
@@ -153,4 +155,5 @@ pub const INGRESS_ANNOTATIONS: &[Annotation] = &[
     CHECK_INTERVAL,
     HEALTHY,
     UNHEALTHY,
+    ALLOW_UNVERIFIED,
 ];

@@ -1,6 +1,6 @@
 //! The listener's certificate: one that a Secret names by its ID, or one that it holds.
 
-use provider_sdk::{CloudError, Concern, Problem, SecretView, StepId};
+use provider_sdk::{Change, CloudError, Concern, Operation, Problem, Resource, SecretView, StepId};
 use ring::digest::{SHA256, digest};
 use rustls::{
     crypto::ring::sign::any_supported_type,
@@ -8,13 +8,14 @@ use rustls::{
     sign::CertifiedKey,
 };
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::desire::TLS;
 use crate::{
-    api::{Api, Product},
-    clb::{Call, Id, Layout, Listener, Mark, OWNER_TAG, PART_TAG, Planner, Tags, name_from},
+    clb::{
+        CERTIFICATE, Call, Clb, Id, Layout, Listener, Observed, PART_TAG, Planner, Regional,
+        name_from,
+    },
     config::is_id,
 };
 
@@ -34,16 +35,6 @@ pub(super) enum Certificate {
         chain: String,
         key: SecretString,
     },
-}
-
-/// One that we uploaded.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub(super) struct Upload {
-    #[serde(rename = "CertificateId")]
-    id: String,
-    listeners: Vec<String>,
-    tags: Tags,
 }
 
 /// The certificate that a listener is to serve.
@@ -83,69 +74,72 @@ impl Certificate {
     }
 
     /// Whether it renews the one that the listener has, and so does not belong to an edit.
-    pub(super) fn renews(&self, listener: &Listener, uploads: &[Upload]) -> bool {
+    pub(super) fn renews(&self, listener: &Listener, seen: &Observed) -> bool {
         let Self::Held { secret, .. } = self else { return false };
-        uploads.iter().any(|it| it.id == id_in(listener) && it.tags.get(SECRET_TAG) == Some(secret))
+        let mut uploads = seen.regional.iter().flatten();
+        uploads.any(|it| it.id == id_in(listener) && it.tags.get(SECRET_TAG) == Some(secret))
+    }
+
+    /// Whether it is what we uploaded as this.
+    pub(super) fn is(&self, upload: &Regional) -> bool {
+        let Self::Held { secret, digest, .. } = self else { return self.identity() == upload.id };
+        upload.tags.get(PART_TAG) == Some(digest) && upload.tags.get(SECRET_TAG) == Some(secret)
     }
 
     /// Says so if the account lacks it. Certificate Center has an API of its own, and is not asked.
     pub(super) async fn flaw(
         &self,
-        api: &Api,
+        clb: &Clb,
         listener: Option<&Listener>,
     ) -> Result<Option<Problem>, CloudError> {
-        let Self::Named { source: UPLOADED, id } = self else { return Ok(None) };
-        let filter = json!({"CertificateIds": [id]});
-        if listener.is_some_and(|it| id_in(it) == *id)
-            || !api
-                .finds_nothing(Product::Clb, "DescribeCertificates", filter, "Certificates")
-                .await?
-        {
-            return Ok(None);
+        match self {
+            Self::Named { source: UPLOADED, id } if listener.is_none_or(|it| id_in(it) != *id) => {
+                let flaw = clb.regional_flaw(CERTIFICATE, id, TLS).await?;
+                Ok(flaw.map(|it| it.with_reason("InvalidCertificate")))
+            }
+            _ => Ok(None),
         }
-        let message = format!("there is no certificate {id} in this account and region");
-        Ok(Some(Problem::error(TLS, message).with_reason("InvalidCertificate")))
     }
 
-    /// Why `old` must not be deleted for a listener with this certificate, without consent.
-    pub(super) fn unproven(&self, layout: &Layout, old: &Listener) -> Option<Problem> {
+    /// Why `old` must not be deleted for a listener with this certificate.
+    pub(super) fn unverified(
+        &self,
+        layout: &Layout,
+        old: &Listener,
+        trusted: &[String],
+    ) -> Option<Problem> {
         match self {
             Self::Named { source, id } if *source != UPLOADED => {
-                layout.unproven(old, TLS, field_of(source), id)
+                layout.unverified(old, &[[TLS, field_of(source), id]], trusted)
             }
             _ => None,
         }
     }
 
     /// Plans the upload, if one is needed. `concern` is that of the upload and of the switch.
-    pub(super) fn choose(
-        &self,
-        planner: &mut Planner<'_>,
-        uploads: &[Upload],
-        concern: Concern,
-    ) -> Choice {
+    pub(super) fn choose(&self, planner: &mut Planner<'_>, concern: Concern) -> Choice {
         let (secret, digest, chain, key) = match self {
             Self::Named { source, id } => return Choice { source, id: Id::known(id), concern },
             Self::Held { secret, digest, chain, key } => (secret, digest, chain, key),
         };
-        let is_same = |it: &&Upload| {
-            it.tags.get(PART_TAG) == Some(digest) && it.tags.get(SECRET_TAG) == Some(secret)
-        };
         // After a lost reply there can be two, and the one in use wins.
-        let present =
-            uploads.iter().filter(is_same).min_by_key(|it| (it.listeners.is_empty(), &it.id));
+        let present = planner
+            .seen
+            .regional
+            .iter()
+            .flatten()
+            .filter(|it| self.is(it))
+            .min_by_key(|it| (it.listeners.is_empty(), &it.id));
         let id = present.map(|it| Id::known(&it.id)).unwrap_or_else(|| {
             let short: String = digest.chars().take(8).collect();
             let params = json!({
                 "CertificateName": name_from(&[secret, &short]),
                 "PublicKey": chain, "PrivateKey": key.expose_secret(),
-                "Tags": planner.mark.tags([(PART_TAG, &**digest), (SECRET_TAG, secret)]),
+                "Tags": planner.seen.owner.tags([(PART_TAG, &**digest), (SECRET_TAG, secret)]),
             });
-            let (call, summary) = (
-                Call::new("UploadCertificate", params),
-                format!("upload certificate {short} of Secret {secret}"),
-            );
-            planner.make_as(concern, summary, call.regional(), "CertificateId", &[])
+            let resource = Resource::new(CERTIFICATE.name, format!("{short} of Secret {secret}"));
+            let call = Call::new("UploadCertificate", params).regional();
+            planner.make(concern, resource, call, "CertificateId", &[])
         });
         Choice { source: UPLOADED, id, concern }
     }
@@ -167,42 +161,21 @@ impl Choice {
         (self.id.get() != Some(&present)).then(|| {
             let params = json!({"ListenerId": listener.id, "CertificateSource": self.source});
             let call = Call::new("ModifyListenerAttributes", params).with(self.field(), &self.id);
-            let summary =
-                format!("replace certificate {present} on listener HTTPS {}", listener.port);
-            planner.push(planner.step(self.concern, summary, call), &[])
+            let change = Change::new("certificate", &present, self.id.get().unwrap_or("a new one"));
+            let step = planner.step(self.concern, Operation::Update, listener.resource(), call);
+            planner.push(step.changing([change]), &[])
         })
     }
 }
 
-pub(super) async fn uploads(api: &Api, mark: &Mark) -> Result<Vec<Upload>, CloudError> {
-    let filter = json!({"TagFilters": [{"Key": OWNER_TAG, "Values": [mark.uid]}]});
-    let mut all: Vec<Upload> =
-        api.list(Product::Clb, "DescribeCertificates", filter, "Certificates").await?;
-    all.retain(|it| mark.is_on(&it.tags));
-    Ok(all)
-}
-
-/// Deletes our uploads but the one to keep. `released` are the listeners that let go of theirs.
-pub(super) fn retire(
-    planner: &mut Planner<'_>,
-    uploads: &[Upload],
-    keep: Option<&Choice>,
-    released: &[&str],
-    after: &[StepId],
-) {
-    for Upload { id, listeners, .. } in uploads {
-        if keep.is_some_and(|it| it.id.get() == Some(id)) {
-            continue;
-        }
-        if let Some(user) = listeners.iter().find(|it| !released.contains(&it.as_str())) {
-            let message = format!("certificate {id} is kept, since listener {user} uses it");
-            planner.problems.push(Problem::warning(TLS, message).with_reason("CertificateKept"));
-            continue;
-        }
-        let call = Call::new("DeleteCertificate", json!({"CertificateId": id})).regional();
-        planner
-            .push(planner.step(Concern::Backends, format!("delete certificate {id}"), call), after);
-    }
+/// Deletes our uploads but the one to keep, once the listeners have let go of them in `after`.
+pub(super) fn retire(planner: &mut Planner<'_>, keep: Option<&Choice>, after: &[StepId]) {
+    // The other instance of a replacement may be about to use one.
+    let uploads =
+        planner.seen.regional.iter().flatten().filter(|_| planner.target.sibling.is_none());
+    let spare: Vec<_> =
+        uploads.filter(|it| keep.is_none_or(|keep| keep.id.get() != Some(&it.id))).collect();
+    planner.delete_regional(Concern::Backends, spare, after);
 }
 
 fn id_in(listener: &Listener) -> String {

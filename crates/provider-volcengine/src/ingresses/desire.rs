@@ -3,18 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use provider_sdk::{
-    Backends, Endpoint, IngressInputs, IngressView, Problem, Protocol, ServiceRef,
+    Backends, IngressView, Inputs, Problem, Protocol, ServiceRef,
     annotations::{Annotation, ON_EVERY_INGRESS, Reader, unknown_keys},
 };
 use serde_json::json;
 
-use super::{
-    annotations::*, certificates::Certificate, instance::WantedClb, ownership::NO_BACKEND,
-    routes::Routes,
+use super::{annotations::*, certificates::Certificate, instance::DesiredInstance, routes::Routes};
+use crate::{
+    annotations::trusted,
+    clb::{Attributes, Candidates, DesiredListener, Targets, name_from},
 };
-use crate::clb::{Attributes, Candidates, Targets, WantedListener, name_from};
 
 pub(super) const TLS: &str = "spec.tls";
+/// The part of the empty group that a listener has when the Ingress has no default backend. Any
+/// other group's is its Service port.
+const NO_BACKEND: &str = "default";
 
 pub(crate) struct Desired {
     /// `None` while a setting is invalid.
@@ -24,15 +27,14 @@ pub(crate) struct Desired {
     pub(super) targets: Option<BTreeMap<ServiceRef, Option<Targets>>>,
     candidates: BTreeMap<ServiceRef, Candidates>,
     pub(super) certificate: Option<Certificate>,
-    /// The pods that declare the Ingress's gate.
-    pub(super) gated: Vec<Endpoint>,
 }
 
 pub(super) struct Spec {
-    pub(super) instance: WantedClb,
-    pub(super) listener: WantedListener,
+    pub(super) instance: DesiredInstance,
+    pub(super) listener: DesiredListener,
     pub(super) routes: Routes,
-    pub(super) may_replace: bool,
+    /// The IDs that need no look-up.
+    pub(super) trusted: Vec<String>,
 }
 
 impl Spec {
@@ -62,7 +64,7 @@ impl Desired {
     }
 }
 
-pub(super) fn desire(ingress: &IngressView, inputs: &IngressInputs) -> (Desired, Vec<Problem>) {
+pub(super) fn desire(ingress: &IngressView, inputs: &Inputs) -> (Desired, Vec<Problem>) {
     let mut reader = Reader::new(&ingress.annotations);
     let spec = settings(&mut reader, ingress);
     let candidates = candidates(inputs);
@@ -96,10 +98,8 @@ pub(super) fn desire(ingress: &IngressView, inputs: &IngressInputs) -> (Desired,
         };
         read.map_err(|why| reader.report(problem(why))).ok()
     });
-    let pods = inputs.services.values().flat_map(|(_, endpoints)| endpoints);
-    let gated = pods.filter(|pod| pod.is_gated).cloned().collect();
     let spec = (!reader.has_errors()).then_some(spec);
-    (Desired { spec, targets, candidates, certificate, gated }, reader.into_problems())
+    (Desired { spec, targets, candidates, certificate }, reader.into_problems())
 }
 
 /// Reads all that is in the Ingress itself. The result counts only if the reader has no errors.
@@ -109,7 +109,7 @@ pub(super) fn settings(reader: &mut Reader<'_>, ingress: &IngressView) -> Spec {
     is_direct(reader);
     let mut attributes = health_check(reader);
     attributes.extend([
-        ("ListenerName", json!(listener_name(ingress, port))),
+        ("ListenerName", json!(name(ingress, Some(&port.to_string())))),
         ("Scheduler", json!(reader.choice(&SCHEDULER).unwrap_or("wrr"))),
         ("Enabled", json!("on")),
     ]);
@@ -118,22 +118,24 @@ pub(super) fn settings(reader: &mut Reader<'_>, ingress: &IngressView) -> Spec {
         .into_iter()
         .for_each(|it| reader.report(it));
     Spec {
-        instance: WantedClb::read(reader),
-        listener: WantedListener { protocol, port, attributes },
+        instance: DesiredInstance::read(reader),
+        listener: DesiredListener { protocol, port, attributes },
         routes: Routes::read(reader, ingress),
-        may_replace: reader.may_replace(ingress),
+        trusted: trusted(reader),
     }
 }
 
 /// The listener's protocol and port.
-pub(super) fn socket(reader: &mut Reader<'_>) -> (&'static str, u16) {
+fn socket(reader: &mut Reader<'_>) -> (&'static str, u16) {
     let (protocol, usual) =
         if reader.choice(&PROTOCOL) == Some("https") { ("HTTPS", 443) } else { ("HTTP", 80) };
     (protocol, reader.integer(&PORT).and_then(|port| port.try_into().ok()).unwrap_or(usual))
 }
 
-fn listener_name(ingress: &IngressView, port: u16) -> String {
-    name_from(&[&ingress.namespace, &ingress.name, &port.to_string()])
+/// The name of the Ingress's own CLB, or with a port or a part, of its listener or a group.
+pub(super) fn name(ingress: &IngressView, part: Option<&str>) -> String {
+    let words = part.into_iter().flat_map(|it| it.split(':'));
+    name_from(&Vec::from_iter([&*ingress.namespace, &ingress.name].into_iter().chain(words)))
 }
 
 /// Whether pods are the backends. `None` if the annotation is invalid.
@@ -195,7 +197,7 @@ fn health_check(reader: &mut Reader<'_>) -> Attributes {
     attributes
 }
 
-fn candidates(inputs: &IngressInputs) -> BTreeMap<ServiceRef, Candidates> {
+fn candidates(inputs: &Inputs) -> BTreeMap<ServiceRef, Candidates> {
     let mut all = BTreeMap::new();
     for (name, (service, endpoints)) in &inputs.services {
         let backends = Backends::new(&inputs.nodes, endpoints);

@@ -1,26 +1,30 @@
 //! The CLB itself: what an Ingress says of it, and the steps that make and align it.
 
-use provider_sdk::{Change, CloudError, Concern, Facts, Problem, annotations::Reader};
+use provider_sdk::{
+    Change, CloudError, Concern, Metadata, Operation, Problem, Resource, Target,
+    annotations::Reader,
+};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::annotations::*;
 use crate::{
     api::{Api, Product},
-    clb::{Call, Instance, Planner, can_keep, is_name},
+    clb::{Call, Planner, is_name},
     config::{Cluster, is_id},
 };
 
-/// The line and the Mbps that the EIP was ordered with. The list of instances does not show them.
+/// The line and the Mbps that the EIP was bought with. The list of instances does not show them.
 const EIP_TAG: &str = "hawser/eip";
+const USUAL_SIZE: &str = "small_1";
 
-pub(super) struct WantedClb {
-    pub(super) lent: Option<String>,
+pub(super) struct DesiredInstance {
+    reused: Option<String>,
     pub(super) subnet: Option<String>,
-    pub(super) package: Option<String>,
+    package: Option<String>,
     name: Option<String>,
     size: Option<&'static str>,
-    address_type: &'static str,
+    pub(super) address_type: &'static str,
     line: String,
     mbps: u32,
 }
@@ -28,7 +32,7 @@ pub(super) struct WantedClb {
 /// The part of `DescribeLoadBalancerAttributes` that is about the EIP.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Eip {
+pub(crate) struct Eip {
     #[serde(rename = "EipID")]
     id: String,
     #[serde(rename = "Eip")]
@@ -41,10 +45,10 @@ struct Billing {
     bandwidth_package_id: String,
 }
 
-impl WantedClb {
+impl DesiredInstance {
     pub(super) fn read(reader: &mut Reader<'_>) -> Self {
         reader.choice(&IP_VERSION);
-        let [lent, subnet, package] =
+        let [reused, subnet, package] =
             [(ID, "clb-"), (SUBNET, "subnet-"), (PACKAGE, "bwp-")].map(|(key, prefix)| {
                 reader.parsed(&key, |it| is_id(it, prefix).then(|| it.to_owned()))
             });
@@ -55,41 +59,25 @@ impl WantedClb {
             address_type: reader.choice(&ADDRESS_TYPE).unwrap_or("public"),
             line: line.unwrap_or_else(|| "BGP".into()),
             mbps: reader.integer(&BANDWIDTH).unwrap_or(10),
-            lent,
+            reused,
             subnet,
             package,
             name,
         }
     }
 
-    pub(super) fn fixed_edits(&self, new: &Self) -> Vec<Change> {
-        if self.lent != new.lent {
-            let [from, to] = [self, new].map(|it| it.lent.as_deref().unwrap_or("a CLB of its own"));
-            return vec![Change::new(ID.key, from, to)];
-        }
-        new.differences(self.address_type, self.subnet.as_deref())
-    }
-
-    /// What keeps the Ingress from staying on this instance.
-    pub(super) fn misfits(&self, instance: &Instance, is_own: bool) -> Vec<Change> {
-        match &self.lent {
-            Some(id) if *id != instance.id => vec![Change::new(ID.key, &instance.id, id)],
-            None if !is_own => vec![Change::new(ID.key, &instance.id, "a CLB of its own")],
-            _ => self.differences(&instance.address_type, Some(&instance.subnet_id)),
-        }
-    }
-
-    fn differences(&self, address_type: &str, subnet: Option<&str>) -> Vec<Change> {
+    /// What keeps the Ingress from staying on an instance of its own that was made so.
+    pub(super) fn conflicts(&self, address_type: &str, subnet: Option<&str>) -> Vec<Change> {
         let types = Some((address_type, self.address_type));
         let pairs = [(ADDRESS_TYPE, types), (SUBNET, subnet.zip(self.subnet.as_deref()))];
         let changes = pairs.into_iter().filter_map(|(annotation, pair)| {
             pair.filter(|(from, to)| from != to)
                 .map(|(from, to)| Change::new(annotation.key, from, to))
         });
-        changes.filter(|_| self.lent.is_none()).collect()
+        changes.filter(|_| self.reused.is_none()).collect()
     }
 
-    pub(super) fn order(
+    pub(super) fn create(
         &self,
         planner: &mut Planner<'_>,
         usual_name: &str,
@@ -102,33 +90,34 @@ impl WantedClb {
         let params = json!({
             "RegionId": cluster.region, "VpcId": cluster.vpc, "SubnetId": subnet,
             "LoadBalancerName": name, "Type": self.address_type,
-            "LoadBalancerSpec": self.size.unwrap_or("small_1"),
+            "LoadBalancerSpec": self.size.unwrap_or(USUAL_SIZE),
             "EipBillingConfig": note.as_ref().map(|_| eip),
-            "Tags": planner.mark.tags(note.as_deref().map(|note| (EIP_TAG, note))),
+            "Tags": planner.seen.owner.tags(note.as_deref().map(|note| (EIP_TAG, note))),
         });
-        planner.order(name, params, |id| Facts::default().holding(Some(id)));
+        planner.create_instance(name, params, |_| Metadata::default());
     }
 
-    pub(super) fn align(&self, planner: &mut Planner<'_>, usual_name: &str, instance: &Instance) {
-        if let Some(ordered) =
+    pub(super) fn align(&self, planner: &mut Planner<'_>, usual_name: &str, eip: &Eip) {
+        let instance = &planner.seen.layout.instance;
+        if let Some(bought) =
             instance.tags.get(EIP_TAG).filter(|it| Some(*it) != self.eip_note().as_deref())
         {
             let message = format!(
-                "this and the line count only for a new CLB, and the EIP was ordered as {ordered}; change it in the console"
+                "this and the line count only for a new CLB, and the EIP was bought as {bought}; change it in the console"
             );
-            planner.problems.push(Problem::warning(BANDWIDTH.key, message));
+            planner.report(Problem::warning(BANDWIDTH.key, message));
         }
-        let name = self.name.as_deref().unwrap_or(usual_name);
-        for (field, actual, wanted) in [
-            ("LoadBalancerName", &instance.name, Some(name)),
-            ("LoadBalancerSpec", &instance.spec, self.size),
-        ] {
-            let Some(wanted) = wanted.filter(|wanted| !can_keep(actual, wanted)) else { continue };
-            let params = json!({"LoadBalancerId": instance.id, field: wanted});
-            let call = Call::new("ModifyLoadBalancerAttributes", params);
-            let step = planner.step(Concern::Settings, format!("update CLB {}", instance.id), call);
-            planner.push(step.changing([Change::new(field, actual, wanted)]), &[]);
-        }
+        let was_sized = planner.target.applied_keys.contains(SPEC.key);
+        planner.update_instance(&[
+            ("LoadBalancerName", &instance.name, Some(self.name.as_deref().unwrap_or(usual_name))),
+            ("LoadBalancerSpec", &instance.spec, self.size.or(was_sized.then_some(USUAL_SIZE))),
+        ]);
+        self.align_package(planner, eip);
+    }
+
+    /// Whether the Ingress names a package, or did when it was last applied.
+    pub(super) fn decides_package(&self, target: &Target) -> bool {
+        self.package.is_some() || target.applied_keys.contains(PACKAGE.key)
     }
 
     /// The package that the EIP is to move into.
@@ -152,23 +141,19 @@ impl WantedClb {
         Ok(is_missing.then(|| Problem::error(PACKAGE.key, message)))
     }
 
-    pub(super) fn align_package(&self, planner: &mut Planner<'_>, eip: &Eip) {
-        let present = &eip.billing.bandwidth_package_id;
-        let Some(wanted) = self.next_package(eip) else { return };
+    fn align_package(&self, planner: &mut Planner<'_>, eip: &Eip) {
+        let (present, desired) =
+            (&*eip.billing.bandwidth_package_id, self.package.as_deref().unwrap_or_default());
         let mut after = Vec::new();
-        for (action, words, package) in [
-            ("RemoveBandwidthPackageIp", "out of", present),
-            ("AddBandwidthPackageIp", "into", wanted),
+        for (action, operation, package) in [
+            ("RemoveBandwidthPackageIp", Operation::Remove("the EIP".into()), present),
+            ("AddBandwidthPackageIp", Operation::Add("the EIP".into()), desired),
         ] {
-            if !package.is_empty() {
+            if !package.is_empty() && present != desired && !eip.id.is_empty() {
                 let params = json!({"AllocationId": eip.id, "BandwidthPackageId": package});
                 let call = Call::new(action, params).of_product(Product::Vpc);
-                let step = planner.step(
-                    Concern::Settings,
-                    format!("move the EIP {words} {package}"),
-                    call,
-                );
-                after = vec![planner.push(step, &after)];
+                let resource = Resource::new("bandwidth package", package);
+                after = vec![planner.add(Concern::Settings, operation, resource, call, &after)];
             }
         }
     }

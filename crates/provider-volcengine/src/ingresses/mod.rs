@@ -1,14 +1,15 @@
-//! Ingresses of class `clb`: one listener each, with a server group for each Service port.
+//! The driver for Ingresses of class `clb`: one listener each, with a server group for each Service port.
 
 mod annotations;
 mod certificates;
 mod desire;
-mod diff;
 mod instance;
-mod observe;
-mod ownership;
+mod parser;
+mod plan;
+mod read;
 mod routes;
 mod rules;
+mod takeover;
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -17,79 +18,93 @@ use std::{
 
 pub use annotations::INGRESS_ANNOTATIONS;
 use async_trait::async_trait;
+pub(crate) use parser::IngressParser;
 use provider_sdk::{
-    Change, CloudError, Diff, Facts, IngressInputs, IngressOwner, IngressRules, IngressView,
-    Ingresses, Problem, annotations::Reader,
+    Applied, Candidate, CloudError, Desire, Driver, IngressView, Inputs, NodeView, Parser, Problem,
+    Proposal, Query, Request, Target,
 };
 
-use self::{desire::Desired, instance::WantedClb, observe::Observed};
-use crate::clb::{Action, Clb};
+use self::{annotations::ID, desire::Desired, instance::Eip};
+use crate::{
+    annotations::CREATED,
+    clb::{Action, Clb, Instance, Observed, cannot_reuse},
+};
 
-pub(crate) struct ClbIngresses(pub(crate) Arc<Clb>);
+pub(crate) struct Ingresses(pub(crate) Arc<Clb>);
 
-pub(crate) struct ClbIngressRules;
+#[async_trait]
+impl Driver for Ingresses {
+    type Object = IngressView;
+    type Desired = Desired;
+    type Observed = (Observed, Eip);
+    type Action = Action;
 
-impl IngressRules for ClbIngressRules {
-    fn class(&self) -> &'static str {
-        "clb"
+    fn parser(&self) -> &dyn Parser<IngressView> {
+        &IngressParser
     }
 
-    fn problems(&self, ingress: &IngressView) -> Vec<Problem> {
-        let mut reader = Reader::new(&ingress.annotations);
-        desire::settings(&mut reader, ingress);
-        reader.into_problems()
+    fn parse(&self, ingress: &IngressView, inputs: &Inputs) -> Desire<Desired> {
+        let (desired, problems) = desire::desire(ingress, inputs);
+        let mut hasher = DefaultHasher::new();
+        (&desired.targets, desired.certificate.as_ref().map(|it| it.identity())).hash(&mut hasher);
+        inputs.all_endpoints().filter(|pod| pod.is_gated).for_each(|pod| pod.hash(&mut hasher));
+        Desire { desired, backends_digest: hasher.finish(), problems }
     }
 
-    fn fixed_edits(&self, old: &IngressView, new: &IngressView) -> Vec<Change> {
-        let [old, new] = [old, new].map(|it| WantedClb::read(&mut Reader::new(&it.annotations)));
-        old.fixed_edits(&new)
+    async fn find(
+        &self,
+        request: &Request<'_, Self>,
+        query: &Query,
+    ) -> Result<Vec<Candidate>, CloudError> {
+        let describe = |instance: &Instance, candidate: &mut Candidate| {
+            if let Some(spec) = &request.desired.spec {
+                candidate.conflicts =
+                    spec.instance.conflicts(&instance.address_type, Some(&instance.subnet_id));
+            }
+            candidate.obstacle =
+                candidate.obstacle.take().or_else(|| obstacle(instance, request.inputs));
+        };
+        // Nothing shows that VKE made a CLB for an Ingress, so one of VKE's counts as reused.
+        self.0.find(request, query, ID.key, None, describe).await
     }
 
-    fn has_pod_backends(&self, ingress: &IngressView) -> bool {
-        desire::is_direct(&mut Reader::new(&ingress.annotations)) != Some(false)
+    async fn shows_cluster(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
+        self.0.account.shows_cluster(nodes).await
     }
 
-    fn secrets<'a>(&self, ingress: &'a IngressView) -> Vec<&'a str> {
-        desire::secret(ingress).into_iter().collect()
+    async fn read(
+        &self,
+        request: &Request<'_, Self>,
+        target: &Target,
+    ) -> Result<Self::Observed, CloudError> {
+        read::read(&self.0, request, target).await
+    }
+
+    fn plan(
+        &self,
+        ingress: &IngressView,
+        desired: &Desired,
+        (seen, eip): &Self::Observed,
+        target: &Target,
+    ) -> Proposal<Action> {
+        plan::plan(&self.0.account.cluster, ingress, desired, seen, eip, target)
+    }
+
+    async fn apply(&self, action: Action) -> Result<Applied, CloudError> {
+        self.0.apply(action).await
     }
 }
 
-#[async_trait]
-impl Ingresses for ClbIngresses {
-    type Desired = Desired;
-    type Observed = Observed;
-    type Action = Action;
-
-    fn rules(&self) -> &dyn IngressRules {
-        &ClbIngressRules
+/// What in the cluster speaks against reusing the instance.
+fn obstacle(instance: &Instance, inputs: &Inputs) -> Option<Problem> {
+    let mut services = inputs.all_services.iter();
+    if let Some(maker) = services.find(|it| it.annotations.get(CREATED.key) == Some(&instance.id)) {
+        let why = format!("was made for service/{}, and goes with it", maker.key());
+        return Some(cannot_reuse(instance, ID.key, "LoadBalancerMadeByController", &why));
     }
-
-    fn desire(&self, ingress: &IngressView, inputs: &IngressInputs) -> (Desired, Vec<Problem>) {
-        desire::desire(ingress, inputs)
-    }
-
-    fn inputs_digest(&self, desired: &Desired) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        let certificate = desired.certificate.as_ref().map(|it| it.identity());
-        (&desired.targets, &desired.gated, certificate).hash(&mut hasher);
-        hasher.finish()
-    }
-
-    async fn observe(
-        &self,
-        owner: &IngressOwner,
-        desired: Option<&Desired>,
-    ) -> Result<Observed, CloudError> {
-        observe::observe(&self.0, owner, desired).await
-    }
-
-    fn diff(&self, desired: Option<&Desired>, observed: &Observed) -> Diff<Action> {
-        diff::diff(&self.0.account.cluster, desired, observed)
-    }
-
-    async fn apply(&self, action: Action) -> Result<Facts, CloudError> {
-        self.0.apply(action).await
-    }
+    let why = "has the address of this cluster's API server";
+    let fronts = instance.addresses().any(|ip| inputs.api_servers.contains(&ip));
+    fronts.then(|| cannot_reuse(instance, ID.key, "LoadBalancerFrontsApiServer", why))
 }
 
 #[cfg(test)]

@@ -2,61 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use provider_sdk::{CloudError, Concern, StepId, some_of};
-use serde::Deserialize;
+use provider_sdk::{Concern, Operation, Resource, StepId, some_of};
 use serde_json::{Value, json};
 
 use super::routes::{MOST_RULES, Place};
-use crate::{
-    api::{Api, Product},
-    clb::{Call, Id, Planner},
-};
+use crate::clb::{Call, Id, Planner, Rule};
 
 /// They travel in the URL.
 const PER_CALL: usize = 20;
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub(super) struct Rule {
-    #[serde(rename = "RuleId")]
-    pub(super) id: String,
-    pub(super) domain: String,
-    pub(super) url: String,
-    #[serde(rename = "ServerGroupId")]
-    pub(super) group: String,
-    pub(super) action_type: String,
-}
-
-impl Rule {
-    pub(super) fn place(&self) -> Place {
-        (self.domain.to_ascii_lowercase(), self.url.clone())
-    }
-}
-
-/// All but the rule that stands for the listener's own group.
-pub(super) async fn read(api: &Api, listener: &str) -> Result<Vec<Rule>, CloudError> {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "PascalCase")]
-    struct Reply {
-        rules: Vec<Rule>,
-    }
-    let Reply { mut rules } =
-        api.read(Product::Clb, "DescribeRules", json!({"ListenerId": listener})).await?;
-    rules.retain(|rule| !(rule.domain.is_empty() && rule.url == "/"));
-    Ok(rules)
-}
 
 /// Old rules go last, so that no request falls to the default meanwhile, unless the new ones need
 /// their room. Returns the steps.
 pub(super) fn align(
     planner: &mut Planner<'_>,
-    listener: &Id,
+    listener @ (id, resource): (&Id, &Resource),
     present: &[Rule],
-    wanted: &BTreeMap<&Place, &Id>,
+    desired: &BTreeMap<&Place, &Id>,
     after: &[StepId],
 ) -> Vec<StepId> {
     let (mut new, mut wrong) = (Vec::new(), Vec::new());
-    for (&place, &group) in wanted {
+    for (&place, &group) in desired {
         match present.iter().find(|rule| rule.place() == *place) {
             None => {
                 let domain = Some(&place.0).filter(|it| !it.is_empty());
@@ -73,21 +38,25 @@ pub(super) fn align(
         }
     }
     let mut stale: Vec<_> =
-        present.iter().filter(|rule| !wanted.contains_key(&rule.place())).collect();
+        present.iter().filter(|rule| !desired.contains_key(&rule.place())).collect();
     let lacking = (present.len() + new.len()).saturating_sub(MOST_RULES).min(stale.len());
     let in_the_way: Vec<_> = stale.drain(..lacking).collect();
 
     let mut steps = after.to_vec();
     steps.extend(delete(planner, listener, &in_the_way, after));
-    for (action, verb, rules) in [("CreateRules", "add", new), ("ModifyRules", "correct", wrong)] {
+    let add: fn(String) -> Operation = Operation::Add;
+    for (action, operation, rules) in
+        [("CreateRules", add, new), ("ModifyRules", Operation::Set, wrong)]
+    {
         for batch in rules.chunks(PER_CALL) {
             let params = json!({"Rules": batch.iter().map(|it| it.2.clone()).collect::<Value>()});
-            let mut call = Call::new(action, params).with("ListenerId", listener);
+            let mut call = Call::new(action, params).with("ListenerId", id);
             for (number, (_, group, _)) in (1..).zip(batch) {
                 call = call.with(format!("Rules.{number}.ServerGroupId"), group);
             }
-            let summary = format!("{verb} rules {}", some_of(batch.iter().map(|it| shown(it.0))));
-            steps.push(planner.push(planner.step(Concern::Settings, summary, call), &steps));
+            let operation =
+                operation(format!("rules {}", some_of(batch.iter().map(|it| shown(it.0)))));
+            steps.push(planner.add(Concern::Settings, operation, resource.clone(), call, &steps));
         }
     }
     steps.extend(delete(planner, listener, &stale, &steps));
@@ -96,16 +65,17 @@ pub(super) fn align(
 
 fn delete(
     planner: &mut Planner<'_>,
-    listener: &Id,
+    (id, resource): (&Id, &Resource),
     rules: &[&Rule],
     after: &[StepId],
 ) -> Vec<StepId> {
     let delete = |batch: &[&Rule]| {
         let ids: Vec<_> = batch.iter().map(|rule| &rule.id).collect();
-        let call = Call::new("DeleteRules", json!({"RuleIds": ids})).with("ListenerId", listener);
-        let summary =
-            format!("delete rules {}", some_of(batch.iter().map(|it| shown(&it.place()))));
-        planner.push(planner.step(Concern::Delete, summary, call), after)
+        let call = Call::new("DeleteRules", json!({"RuleIds": ids})).with("ListenerId", id);
+        let names = format!("rules {}", some_of(batch.iter().map(|it| shown(&it.place()))));
+        let step =
+            planner.step(Concern::Settings, Operation::Remove(names), resource.clone(), call);
+        planner.push(step.dropping_traffic(true), after)
     };
     rules.chunks(PER_CALL).map(delete).collect()
 }

@@ -1,10 +1,10 @@
 use k8s_openapi::api::networking::v1::Ingress;
 use proptest::prelude::*;
-use provider_sdk::SecretView;
+use provider_sdk::{Goal, Resource, SecretView, annotations::Reader};
 use serde_json::{Value, json};
 
 use super::{annotations::PREFIX, certificates::Certificate, routes::Routes, *};
-use crate::clb::{Id, Mark, Planner};
+use crate::clb::{Id, Planner, Rule};
 
 /// Annotations are `suffix=value`, and paths are `host|type|path|service`, with spaces between.
 fn ingress(annotations: &str, paths: &str, more: Value) -> IngressView {
@@ -33,7 +33,7 @@ fn routes(ingress: &IngressView) -> Routes {
 
 fn problems(ingress: &IngressView) -> String {
     let show = |it: &Problem| format!("{:?} {it}\n", it.severity);
-    ClbIngressRules.problems(ingress).iter().map(show).collect()
+    IngressParser.problems(ingress).iter().map(show).collect()
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn every_annotation_is_read_and_takes_its_documented_default() {
         let ingress = ingress(annotations, "", json!({}));
         desire::settings(&mut Reader::new(&ingress.annotations), &ingress).listener.attributes
     };
-    for annotation in INGRESS_ANNOTATIONS {
+    for annotation in INGRESS_ANNOTATIONS.iter().filter(|it| it.key.starts_with(PREFIX)) {
         let suffix = annotation.key.split_once("loadbalancer-").unwrap().1;
         let found = problems(&ingress(&format!("{suffix}=?"), "", json!({})));
         assert!(
@@ -112,12 +112,11 @@ fn knows_which_edits_need_a_new_clb() {
     for (old, new, count) in [
         ("", "address-type=private", 1),
         ("subnet-id=subnet-1", "subnet-id=subnet-2", 1),
-        ("id=clb-1", "", 1),
         ("id=clb-1", "id=clb-1 address-type=private", 0),
         ("", "port=8080 spec=large_1 scheduler=sh subnet-id=subnet-2", 0),
     ] {
         let [was, is] = [old, new].map(|it| ingress(it, "", json!({})));
-        assert_eq!(ClbIngressRules.fixed_edits(&was, &is).len(), count, "{old} -> {new}");
+        assert_eq!(IngressParser.immutable_edits(&was, &is).len(), count, "{old} -> {new}");
     }
 }
 
@@ -173,16 +172,20 @@ proptest! {
 
 #[test]
 fn old_rules_go_last_unless_the_new_ones_need_their_room() {
-    let mark = Mark::of(&provider_sdk::ServiceView::default(), "c");
-    let rule = |number| rules::Rule { url: format!("/old{number}"), ..rules::Rule::default() };
+    let (seen, target) = (Observed::default(), Target::new(Goal::Serve, Some("clb-1")));
+    let rule = |number| Rule { url: format!("/old{number}"), ..Rule::default() };
     let (id, new) = (Id::known("id"), ["/a", "/b"].map(|url| (String::new(), url.to_owned())));
     for (count, start) in [
-        (2, "add rules /a, /b; delete rules /old0, /old1"),
-        (49, "delete rules /old0; add rules /a, /b; delete"),
+        (2, "add rules /a, /b; remove rules /old0, /old1"),
+        (49, "remove rules /old0; add rules /a, /b; remove"),
     ] {
-        let (mut planner, present) =
-            (Planner::new(&mark, Some("clb-1")), Vec::from_iter((0..count).map(rule)));
-        rules::align(&mut planner, &id, &present, &new.iter().map(|it| (it, &id)).collect(), &[]);
-        assert!(planner.plan.to_string().starts_with(start), "{}", planner.plan);
+        let (present, desired) =
+            (Vec::from_iter((0..count).map(rule)), new.iter().map(|it| (it, &id)).collect());
+        let proposal = Planner::propose(&seen, &target, "", |planner| {
+            rules::align(planner, (&id, &Resource::new("listener", "L")), &present, &desired, &[]);
+        });
+        let plan =
+            proposal.plan.to_string().replace(" to listener L", "").replace(" from listener L", "");
+        assert!(plan.starts_with(start), "{plan}");
     }
 }

@@ -1,0 +1,148 @@
+//! Reads what a Service has in the cloud, and what its plan depends on.
+
+use std::collections::BTreeSet;
+
+use provider_sdk::{CloudError, Goal, Problem, ReadScope, Request, ServiceView, Target};
+
+use super::{
+    Balancers, access,
+    desire::{Port, Spec, name, part},
+    following, takeover,
+};
+use crate::{
+    annotations::{ACLS, CA_CERT, CERT, SUBNET},
+    clb::{ALLOW_LIST, CERTIFICATE, Clb, DesiredListener, Id, Observed, Pool},
+};
+
+pub(super) async fn read(
+    clb: &Clb,
+    request: &Request<'_, Balancers>,
+    target: &Target,
+) -> Result<Observed, CloudError> {
+    let (service, desired) = (request.object, request.desired);
+    let mut seen = clb.observe(request, target).await?;
+    if seen.pause.is_some() {
+        return Ok(seen);
+    }
+    if target.is_takeover {
+        takeover::adopt(clb, request, target, &mut seen).await?;
+    }
+    let spec = desired.spec.as_ref().filter(|_| target.goal == Goal::Serve);
+    let is_missing = |new: &&DesiredListener| {
+        seen.listener(new.socket()).is_none_or(|it| it.protocol != new.protocol)
+    };
+    let missing: Vec<_> = spec.iter().flat_map(|it| &it.listeners).filter(is_missing).collect();
+    let may_have_leftovers = seen.may_have_leftovers(target);
+    let has_ranges = spec.is_some_and(|it| it.ranges.is_some());
+    let may_differ = request.freshness.scope == ReadScope::Everything || !missing.is_empty();
+    if may_have_leftovers || (has_ranges && may_differ) {
+        seen.regional = Some(access::read(clb, &seen, has_ranges).await?);
+    }
+    if let Some(spec) = spec.filter(|_| target.id.is_none()) {
+        find_subnet(clb, request, target, spec, &mut seen).await?;
+    }
+    if !missing.is_empty() {
+        clb.read_sibling(request, target, &mut seen).await?;
+        check_references(clb, &missing, &mut seen).await?;
+    }
+
+    // An earlier version of the Service may have had members in any group of the user's.
+    let is_named =
+        |id: &String| desired.ports.iter().any(|it| it.reused_group.as_ref() == Some(id));
+    let groups = seen.layout.groups.clone();
+    for group in groups.iter() {
+        let is_needed = match seen.has_group(&group.id) {
+            true => target.removal().is_none(),
+            false => group.tags.owner().is_none() && (may_have_leftovers || is_named(&group.id)),
+        };
+        if is_needed {
+            clb.members(&mut seen, &group.id).await?;
+        }
+    }
+    let own =
+        desired.ports.iter().filter(|it| it.reused_group.is_none() && target.removal().is_none());
+    let has_spare_group =
+        own.filter_map(|it| seen.group(&part(it.socket))).count() < seen.groups.len();
+    // A rule can lead to a group of the user's, and then its listener checks the pods' health.
+    let needs_checker = desired.ports.iter().any(|it| it.reused_group.is_some())
+        && (target.needs_health || !seen.waiting.is_empty());
+    if has_spare_group || needs_checker {
+        clb.read_rule_users(&mut seen).await?;
+    }
+    if target.removal().is_none() {
+        let pools: Vec<_> =
+            desired.ports.iter().filter_map(|it| pool(service, it, &seen)).collect();
+        seen.serving = following::pools(service, desired, &seen, &pools);
+        seen.pools = if spec.is_some() { pools } else { Vec::new() };
+        clb.survey(&mut seen, target).await?;
+    }
+    Ok(seen)
+}
+
+/// `None` if the port's backends are not known.
+pub(super) fn pool(service: &ServiceView, port: &Port, seen: &Observed) -> Option<Pool> {
+    let (part, targets) = (part(port.socket), port.targets.clone()?);
+    let (name, group, listener) = match &port.reused_group {
+        Some(id) => (
+            id.clone(),
+            seen.layout.group(id).filter(|group| group.tags.owner().is_none()),
+            seen.other_user_of(id),
+        ),
+        None => (name(service, Some(&part)), seen.group(&part), seen.listener(port.socket)),
+    };
+    Some(Pool {
+        group: group.map(|group| Id::known(&group.id)),
+        listener: listener.cloned(),
+        description: port.reused_group.as_ref().map(|_| seen.owner.member_prefix() + &part),
+        part,
+        name,
+        targets,
+    })
+}
+
+async fn find_subnet(
+    clb: &Clb,
+    request: &Request<'_, Balancers>,
+    target: &Target,
+    spec: &Spec,
+    seen: &mut Observed,
+) -> Result<(), CloudError> {
+    seen.subnet = spec.instance.subnet.clone().or(clb.account.cluster.subnet.clone());
+    if seen.subnet.is_none() {
+        let instances = clb.account.instances_of(&request.inputs.nodes).await?;
+        seen.subnet = instances.iter().filter_map(|ecs| ecs.subnet()).min().map(Into::into);
+    }
+    let flaw = match &seen.subnet {
+        None => {
+            Some(Problem::error(SUBNET.key, "no Node shows a subnet for the CLB; name one here"))
+        }
+        // The present CLB may have to go before its successor is made.
+        Some(id) if target.sibling.is_some() => clb.subnet_flaw(id, SUBNET.key).await?,
+        Some(_) => None,
+    };
+    seen.flaws.extend(flaw);
+    Ok(())
+}
+
+/// A listener that changes its protocol is deleted first, so what the new one needs must exist.
+async fn check_references(
+    clb: &Clb,
+    listeners: &[&DesiredListener],
+    seen: &mut Observed,
+) -> Result<(), CloudError> {
+    for (attribute, key, kind) in [
+        ("CertificateId", CERT.key, CERTIFICATE),
+        ("CACertificateId", CA_CERT.key, CERTIFICATE),
+        ("AclIds", ACLS.key, ALLOW_LIST),
+    ] {
+        let mut ids = BTreeSet::new();
+        for named in listeners.iter().filter_map(|it| it.attributes.get(attribute)) {
+            let all = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
+            ids.extend(all.iter().filter_map(|it| it.as_str()));
+        }
+        for id in ids {
+            seen.flaws.extend(clb.regional_flaw(kind, id, key).await?);
+        }
+    }
+    Ok(())
+}

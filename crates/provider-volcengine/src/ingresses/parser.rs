@@ -1,0 +1,46 @@
+//! What can be said of an Ingress without the API.
+
+use provider_sdk::{
+    Change, Declared, IngressView, Parser, Problem, Product, ReadinessGate, Settings,
+    annotations::Reader,
+};
+
+use super::{INGRESS_ANNOTATIONS, annotations::ID, desire, instance::DesiredInstance};
+use crate::annotations::ALLOW_UNVERIFIED;
+
+pub(crate) struct IngressParser;
+
+impl Parser<IngressView> for IngressParser {
+    fn product(&self) -> Product {
+        let mut product = Product::new(ID.key);
+        (product.is_shared, product.uses_endpoints, product.class) = (true, true, Some("clb"));
+        product
+    }
+
+    fn declared(&self, ingress: &IngressView) -> Declared {
+        let settings = Settings::of(ingress, &ingress.annotations, INGRESS_ANNOTATIONS);
+        let reference = Reader::new(&ingress.annotations).text(&ID).map(str::to_owned);
+        Declared::new(settings.without(&[ID.key, ALLOW_UNVERIFIED.key]), reference)
+    }
+
+    fn problems(&self, ingress: &IngressView) -> Vec<Problem> {
+        let mut reader = Reader::new(&ingress.annotations);
+        desire::settings(&mut reader, ingress);
+        reader.into_problems()
+    }
+
+    fn immutable_edits(&self, old: &IngressView, new: &IngressView) -> Vec<Change> {
+        let [old, new] =
+            [old, new].map(|it| DesiredInstance::read(&mut Reader::new(&it.annotations)));
+        new.conflicts(old.address_type, old.subnet.as_deref())
+    }
+
+    fn readiness_gate(&self, ingress: &IngressView) -> Option<ReadinessGate> {
+        let is_injected = desire::is_direct(&mut Reader::new(&ingress.annotations)) != Some(false);
+        Some(ReadinessGate { condition: ingress.readiness_gate(), is_injected })
+    }
+
+    fn secrets<'a>(&self, ingress: &'a IngressView) -> Vec<&'a str> {
+        desire::secret(ingress).into_iter().collect()
+    }
+}
