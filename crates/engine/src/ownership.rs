@@ -4,7 +4,7 @@
 //! address in the object's status. Tenants can write none of them. An ID that they can write gets a
 //! load balancer only if nothing says that it is another's.
 
-use provider_sdk::{Candidate, Head, Mark, Members, Ownership, Problem};
+use provider_sdk::{Candidate, Head, Mark, Members, Ownership, Parts, Problem};
 
 use crate::{
     Holding, State, Unclaimed,
@@ -65,8 +65,7 @@ impl Decider<'_> {
         let (subject, id) = (self.subject, &candidate.id);
         let is_adopted = self.may_take_over()
             && (candidate.mark == Mark::Own || self.serves(candidate, is_named));
-        let parts =
-            if self.may_take_over() { noted_parts(subject.head) } else { Default::default() };
+        let parts = self.parts_in_format1();
         let ownership = match &candidate.mark {
             Mark::Own => Ownership::Owned,
             _ if !is_adopted => return None,
@@ -104,6 +103,13 @@ impl Decider<'_> {
             || matches!(self.stored.state, State::New | State::Adopted { .. })
     }
 
+    /// Users can write the condition of a kind that keeps it in an annotation. Its driver must then find
+    /// the adopted parts again.
+    fn parts_in_format1(&self) -> Parts {
+        let is_trusted = self.may_take_over() && self.subject.has_full_status;
+        if is_trusted { noted_parts(self.subject.head) } else { Parts::new() }
+    }
+
     fn was_owned_in_format1(&self, id: &str) -> bool {
         let subject = self.subject;
         let was_made = self.stored.format1.as_ref().is_some_and(|it| it.was_made);
@@ -120,7 +126,7 @@ impl Decider<'_> {
         if is_vendors || self.was_owned_in_format1(&candidate.id) {
             balancer.holding.ownership = Ownership::Owned;
         }
-        balancer.holding.parts = noted_parts(self.subject.head);
+        balancer.holding.parts = self.parts_in_format1();
         Some(balancer)
     }
 

@@ -25,13 +25,15 @@ pub(super) async fn read(
     if seen.pause.is_some() {
         return Ok((seen, eip));
     }
-    if target.is_takeover {
+    // What an earlier release adopted is noted where users can write, so it is found again.
+    let adopts = target.is_takeover || (target.is_adopted && seen.listeners.is_empty());
+    if adopts {
         takeover::adopt_listeners(ingress, &mut seen);
     }
     for listener in &seen.listeners {
         seen.rules.insert(listener.id.clone(), clb.rules(&seen.layout, &listener.id).await?);
     }
-    if target.is_takeover {
+    if adopts {
         takeover::adopt_groups(clb, ingress, &mut seen).await?;
     }
     if desired.certificate.is_some() || seen.may_have_leftovers(target) {

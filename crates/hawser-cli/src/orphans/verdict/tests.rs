@@ -1,4 +1,3 @@
-
 use provider_sdk::{Ingress, IngressView, IpMode, ServiceView};
 
 use super::*;
