@@ -177,17 +177,18 @@ impl<'a> Decider<'a> {
         sibling: Option<&str>,
     ) -> Target {
         let mut target = Target::new(goal, balancer.map(Balancer::id));
-        if let Some(Balancer { holding, .. }) = balancer {
+        if let Some(Balancer { holding, candidate, .. }) = balancer {
             let is_unapplied =
                 matches!(self.record.state, State::Adopted { .. } | State::Releasing { .. });
             target.is_takeover = holding.adopted && is_unapplied;
             target.is_adopted = holding.adopted;
             (target.ownership, target.parts) = (holding.ownership, holding.parts.clone());
-            // On a shared load balancer, what has the mark of a live owner stays that owner's.
+            // On a shared load balancer, the mark may be that of a live owner, or of one whose fate
+            // cannot be seen from here: of another kind, or in another cluster. What has it stays theirs.
             let is_free = |owner: &String| {
                 !self.subject.product.is_shared
                     || !holding.adopted
-                    || self.subject.peer(owner).is_none()
+                    || (self.subject.peer(owner).is_none() && self.is_neighbours_orphan(candidate))
             };
             target.former_owner = holding.former_owner.clone().filter(is_free);
         }

@@ -184,7 +184,31 @@ impl Decider<'_> {
         let earlier =
             self.subject.registry.holders(id).filter(|(.., it)| it.is_owned() && !it.released);
         holding.parts = earlier.flat_map(|(.., it)| it.parts.clone()).collect();
+        // On a load balancer that it only reused, a restored object takes back its listeners.
+        if let Some((uid, reused)) = self.predecessor(id).filter(|_| is_restored && is_shared) {
+            holding.former_owner.get_or_insert_with(|| uid.to_owned());
+            holding.parts.extend(reused.parts.clone());
+        }
         Ok(Balancer { candidate: candidate.clone(), holding, is_held: false })
+    }
+
+    /// The object of this kind, namespace and name that has gone without leaving the load balancer.
+    fn predecessor(&self, id: &str) -> Option<(&str, &Holding)> {
+        let subject = self.subject;
+        let mut holders = subject.registry.holders(id);
+        let found = holders.find(|(uid, entry, it)| {
+            (&*entry.kind, &*entry.namespace, &*entry.name)
+                == (subject.kind, subject.head.namespace, subject.head.name)
+                && *uid != subject.head.uid
+                && !it.is_owned()
+                && !it.released
+        });
+        found.map(|(uid, _, holding)| (uid, holding))
+    }
+
+    /// Whether the owner in its mark is known to be of this kind and namespace, and gone.
+    pub(crate) fn is_neighbours_orphan(&self, candidate: &Candidate) -> bool {
+        self.past_of(candidate).is_ok()
     }
 
     fn past_of(&self, candidate: &Candidate) -> Result<Past, Refusal> {
