@@ -13,7 +13,7 @@ async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> 
     let id = text(&expected["id"]).to_owned();
     let unmanaged = json!({
         "name": "renamed", "project_id": "11111111-2222-4333-8444-555555555555",
-        "tls_cipher_policy": "STRONG", "size_unit": 4, "tags": [mark(), "billing"],
+        "tls_cipher_policy": "STRONG", "size_unit": 4,
     });
     fixture.cloud.edit_balancer(&id, |it| json_patch::merge(it, &unmanaged))?;
     json_patch::merge(&mut expected, &unmanaged);
@@ -32,21 +32,12 @@ async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> 
     );
     assert_eq!(fixture.balancer_of("web").await?, expected);
 
-    let edits = [
-        json!({"droplet_ids": [2]}),
-        json!({"droplet_ids": null, "tag": "k8s-worker"}),
-        json!({"tags": ["billing"]}),
-    ];
-    expected["tags"] = json!(["billing", mark()]);
-    for edit in edits {
-        fixture.cloud.edit_balancer(&id, |it| {
-            it["tags"] = expected["tags"].clone();
-            json_patch::merge(it, &edit);
-        })?;
+    for edit in [json!({"droplet_ids": [2]}), json!({"droplet_ids": null, "tag": "k8s-worker"})] {
+        fixture.cloud.edit_balancer(&id, |it| json_patch::merge(it, &edit))?;
         fixture.cloud_sees("web", "", expected.clone()).await?;
     }
     lb.reconciles(2).await?;
-    assert_eq!(lb.metric(&["hawser_drift_repairs_total"]).await?, 4.0);
+    assert_eq!(lb.metric(&["hawser_drift_repairs_total"]).await?, 3.0);
     Ok(())
 }
 
@@ -56,13 +47,14 @@ async fn a_repair_that_is_undone_before_the_next_look_is_made_again() -> Result<
     let _lb = fixture.lb().start().await?;
     let balancer = fixture.serve(&service("web", &[])).await?;
     let (id, release) = (text(&balancer["id"]), CancellationToken::new());
-    let untag = || fixture.cloud.edit_balancer(id, |it| it["tags"] = json!([]));
-    fixture.fail("POST", "/v2/tags/", 1, Mishap::HoldReply(release.clone()));
-    untag()?;
-    fixture.cloud_sees("web", "/tags", json!([mark()])).await?;
-    untag()?;
+    let change = || fixture.cloud.edit_balancer(id, |it| it["health_check"]["port"] = json!(1234));
+    let is_repaired = || fixture.cloud_sees("web", "/health_check/port", json!(10256));
+    fixture.fail("PUT", BALANCERS, 1, Mishap::HoldReply(release.clone()));
+    change()?;
+    is_repaired().await?;
+    change()?;
     release.cancel();
-    fixture.cloud_sees("web", "/tags", json!([mark()])).await
+    is_repaired().await
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,7 +91,7 @@ async fn report_mode_tells_and_waits_while_the_cluster_is_still_followed() -> Re
         json!({})
     );
     assert!(fixture.cloud.balancers().is_empty());
-    fixture.annotate("web", &["example.com/touched=1"]).await?;
+    fixture.annotate("web", &["size-unit=2"]).await?;
     fixture.condition("web", "Ready").await.map(drop)
 }
 

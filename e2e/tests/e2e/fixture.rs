@@ -127,8 +127,8 @@ pub(crate) fn build(cloud: &DigitalOcean, body: Value) -> Result<Value> {
     cloud.behave(|it| std::mem::swap(&mut it.provisioning, &mut usual));
     let created = cloud.console("POST", BALANCERS, body);
     cloud.behave(|it| it.provisioning = usual);
-    let path = format!("{BALANCERS}/{}", text(&created?["load_balancer"]["id"]));
-    Ok(cloud.console("GET", &path, Value::Null)?["load_balancer"].take())
+    let id = created?["load_balancer"]["id"].take();
+    cloud.balancers().into_iter().find(|it| it["id"] == id).context("it was not made")
 }
 
 pub(crate) fn initialised(droplet: &Value) -> Value {

@@ -45,6 +45,7 @@ async fn one_that_another_cluster_has_taken_is_neither_changed_nor_deleted() -> 
     fixture.cloud.edit_balancer(text(&own["id"]), |it| {
         (it["name"], it["droplet_ids"]) = (json!(OTHERS_NAME), json!([2]))
     })?;
+    fixture.cluster.excuse(e2e::invariants::Invariant::NothingLeft, text(&own["id"]));
     let writes = fixture.writes();
     fixture.condition("web", "HeldByAnotherCluster").await?;
     lb.reconciles(2).await?;

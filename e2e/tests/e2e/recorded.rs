@@ -80,7 +80,7 @@ async fn take_over(
 ) -> Result<usize> {
     check_against_spec(&fixture.cloud);
     fixture.0.replace_cloud(cloud_of(environment).await?)?;
-    let (recordings, mut inherited) = (departures::recorded(CLOUD, file)?, Vec::new());
+    let (recordings, mut left_behind) = (departures::recorded(CLOUD, file)?, Vec::new());
     for case in cases {
         let recorded = recordings.iter().find(|it| it["name"] == case["name"]).unwrap();
         let (name, expect) = (text(&case["service"]["metadata"]["name"]), expectation(recorded)?);
@@ -114,9 +114,9 @@ async fn take_over(
         }
         let status = json!({"status": {"conditions": null, "loadBalancer": {"ingress": ingress}}});
         let left = fixture.cluster.patch(Service, &format!("{name}/status"), status).await?;
-        inherited.push((name, left, recorded != case));
+        left_behind.push((name, left, recorded != case));
     }
-    if inherited.is_empty() {
+    if left_behind.is_empty() {
         return Ok(0);
     }
     let steps =
@@ -125,7 +125,7 @@ async fn take_over(
     ensure!(steps.is_empty(), "the plan for the takeover is {steps:#?}");
     let _lb = launch(fixture, "lb-controller", &[&environment["env"]])?.start().await?;
     let mut faults = Vec::new();
-    for (name, before, departs) in &inherited {
+    for (name, before, departs) in &left_behind {
         let status = settled(fixture, name).await?["status"].take();
         let is_kept = status["loadBalancer"] == before["status"]["loadBalancer"];
         let is_ready = status["conditions"][0]["reason"] == "Ready";
@@ -133,7 +133,7 @@ async fn take_over(
     }
     faults.extend(fixture.writes());
     ensure!(faults.is_empty(), "after the takeover: {faults:#?}");
-    Ok(inherited.len())
+    Ok(left_behind.len())
 }
 
 async fn check_service(fixture: &Fixture, environment: &Value, case: &Value) -> Result<()> {
@@ -172,11 +172,15 @@ async fn check_service(fixture: &Fixture, environment: &Value, case: &Value) -> 
         .balancer_of(text(&service["metadata"]["name"]))
         .await
         .with_context(|| message(&service).to_owned())?;
+    let system =
+        fixture.cluster.send("GET", "/api/v1/namespaces/kube-system", &Value::Null).await?;
+    let tag = format!("hawser:cluster:{}", text(&system["metadata"]["uid"]));
     let fill_in = |template: &Value| -> Result<Value> {
         let own_ip = if expect["create"]["ip"].is_null() { text(&actual["ip"]) } else { "" };
         let pairs = [
             ("$DEFAULT_NAME", &*default_name(&service)),
             ("$LB_ID", text(&actual["id"])),
+            ("$CLUSTER_TAG", &tag),
             (text(&environment["new_load_balancer"]["ip"]), own_ip),
             (text(&environment["new_load_balancer"]["ip_if_internal"]), own_ip),
             (text(&environment["new_load_balancer"]["ipv6_if_dualstack"]), text(&actual["ipv6"])),

@@ -3,7 +3,7 @@
 use crate::fixture::*;
 
 /// Leaves `web` as the vendor's CCM would, with `console` merged into its load balancer.
-async fn inherit(fixture: &Fixture, pairs: &[&str], console: Value) -> Result<Value> {
+async fn leave_behind(fixture: &Fixture, pairs: &[&str], console: Value) -> Result<Value> {
     let mut web = service("web", &[&["type=REGIONAL"], pairs].concat());
     (web["metadata"]["finalizers"], web["spec"]["ports"][0]["nodePort"]) =
         (json!([FINALIZER]), json!(30080));
@@ -29,9 +29,12 @@ async fn inherit(fixture: &Fixture, pairs: &[&str], console: Value) -> Result<Va
 #[tokio::test(start_paused = true)]
 async fn one_that_matches_is_taken_over_without_a_write_and_then_guarded() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let balancer =
-        inherit(&fixture, &["enable-proxy-protocol=true"], json!({"enable_proxy_protocol": true}))
-            .await?;
+    let balancer = leave_behind(
+        &fixture,
+        &["enable-proxy-protocol=true"],
+        json!({"enable_proxy_protocol": true}),
+    )
+    .await?;
     let addresses = fixture.cluster.get(Service, "web").await?["status"]["loadBalancer"].take();
     fixture.lb().start().await?.reconciles(3).await?;
     assert_eq!(fixture.condition("web", "Ready").await?["status"]["loadBalancer"], addresses);
@@ -51,9 +54,12 @@ async fn one_that_differs_gets_its_backends_at_once_and_the_rest_with_the_next_e
 {
     let fixture = Fixture::with_nodes().await?;
     let ranges = "service.beta.kubernetes.io/load-balancer-source-ranges=192.0.2.0/24";
-    let mut expected =
-        inherit(&fixture, &[ranges], json!({"droplet_ids": [1], "http_idle_timeout_seconds": 300}))
-            .await?;
+    let mut expected = leave_behind(
+        &fixture,
+        &[ranges],
+        json!({"droplet_ids": [1], "http_idle_timeout_seconds": 300}),
+    )
+    .await?;
     expected["droplet_ids"] = json!([2, 1]);
     for _restart in 0..2 {
         let lb = fixture.lb().start().await?;
@@ -71,7 +77,10 @@ async fn one_that_differs_gets_its_backends_at_once_and_the_rest_with_the_next_e
         assert_eq!(fixture.balancer_of("web").await?, expected);
     }
     fixture.annotate("web", &["example.com/touched=1"]).await?;
-    let _lb = fixture.lb().start().await?;
+    let lb = fixture.lb().start().await?;
+    lb.reconciles(3).await?;
+    assert_eq!(fixture.balancer_of("web").await?, expected, "another tool's annotation is no edit");
+    fixture.annotate("web", &["size-unit=2"]).await?;
     fixture.condition("web", "Ready").await?;
     fixture.cloud_sees("web", "/firewall/allow", json!(["cidr:192.0.2.0/24"])).await
 }
@@ -79,23 +88,17 @@ async fn one_that_differs_gets_its_backends_at_once_and_the_rest_with_the_next_e
 #[tokio::test(start_paused = true)]
 async fn removing_the_record_releases_held_changes() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    inherit(&fixture, &[], json!({"tags": null})).await?;
+    leave_behind(&fixture, &[], json!({"http_idle_timeout_seconds": 300})).await?;
     let _lb = fixture.lb().flags("--drift-period=1h").start().await?;
     fixture.condition("web", "ChangesHeld").await?;
     fixture.annotate("web", &["hawser/applied"]).await?;
-    fixture.cloud_sees("web", "/tags", json!([mark()])).await?;
-    let writes = fixture.writes();
-    assert!(
-        writes[0].ends_with("resources -> 404") && writes[1] == "POST /v2/tags -> 201",
-        "{writes:?}"
-    );
-    Ok(())
+    fixture.cloud_sees("web", "/http_idle_timeout_seconds", json!(60)).await
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_missing_type_annotation_is_read_from_the_load_balancer() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    inherit(&fixture, &["protocol=http"], json!({"forwarding_rules": [
+    leave_behind(&fixture, &["protocol=http"], json!({"forwarding_rules": [
         {"entry_protocol": "http", "entry_port": 80, "target_protocol": "http", "target_port": 30080},
     ]}))
     .await?;
@@ -110,14 +113,10 @@ async fn a_missing_type_annotation_is_read_from_the_load_balancer() -> Result<()
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_address_proves_ownership_only_together_with_the_clusters_mark() -> Result<()> {
+async fn an_address_proves_ownership_only_together_with_the_clusters_droplets() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let balancer = inherit(
-        &fixture,
-        &["name=shop"],
-        json!({"name": "shop", "tags": null, "droplet_ids": [1]}),
-    )
-    .await?;
+    let balancer =
+        leave_behind(&fixture, &["name=shop"], json!({"name": "shop", "droplet_ids": []})).await?;
     fixture.annotate("web", &[ID]).await?;
     let _lb = fixture.lb().start().await?;
     assert!(
@@ -126,19 +125,30 @@ async fn an_address_proves_ownership_only_together_with_the_clusters_mark() -> R
     );
     assert!(fixture.writes().is_empty());
 
-    fixture.cloud.edit_balancer(text(&balancer["id"]), |it| it["tags"] = json!([mark()]))?;
+    fixture.cloud.edit_balancer(text(&balancer["id"]), |it| it["droplet_ids"] = json!([1]))?;
     fixture.has_backends("web", &[1, 2]).await?;
     assert_eq!(fixture.cloud.balancers().len(), 1);
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_service_that_changed_type_during_the_switch_is_cleaned_up() -> Result<()> {
-    let fixture = Fixture::with_nodes().await?;
-    inherit(&fixture, &["name=shop"], json!({"name": "shop"})).await?;
-    fixture.cluster.patch(Service, "web", json!({"spec": {"type": "ClusterIP"}})).await?;
-    let _lb = fixture.lb().start().await?;
-    fixture.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
-    assert!(fixture.cloud.balancers().is_empty());
+async fn a_service_that_changed_type_during_the_switch_is_cleaned_up_if_the_name_proves_it()
+-> Result<()> {
+    for (pairs, console, left) in
+        [(&[][..], json!({}), 0), (&["name=shop"], json!({"name": "shop"}), 1)]
+    {
+        let fixture = Fixture::with_nodes().await?;
+        let balancer = leave_behind(&fixture, pairs, console).await?;
+        // This wipes the status, and all else on the Service can be written by any tenant.
+        fixture.cluster.patch(Service, "web", json!({"spec": {"type": "ClusterIP"}})).await?;
+        let _lb = fixture.lb().start().await?;
+        fixture.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
+        assert_eq!(fixture.cloud.balancers().len(), left);
+        if left > 0 {
+            assert!(
+                fixture.event("web", "LoadBalancerKept").await?.contains(text(&balancer["id"]))
+            );
+        }
+    }
     Ok(())
 }

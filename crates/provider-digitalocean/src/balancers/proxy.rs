@@ -2,7 +2,7 @@
 
 use provider_sdk::{
     Problem, ServiceView,
-    annotations::{Annotation, Reader},
+    annotations::{Annotation, Reader, Syntax},
 };
 
 use crate::{annotations::*, api::Kind, config::Cluster};
@@ -33,10 +33,20 @@ fn stated(service: &ServiceView) -> Vec<Annotation> {
     stated
 }
 
-/// The type that the Service names, or else the one that honours its settings.
+/// The type that the Service names, or else the one that honours its settings. The vendor's CCM does
+/// not read them for the default type, so one that cannot be read asks for nothing.
 pub(super) fn kind(reader: &mut Reader<'_>, cluster: &Cluster, service: &ServiceView) -> Kind {
-    let honouring =
-        || if stated(service).is_empty() { cluster.default_kind } else { Kind::Regional };
+    let mut trial = Reader::new(&service.annotations);
+    let mut is_readable = |it: &Annotation| match it.syntax {
+        Syntax::OneOf(_) => trial.choice(it).is_some(),
+        Syntax::Ports => trial.ports(it).is_some(),
+        Syntax::Integer(..) => trial.integer(it).is_some(),
+        _ => true,
+    };
+    let honouring = || match stated(service).iter().any(&mut is_readable) {
+        true => Kind::Regional,
+        false => cluster.default_kind,
+    };
     reader.choice(&TYPE).and_then(Kind::parse).unwrap_or_else(honouring)
 }
 

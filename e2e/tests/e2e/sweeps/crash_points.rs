@@ -136,8 +136,7 @@ async fn clean<C: Swept>(cycle: &LifeCycle) -> Result<Vec<Stage>> {
         for (number, (name, _)) in cycle.stages.iter().enumerate() {
             let calls = run.calls();
             begin(&mut run, cycle, number).await?;
-            let has_written = async || run.writes_from(calls).pop().context("it makes no write");
-            patiently(has_written).await.context(*name)?;
+            run.write_from(calls).await.context(*name)?;
             let end = run.settle().await.context(*name)?;
 
             stages.push(Stage { writes: run.writes_from(calls), end });
@@ -166,6 +165,7 @@ async fn troubled<C: Swept>(case: &Case<'_>) -> Result<()> {
                 .map(|it| (Action::of(it), aim(&run, &stage.writes, write, mishap)));
             let outcome = async {
                 begin(&mut run, cycle, number).await?;
+                run.write_from(calls).await?;
                 if let Some((action, earlier)) = &target {
                     let struck = || {
                         run.writes_from(calls)
@@ -182,9 +182,6 @@ async fn troubled<C: Swept>(case: &Case<'_>) -> Result<()> {
                     }
                 }
                 reply.cancel();
-                // Cheaper than a look, which is in vain until the edit has been seen.
-                patiently(async || run.writes_from(calls).pop().context("it makes no write"))
-                    .await?;
                 patiently(async || run.look_at_rest().await?.check_is(&stage.end)).await
             };
             outcome.await.with_context(|| format!("{}, at {target:?}", cycle.stages[number].0))?;

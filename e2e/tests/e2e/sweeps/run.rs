@@ -164,6 +164,17 @@ impl<'a, C: Swept> Run<'a, C> {
         self.log.borrow()[call..end].iter().flatten().cloned().collect()
     }
 
+    /// Waits for a write from this call on, and gives any consent that it waits for.
+    pub(super) async fn write_from(&self, call: usize) -> Result<Call> {
+        patiently(async || {
+            if self.writes_from(call).is_empty() {
+                self.give_consent().await?;
+            }
+            self.writes_from(call).pop().context("it makes no write")
+        })
+        .await
+    }
+
     pub(super) fn calls(&self) -> usize {
         let mut log = self.log.borrow_mut();
         let news = self.testbed.cloud.calls_from(log.len());
@@ -187,7 +198,11 @@ impl<'a, C: Swept> Run<'a, C> {
     }
 
     /// Pastes the line that a condition asks for, as a user would.
-    async fn give_consent(&self, objects: &Objects) -> Result<()> {
+    async fn give_consent(&self) -> Result<()> {
+        self.answer(&Objects::of(self).await?).await
+    }
+
+    async fn answer(&self, objects: &Objects) -> Result<()> {
         const KEY: &str = "hawser/allow-replace";
         for object in objects.frontends() {
             let (kind, condition) = match object["status"]["conditions"].get(0) {
@@ -207,7 +222,7 @@ impl<'a, C: Swept> Run<'a, C> {
     /// The state, if it passes the direct checks.
     pub(super) async fn look(&self) -> Result<(Objects, Snapshot)> {
         let objects = Objects::of(self).await?;
-        self.give_consent(&objects).await?;
+        self.answer(&objects).await?;
         verdict::check(self, &objects)?;
         let snapshot = Snapshot::of(self, &objects)?;
         Ok((objects, snapshot))

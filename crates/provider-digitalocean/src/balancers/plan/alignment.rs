@@ -52,6 +52,7 @@ impl Planner<'_> {
         }
         // Tags cannot be read, so one that came from elsewhere gets ours once, as it joins the cluster.
         let is_joining = wanted.is_disjoint(present)
+            && !names::is_released(&shape.name)
             && (!self.target.is_owned() || self.target.former_owner.is_some());
         if let Some(tag) =
             self.cluster.mark.as_ref().filter(|_| is_joining && self.target.is_edited)
