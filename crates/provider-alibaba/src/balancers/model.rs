@@ -69,7 +69,7 @@ pub(super) struct Socket {
     pub(super) last: u16,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Group {
     pub(super) id: String,
     pub(super) name: String,

@@ -101,7 +101,10 @@ impl Balancers {
         let mut entry = self.cache.take(&key, target, freshness);
         if let (Some(id), None) = (&target.id, observed.busy) {
             observed.layout.instance = self.instance(id, freshness).await?;
-            observed.busy = observed.layout.instance.is_none().then_some(WHILE_CHANGING);
+            // What outlasts it is still to be removed. For any other goal the engine must look again.
+            if observed.layout.instance.is_none() && target.removal().is_none() {
+                observed.busy = Some(WHILE_CHANGING);
+            }
         }
         let is_changing = observed.layout.instance.as_ref().is_some_and(|it| it.is_changing());
         if observed.busy.is_some() || is_changing {
@@ -171,7 +174,8 @@ impl Balancers {
         Observed { names, layout, spec, .. }: &mut Observed,
         entry: &mut Entry,
     ) -> Result<(), CloudError> {
-        let (api, id, desired) = (&self.account.api, target.id.as_deref(), request.desired);
+        let (api, desired) = (&self.account.api, request.desired);
+        let id = target.id.as_deref().filter(|_| layout.instance.is_some());
         let placement = self.account.placement().await?;
         (layout.vpc, layout.vswitches) = (placement.vpc.clone(), placement.vswitches.clone());
         if let Some(id) = id {

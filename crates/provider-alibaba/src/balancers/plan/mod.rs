@@ -10,6 +10,8 @@ mod marks;
 mod members;
 mod removal;
 mod security;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
