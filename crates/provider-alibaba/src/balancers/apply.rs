@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use cloud_client::Orders;
+use cloud_client::idempotency_token;
 use parking_lot::Mutex;
 use provider_sdk::{Applied, CloudError, ErrorKind, Metadata};
 use serde_json::{Value, json};
@@ -70,6 +70,7 @@ impl Balancers {
         let is_deletion = matches!(effect, Effect::Delete(_) | Effect::DeleteInstance);
         let reply = match result {
             Err(error) if is_deletion && error.kind() == ErrorKind::NotFound => Value::Null,
+            Err(error) if changes_instance => return Err(error),
             result => result.inspect_err(|_| self.cache.forget(&key))?,
         };
         self.cache.amend(&key, |entry| entry.note(&effect, &scope));
@@ -128,7 +129,7 @@ impl Balancers {
         let reply = loop {
             let (mut sent, vswitch) = (parameters.clone(), vswitches.next());
             // Earlier releases gave these keys, and a create that one of them sent must not be repeated.
-            let token = Orders::token(&scope.token, &json!({"Order": sent, "In": vswitch}));
+            let token = idempotency_token(&scope.token, &json!({"Order": sent, "In": vswitch}));
             if let Some(fields) = sent.as_object_mut() {
                 fields.insert("ClientToken".into(), json!(token));
                 fields.extend(vswitch.map(|id| ("VSwitchId".to_owned(), json!(id))));
@@ -156,6 +157,7 @@ impl Entry {
             Effect::Make(part, _) | Effect::Change(part) | Effect::Delete(part) => match part {
                 Part::Listener => {
                     self.listeners = None;
+                    self.has_new_listener |= matches!(effect, Effect::Make(..));
                     self.extras.retain(|_, _| !matches!(effect, Effect::Delete(_)));
                 }
                 Part::Extras(socket) => drop(self.extras.remove(socket)),

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use cloud_client::{Effect, Orders, Source, parameters::readable};
+use cloud_client::{Effect, Source, idempotency_token, parameters::readable};
 use provider_sdk::{Applied, CloudError, ErrorKind, Metadata, StepId};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -135,7 +135,7 @@ impl Clb {
     pub(crate) async fn apply(&self, action: Action) -> Result<Applied, CloudError> {
         match action {
             Action::Create { call, token, metadata } => {
-                let id = self.send(&call, Some(Orders::token(&token, &call.params))).await?;
+                let id = self.send(&call, Some(idempotency_token(&token, &call.params))).await?;
                 // Provisioning takes longer than is worth waiting for.
                 Ok(Applied::created(&id, metadata(&id)).pending(true))
             }
