@@ -40,6 +40,9 @@ async fn takes_over<C: Restorable>(testbed: &Testbed<C>, stored: &str) -> Result
     let sample = restore_objects(&testbed.cluster, stored).await?;
     testbed.cloud.restore_from(&sample["cloud"])?;
     let is_replacement = !sample["outcome"].is_null();
+    if is_replacement {
+        testbed.cloud.let_nodes_answer(e2e::web::serve_page("a Node".into()).await?)?;
+    }
     let expected =
         if is_replacement { sample["outcome"].clone() } else { outcome(testbed).await? };
 
@@ -152,6 +155,11 @@ trait Restorable: Cloud {
     fn launch(testbed: &Testbed<Self>, controller: &str) -> Result<Launch>;
     fn restore_from(&self, sample: &Value) -> Result<()>;
     fn names_by_id(&self) -> Value;
+
+    /// Sends the Nodes' traffic to this port, where a replacement waits for health checks.
+    fn let_nodes_answer(&self, _port: u16) -> Result<()> {
+        Ok(())
+    }
 }
 
 fn names_by_id<'a>(all: impl IntoIterator<Item = &'a Value>, id: &str, name: &str) -> Value {
@@ -169,6 +177,13 @@ impl Restorable for Alibaba {
 
     fn restore_from(&self, sample: &Value) -> Result<()> {
         self.restore(sample);
+        Ok(())
+    }
+
+    fn let_nodes_answer(&self, port: u16) -> Result<()> {
+        for instance in items(&self.state()["instances"]) {
+            self.traffic().wire(text(&instance["PrivateIp"]).parse()?, None, port);
+        }
         Ok(())
     }
 

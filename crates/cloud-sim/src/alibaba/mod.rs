@@ -94,6 +94,8 @@ pub struct Behaviour {
     pub takes_vendors_sizes: bool,
     /// The metadata service answers 503.
     pub metadata_is_down: bool,
+    /// A change of an NLB's protection is accepted, and has no effect.
+    pub keeps_protection: bool,
 }
 
 impl Default for Behaviour {
@@ -115,6 +117,7 @@ impl Default for Behaviour {
             metadata_needs_token: true,
             takes_vendors_sizes: false,
             metadata_is_down: false,
+            keeps_protection: false,
         }
     }
 }

@@ -3,7 +3,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use provider_sdk::{NodeView, Ownership, Parts, ServiceView, Target, digest};
+use provider_sdk::{
+    NodeView, Ownership, Parts, ServiceView, Target, default_balancer_name, digest,
+};
 
 use super::{
     desire::Desired,
@@ -22,8 +24,10 @@ const SURVEYED: &str = "clusterID";
 pub(super) struct Adoption<'a> {
     target: &'a Target,
     names: Names,
-    /// The owner whose mark the instance still has, and the cluster ID in that owner's names.
-    former: Option<(&'a String, String)>,
+    /// The tag of a former owner whose groups are the Service's.
+    former_tag: Option<String>,
+    /// While the instance still has that tag, the cluster ID in that owner's names.
+    former_cluster: Option<String>,
     /// The Service's names under the default cluster ID, which other clusters have too.
     ambiguous: Option<Names>,
     tenants: BTreeSet<String>,
@@ -49,31 +53,29 @@ impl<'a> Adoption<'a> {
         let instance = layout.instance.as_deref();
         let tags = instance.map(|it| &it.tags);
         let in_names = tags.and_then(|it| it.get(CLUSTER_TAG)).unwrap_or(&cluster.id);
+        let former_tag = Self::former_tag(target, instance);
+        let has_former_mark = former_tag.is_some()
+            && tags.is_none_or(|tags| tags.get(OWNER_TAG) == former_tag.as_ref());
         let is_ambiguous = cluster.id == DEFAULT_CLUSTER_ID && !target.is_owned();
         Self {
             target,
             names: names.clone(),
-            former: Self::former_owner(target, instance).map(|it| (it, in_names.clone())),
+            former_cluster: has_former_mark.then(|| in_names.clone()),
+            former_tag,
             ambiguous: is_ambiguous
                 .then(|| Names::new(cluster, service, names.kind, Ownership::Owned)),
             tenants: tenants.clone(),
         }
     }
 
-    /// The instance is marked anew last, so once it has been, no part has the old mark. One that
-    /// the Service was already sharing when it was adopted stays its maker's.
-    pub(super) fn former_owner(
-        target: &'a Target,
-        instance: Option<&Instance>,
-    ) -> Option<&'a String> {
-        let is_marked = |owner: &&String| {
-            instance.is_none_or(|instance| instance.tags.get(OWNER_TAG) == Some(*owner))
-        };
-        target
-            .former_owner
-            .as_ref()
-            .filter(is_marked)
-            .filter(|_| target.is_owned() || !target.is_adopted)
+    /// The instance is marked anew last, so once it has been, no part has the old mark. A former
+    /// owner that only reused it left no mark on it, and is named by its UID.
+    pub(super) fn former_tag(target: &Target, instance: Option<&Instance>) -> Option<String> {
+        let owner = target.former_owner.as_ref()?;
+        match instance.is_none_or(|instance| instance.tags.get(OWNER_TAG) == Some(owner)) {
+            true => Some(owner.clone()),
+            false => owner.contains('-').then(|| default_balancer_name(owner)),
+        }
     }
 
     /// Whether the group's members are worth reading.
@@ -91,11 +93,12 @@ impl<'a> Adoption<'a> {
     }
 
     fn has_former_tag(&self, group: &Group) -> bool {
-        self.former.as_ref().is_some_and(|(owner, _)| group.tags.get(OWNER_TAG) == Some(owner))
+        self.former_tag.is_some() && group.tags.get(OWNER_TAG) == self.former_tag.as_ref()
     }
 
     fn is_former(&self, name: &str) -> bool {
-        let Some(((_, cluster), it)) = self.former.as_ref().zip(Name::parse(self.names.kind, name))
+        let Some((cluster, it)) =
+            self.former_cluster.as_ref().zip(Name::parse(self.names.kind, name))
         else {
             return false;
         };
@@ -119,10 +122,11 @@ impl<'a> Adoption<'a> {
         nodes: &[Arc<NodeView>],
     ) {
         let (layout, names, remarks) = (&mut observed.layout, &self.names, &mut observed.remarks);
-        let is_adopted = self.ambiguous.is_some() && self.target.is_adopted;
+        let is_adopted =
+            self.ambiguous.is_some() && (self.surveys() || !self.target.parts.is_empty());
         observed.parts = is_adopted.then(|| self.parts(layout, desired, nodes));
         let is_part = |key: &str| observed.parts.as_ref().is_some_and(|it| it.contains_key(key));
-        remarks.instance = self.former.is_some();
+        remarks.instance = self.former_cluster.is_some();
 
         for (index, listener) in layout.listeners.iter_mut().enumerate() {
             let is_former = self.is_former(&listener.description);

@@ -41,6 +41,8 @@ pub(super) struct Entry {
     pub(super) certificates: BTreeMap<String, Option<&'static str>>,
     /// They are large, so they are kept only while steps are being taken or a gate waits.
     pub(super) backends: Backends,
+    /// One was made since the last read.
+    pub(super) has_new_listener: bool,
     /// A group serves that the Service no longer describes.
     pub(super) has_earlier_groups: bool,
 }
@@ -73,6 +75,7 @@ impl Entry {
             eips: None,
             certificates: BTreeMap::new(),
             backends: Backends::default(),
+            has_new_listener: false,
             has_earlier_groups: false,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use provider_sdk::{
-    ServiceView, Target,
+    Keys, ServiceView, Target,
     annotations::{Annotation, Reader},
 };
 
@@ -18,7 +18,10 @@ use crate::annotations::*;
 
 /// The keys that were applied and are no longer stated.
 #[derive(Default)]
-pub(super) struct Removed(BTreeSet<&'static str>);
+pub(super) struct Removed {
+    keys: BTreeSet<&'static str>,
+    applied: Keys,
+}
 
 impl Removed {
     /// A new instance has every default anyway.
@@ -28,11 +31,12 @@ impl Removed {
         }
         let annotations = modernised(&service.annotations);
         let unstated = ANNOTATIONS.iter().filter(|it| Reader::new(&annotations).text(it).is_none());
-        Self(unstated.map(|it| it.key).filter(|key| target.applied_keys.contains(key)).collect())
+        let keys = unstated.map(|it| it.key).filter(|key| target.applied_keys.contains(key));
+        Self { keys: keys.collect(), applied: target.applied_keys.clone() }
     }
 
     pub(super) fn contains(&self, annotation: &Annotation) -> bool {
-        self.0.contains(annotation.key)
+        self.keys.contains(annotation.key)
     }
 
     /// The attributes, with the default of each of these rows whose key has gone. An NLB's health
@@ -46,7 +50,9 @@ impl Removed {
     ) -> Attributes {
         let is_removed = |row: &&Row| {
             self.contains(&row.annotation)
-                || (row.needs_health_flag() && self.contains(&HEALTH_FLAG))
+                || (row.needs_health_flag()
+                    && self.contains(&HEALTH_FLAG)
+                    && self.applied.contains(row.annotation.key))
         };
         let removed = rows.iter().filter(|row| row.applies_to(protocol)).filter(is_removed);
         let defaults = removed.filter_map(|row| {

@@ -116,7 +116,7 @@ impl Balancers {
             let sharing = others.filter(|it| Tenancy::of(it).reused == target.id);
             observed.tenants = sharing.map(|it| it.key()).collect();
         }
-        let is_building = freshness.resumes && entry.listeners.is_none();
+        let is_building = std::mem::take(&mut entry.has_new_listener) && freshness.resumes;
         self.read_layout(request, target, &mut observed, &mut entry).await?;
         if target.goal == Goal::Serve {
             self.resolve(&mut observed, &mut entry).await?;
@@ -195,8 +195,8 @@ impl Balancers {
         }
         let named = &desired.tenancy.user_groups;
         let used = Vec::from_iter(layout.listeners.iter().map(|it| it.group.clone()));
-        let former = Adoption::former_owner(target, layout.instance.as_deref());
-        let owners = Vec::from_iter([&names.default].into_iter().chain(former));
+        let former = Adoption::former_tag(target, layout.instance.as_deref());
+        let owners = Vec::from_iter([&names.default].into_iter().chain(&former));
         let read = nlb::groups(api, &owners, id, [named.as_slice(), &used].concat());
         layout.groups = known(&mut entry.groups, read).await?;
         // Each instance of a replacement has groups of its own, under the same names.

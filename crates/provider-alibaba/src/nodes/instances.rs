@@ -35,13 +35,13 @@ impl Machines {
     }
 
     async fn wait_for_turn(&self) {
-        let turn = {
+        let slot = {
             let mut next = self.next_lookup.lock();
-            let turn = Instant::now().max(*next);
-            *next = turn + GAP;
-            turn
+            let slot = Instant::now().max(*next);
+            *next = slot + GAP;
+            slot
         };
-        tokio::time::sleep_until(turn.into()).await;
+        tokio::time::sleep_until(slot.into()).await;
     }
 
     /// One answer per Node, in order.

@@ -191,15 +191,15 @@ async fn a_failed_job_is_a_failure_and_slow_ones_hold_no_worker_and_share_their_
 }
 
 #[tokio::test(start_paused = true)]
-async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
+async fn services_share_a_reused_instance_but_not_a_port() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    fixture.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
+    fixture.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-reused", "LoadBalancerName": "reused", "Address": "203.0.113.9"}]}));
     let lb = fixture.lb().start().await?;
     let tenant = |name, port: u16| {
         let mut manifest = service(
             name,
             &[
-                "id=lb-lent",
+                "id=lb-reused",
                 "force-override-listeners=true",
                 &format!("additional-resource-tags=last={name}"),
             ],
@@ -227,7 +227,7 @@ async fn services_share_a_lent_instance_but_not_a_port() -> Result<()> {
 async fn hazard_06_an_address_changes_only_with_consent_and_never_through_a_delete_protection()
 -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    fixture.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}]}));
+    fixture.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-reused", "LoadBalancerName": "reused", "Address": "203.0.113.9"}]}));
     let _lb = fixture.lb().start().await?;
     let old = fixture.serve(&service("web", &[])).await?;
     let says = async |words: &str| {
@@ -237,12 +237,14 @@ async fn hazard_06_an_address_changes_only_with_consent_and_never_through_a_dele
         })
         .await
     };
-    fixture.annotate("web", &["id=lb-lent"]).await?;
-    says("lb-lent has another address").await?;
+    fixture.annotate("web", &["id=lb-reused"]).await?;
+    says("lb-reused has another address").await?;
     fixture.set_ready("node-c", "False").await?;
     has_members(&fixture, &["i-node-a", "i-node-b"]).await?;
-    fixture.annotate("web", &["id", "address-type=intranet", "hawser/allow-replace=true"]).await?;
+    fixture.replace("web", &["id", "address-type=intranet"]).await?;
     says("is protected").await?;
+    let refused = fixture.cluster.get(Service, "web").await?;
+    assert!(!message(&refused).contains("allow-replace"), "consent was given: {refused}");
     assert_eq!(fixture.balancer_of("web").await?["Listeners"], old["Listeners"]);
     fixture
         .sees(Service, "web", "/status/loadBalancer/ingress/0/ip", old["Address"].clone())
@@ -250,9 +252,16 @@ async fn hazard_06_an_address_changes_only_with_consent_and_never_through_a_dele
 
     fixture.annotate("web", &["delete-protection=off"]).await?;
     fixture.cloud_sees("web", "/AddressType", json!("intranet")).await?;
+    // No Node passes the new one's health check yet.
+    eventually(async || {
+        let waiting = fixture.condition("web", "Provisioning").await?;
+        ensure!(message(&waiting).contains("no backend has passed"), "{}", message(&waiting));
+        has(&waiting, "/status/loadBalancer/ingress/0/ip", &old["Address"])
+    })
+    .await?;
+    fixture.let_nodes_answer().await?;
     fixture.condition("web", "Ready").await?;
-    assert_eq!(items(&fixture.cloud.state()["clbs"]).len(), 2);
-    Ok(())
+    until("the old one has gone", || items(&fixture.cloud.state()["clbs"]).len() == 2).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -268,7 +277,7 @@ async fn a_lost_reply_or_a_crash_makes_one_instance_and_a_change_of_type_leaves_
     let mut narrow = nlb_service("nlb", &[]);
     narrow["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
     fixture.cluster.create(Service, &narrow).await?;
-    until("the order has landed", || items(&fixture.cloud.state()["nlbs"]).len() == 1).await?;
+    until("the create has landed", || items(&fixture.cloud.state()["nlbs"]).len() == 1).await?;
     lb.signal(Signal::KILL)?;
 
     let _lb = fixture.lb().start().await?;
@@ -330,37 +339,39 @@ async fn the_wrong_account_recreates_nothing_and_a_takeover_holds_what_differs()
     );
     has_members(&fixture, &["i-node-a", "i-node-b", "i-node-c"]).await?;
     assert_eq!(fixture.writes().len(), 1);
-    fixture.annotate("web", &["example.com/touched=1"]).await?;
+    fixture.annotate("web", &["persistence-timeout=10"]).await?;
     fixture.cloud_sees("web", "/Listeners/0/Scheduler", json!("wrr")).await
 }
 
 #[tokio::test(start_paused = true)]
 async fn consent_moves_a_service_only_to_an_instance_that_it_can_have() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let lent =
+    let reused =
         |id, address| json!({"LoadBalancerId": id, "LoadBalancerName": id, "Address": address});
     fixture
         .cloud
-        .seed(&json!({"clbs": [lent("lb-one", "203.0.113.8"), lent("lb-two", "203.0.113.9")]}));
+        .seed(&json!({"clbs": [reused("lb-one", "203.0.113.8"), reused("lb-two", "203.0.113.9")]}));
     let _lb = fixture.lb().start().await?;
-    fixture.serve(&service("web", &["delete-protection=off", "hawser/allow-replace=true"])).await?;
+    fixture.serve(&service("web", &["delete-protection=off"])).await?;
     let writes = fixture.writes();
-    fixture.annotate("web", &["id=lb-mistyped", "force-override-listeners=true"]).await?;
+    fixture.replace("web", &["id=lb-mistyped", "force-override-listeners=true"]).await?;
     assert!(
-        message(&fixture.condition("web", "InvalidSettings").await?).contains("no CLB lb-mistyped")
+        message(&fixture.condition("web", "InvalidSettings").await?)
+            .contains("no load balancer lb-mistyped")
     );
     assert_eq!(fixture.writes(), writes);
 
+    fixture.let_nodes_answer().await?;
     for (id, address) in [("id=lb-one", "203.0.113.8"), ("id=lb-two", "203.0.113.9")] {
-        fixture.annotate("web", &[id]).await?;
+        fixture.replace("web", &[id]).await?;
         fixture.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", json!(address)).await?;
         fixture.condition("web", "Ready").await?;
     }
-    let listeners: Vec<_> = items(&fixture.cloud.state()["clbs"])
-        .iter()
-        .map(|it| items(&it["Listeners"]).len())
-        .collect();
-    assert_eq!(listeners, [0, 1]);
+    until("only the last has a listener", || {
+        let state = fixture.cloud.state();
+        items(&state["clbs"]).iter().map(|it| items(&it["Listeners"]).len()).eq([0, 1])
+    })
+    .await?;
     has_members(&fixture, &["i-node-a", "i-node-b", "i-node-c"]).await
 }
 

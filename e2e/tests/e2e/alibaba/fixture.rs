@@ -74,6 +74,26 @@ impl Fixture {
         self.cluster.patch(Service, name, patch).await
     }
 
+    /// Lets the Nodes pass health checks, which a replacement waits for.
+    pub(crate) async fn let_nodes_answer(&self) -> Result<()> {
+        let page = e2e::web::serve_page("a Node".into()).await?;
+        let node =
+            items(&ENVIRONMENT["instances"]).iter().find(|it| it["InstanceId"] == "i-node-a");
+        self.cloud.traffic().wire(
+            text(&node.context("no node-a")?["PrivateIp"]).parse()?,
+            None,
+            page,
+        );
+        Ok(())
+    }
+
+    /// Consents to the replacement of the Service's present load balancer, along with an edit.
+    pub(crate) async fn replace(&self, name: &str, pairs: &[&str]) -> Result<Value> {
+        let id = self.balancer_of(name).await?["LoadBalancerId"].take();
+        self.annotate(name, &[&[&*format!("hawser/allow-replace={}", text(&id))], pairs].concat())
+            .await
+    }
+
     /// Takes a list in the form of the recorded cases. The Service must exist.
     pub(crate) async fn set_endpoints(&self, name: &str, endpoints: &Value) -> Result<()> {
         let service = self.cluster.get(Service, name).await?;

@@ -83,7 +83,9 @@ async fn a_closed_gate_says_why_and_an_unchecked_pod_needs_only_to_be_registered
         let name = text(&manifest["metadata"]["name"]);
         fixture.serve(&manifest).await?;
         fixture.set_endpoints(name, &json!([waiting(ip)])).await?;
-        assert!(gate_of(&fixture, name, ip, "True/ServerRegistered").await?.contains("no running"));
+        assert!(
+            gate_of(&fixture, name, ip, "True/ServerRegistered").await?.contains("no health check")
+        );
         members.push(ip);
     }
     assert!(!actions_since(&fixture, 0).iter().any(|it| it.contains("HealthStatus")));
@@ -101,10 +103,14 @@ async fn a_closed_gate_says_why_and_an_unchecked_pod_needs_only_to_be_registered
     has_members(&fixture, &[&members[..], &["10.0.8.4", "10.0.8.5"]].concat()).await?;
     assert!(!fixture.warnings().await?.contains("UpdateLoadBalancerFailed"));
 
-    // A RAM policy that suits the vendor's CCM must not stall every rollout.
+    // A missing permission is no evidence that the pod can get traffic.
     fixture.cloud.heal();
     fixture.cloud.seed(&json!({"failing_actions": {"DescribeHealthStatus": "Forbidden.RAM"}}));
-    gate_of(&fixture, "web", "10.0.8.5", "True/ServerRegistered").await?;
+    eventually(async || {
+        let why = gate_of(&fixture, "web", "10.0.8.5", "False/HealthUnknown").await?;
+        why.contains("Forbidden.RAM").then_some(()).context(why)
+    })
+    .await?;
     assert!(fixture.event("web", "HealthUnknown").await?.contains("DescribeHealthStatus"));
     Ok(())
 }

@@ -5,14 +5,14 @@ use super::{
     fixture::*,
 };
 
-fn lent(id: &str, address: &str, more: Value) -> Value {
+fn reused(id: &str, address: &str, more: Value) -> Value {
     let mut instance = json!({"LoadBalancerId": id, "LoadBalancerName": id, "Address": address});
     json_patch::merge(&mut instance, &more);
     instance
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_preserved_instance_that_is_lent_back_is_never_deleted() -> Result<()> {
+async fn a_preserved_instance_that_is_reused_is_never_deleted() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
     let id =
@@ -22,7 +22,7 @@ async fn a_preserved_instance_that_is_lent_back_is_never_deleted() -> Result<()>
     fixture.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
     fixture.annotate("web", &["preserve-lb-on-delete", &format!("id={}", text(&id))]).await?;
     fixture.cluster.patch(Service, "web", json!({"spec": {"type": "LoadBalancer"}})).await?;
-    fixture.condition("web", "Ready").await?;
+    fixture.condition("web", "ListenerNotManaged").await?;
     fixture.remove(Service, "web").await?;
     assert_eq!(fixture.cloud.state()["clbs"][0]["LoadBalancerId"], id);
 
@@ -33,7 +33,7 @@ async fn a_preserved_instance_that_is_lent_back_is_never_deleted() -> Result<()>
     fixture.sees(Service, "nlb", "/metadata/finalizers", Value::Null).await?;
     fixture.annotate("nlb", &["preserve-lb-on-delete", &format!("id={}", text(&id))]).await?;
     fixture.cluster.patch(Service, "nlb", json!({"spec": manifest["spec"]})).await?;
-    fixture.condition("nlb", "Ready").await?;
+    fixture.condition("nlb", "ListenerNotManaged").await?;
     fixture.cloud_sees("nlb", "/Tags", json!({"kubernetes.reused.by.user": "true"})).await?;
     fixture.annotate("nlb", &["id"]).await?;
     fixture.condition("nlb", "ReplacementNeeded").await?;
@@ -46,12 +46,12 @@ async fn a_preserved_instance_that_is_lent_back_is_never_deleted() -> Result<()>
 async fn an_instance_is_replaced_only_if_its_successor_will_do() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let taken = json!({"Listeners": [{"ListenerProtocol": "tcp", "ListenerPort": 80, "Description": "k8s/80/web/shop/other"}]});
-    fixture.cloud.seed(&json!({"clbs": [lent("lb-taken", "203.0.113.9", taken)]}));
+    fixture.cloud.seed(&json!({"clbs": [reused("lb-taken", "203.0.113.9", taken)]}));
     let _lb = fixture.lb().start().await?;
-    fixture.serve(&service("web", &["delete-protection=off", "hawser/allow-replace=true"])).await?;
+    fixture.serve(&service("web", &["delete-protection=off"])).await?;
     let writes = fixture.writes();
     fixture
-        .annotate(
+        .replace(
             "web",
             &["address-type=intranet", "protocol-port=https:80", "cert-id=cert-expired"],
         )
@@ -80,32 +80,34 @@ async fn an_instance_is_replaced_only_if_its_successor_will_do() -> Result<()> {
 #[tokio::test(start_paused = true)]
 async fn members_of_an_earlier_port_leave_the_users_group() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let groups =
-        json!({"VServerGroups": [{"VServerGroupId": "rsp-users", "VServerGroupName": "users"}]});
-    fixture.cloud.seed(&json!({"clbs": [lent("lb-lent", "203.0.113.9", groups)]}));
+    let groups = json!({
+        "VServerGroups": [{"VServerGroupId": "rsp-users", "VServerGroupName": "users"}],
+        "Listeners": [{"ListenerProtocol": "tcp", "ListenerPort": 80, "VServerGroupId": "rsp-users"}],
+    });
+    fixture.cloud.seed(&json!({"clbs": [reused("lb-reused", "203.0.113.9", groups)]}));
     let _lb = fixture.lb().start().await?;
-    fixture.serve(&service("web", &["id=lb-lent", "vgroup-port=rsp-users:80"])).await?;
+    fixture.serve(&service("web", &["id=lb-reused", "vgroup-port=rsp-users:80"])).await?;
     fixture.set_endpoints("web", &ready(["10.0.1.11"])).await?;
     fixture.annotate("web", &["service.beta.kubernetes.io/backend-type=eni"]).await?;
     has_members(&fixture, &["10.0.1.11"]).await
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_takeover_keeps_to_the_lent_instance_that_serves() -> Result<()> {
+async fn a_takeover_keeps_to_the_reused_instance_that_serves() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let mut manifest = service("web", &["id=lb-lent", "hostname=shop.example.com"]);
-    manifest["metadata"]["labels"] = json!({ID_LABEL: "lb-lent"});
+    let mut manifest = service("web", &["id=lb-reused", "hostname=shop.example.com"]);
+    manifest["metadata"]["labels"] = json!({ID_LABEL: "lb-reused"});
     let name = default_name(&fixture.cluster.create(Service, &manifest).await?);
     let status =
         json!({"status": {"loadBalancer": {"ingress": [{"hostname": "shop.example.com"}]}}});
     fixture.cluster.patch(Service, "web/status", status).await?;
     let leaked =
-        lent("lb-leaked", "203.0.113.8", json!({"Tags": {"kubernetes.do.not.delete": name}}));
-    fixture.cloud.seed(&json!({"clbs": [leaked, lent("lb-lent", "203.0.113.9", json!({}))]}));
+        reused("lb-leaked", "203.0.113.8", json!({"Tags": {"kubernetes.do.not.delete": name}}));
+    fixture.cloud.seed(&json!({"clbs": [leaked, reused("lb-reused", "203.0.113.9", json!({}))]}));
     let _lb = fixture.lb().start().await?;
     assert_eq!(
-        fixture.condition("web", "ChangesHeld").await?["metadata"]["labels"][ID_LABEL],
-        "lb-lent"
+        fixture.condition("web", "ListenerNotManaged").await?["metadata"]["labels"][ID_LABEL],
+        "lb-reused"
     );
     assert!(fixture.event("web", "LoadBalancerLeftOver").await?.contains("lb-leaked"));
     fixture.remove(Service, "web").await?;
@@ -113,6 +115,6 @@ async fn a_takeover_keeps_to_the_lent_instance_that_serves() -> Result<()> {
         .iter()
         .map(|it| it["LoadBalancerId"].clone())
         .collect();
-    assert_eq!(left, ["lb-lent"]);
+    assert_eq!(left, ["lb-reused"]);
     Ok(())
 }

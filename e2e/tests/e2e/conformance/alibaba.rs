@@ -37,8 +37,11 @@ impl Subject for Alibaba {
     const FIXED_EDIT: &str =
         "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-address-type=intranet";
     const FIXED_DEFAULT: &str = "internet";
-    const UNPROTECTED: &[&str] =
-        &["service.beta.kubernetes.io/alibaba-cloud-loadbalancer-delete-protection=off"];
+    // These Nodes answer no health check, which a replacement would wait for.
+    const UNPROTECTED: &[&str] = &[
+        "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-delete-protection=off",
+        "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-health-check-switch=off",
+    ];
 
     fn quick() -> Behaviour {
         Behaviour::quick()

@@ -17,7 +17,8 @@ const CLB: Product = Product {
     kind: Kind::Service,
     class: None,
     prefix: "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-",
-    always: &[],
+    // Nothing here answers a health check, which a replacement would wait for.
+    always: &["health-check-switch=off"],
     settings: [
         &[
             "name=$NAME-one",
@@ -46,13 +47,13 @@ const CLB: Product = Product {
 const NLB: Product = Product {
     name: "nlb",
     class: Some("alibabacloud.com/nlb"),
-    always: &["zone-maps=cn-hangzhou-j:vsw-j,cn-hangzhou-k:vsw-k"],
+    always: &["zone-maps=cn-hangzhou-j:vsw-j,cn-hangzhou-k:vsw-k", "health-check-flag=off"],
     settings: [
         &["name=$NAME-one", "scheduler=rr", "additional-resource-tags=a=1", "idle-timeout=100"],
         &["name=$NAME-two", "scheduler=wrr", "additional-resource-tags=b=2", "idle-timeout=200"],
     ],
     fixed: [&["ip-version=ipv4"], &["ip-version=DualStack"]],
-    borrowing: &["id=nlb-lent", "force-override-listeners=true"],
+    borrowing: &["id=nlb-reused", "force-override-listeners=true"],
     has_source_ranges: true,
     is_protected: true,
     ..CLB
@@ -79,12 +80,12 @@ impl Swept for Alibaba {
         let checking = |it: &Machine| json!({"InstanceId": it.id, "PrivateIp": it.addresses[0], "SourceDestCheck": true});
         self.seed(&json!({
             "instances": machines.iter().map(checking).collect::<Value>(),
-            "clbs": [{"LoadBalancerId": "lb-lent", "LoadBalancerName": "lent", "Address": "203.0.113.9"}],
-            "nlbs": [{"LoadBalancerId": "nlb-lent", "LoadBalancerName": "nlb-lent", "ZoneMappings": [
+            "clbs": [{"LoadBalancerId": "lb-reused", "LoadBalancerName": "reused", "Address": "203.0.113.9"}],
+            "nlbs": [{"LoadBalancerId": "nlb-reused", "LoadBalancerName": "nlb-reused", "ZoneMappings": [
                 {"ZoneId": "cn-hangzhou-j", "VSwitchId": "vsw-j"}, {"ZoneId": "cn-hangzhou-k", "VSwitchId": "vsw-k"},
             ]}],
         }));
-        Ok("lb-lent".into())
+        Ok("lb-reused".into())
     }
 
     fn state(&self) -> Value {

@@ -204,7 +204,7 @@ pub(super) fn update_protection(account: &mut Account, request: &Request) -> Ans
     if changes["ModificationProtectionStatus"] == "NonProtection" {
         changes["ModificationProtectionReason"] = "".into();
     }
-    at_once(account, request, &changes)
+    at_once(account, request, &if request.behaviour.keeps_protection { json!({}) } else { changes })
 }
 
 pub(super) fn set_ipv6_type(account: &mut Account, request: &Request, kind: &str) -> Answer {

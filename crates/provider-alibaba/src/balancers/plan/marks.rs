@@ -21,11 +21,8 @@ pub(super) fn marks_in(tags: &Tags) -> Vec<&'static str> {
 impl Planner<'_> {
     /// Gives all that a former owner left the Service's own mark. The instance comes last, since
     /// its old mark is what shows that the rest is the Service's.
-    pub(super) fn remark(&mut self) -> Vec<StepId> {
+    pub(super) fn remark(&mut self) {
         let (layout, remarks, kind) = (self.layout, &self.observed.remarks, self.kind);
-        let Some(instance) = layout.instance.as_ref().filter(|_| remarks.instance) else {
-            return Vec::new();
-        };
         let (mut steps, mark) = (Vec::new(), || Operation::Set("the owner".into()));
         for listener in remarks.listeners.iter().filter_map(|it| layout.listeners.get(*it)) {
             let group = json!(listener.group);
@@ -72,6 +69,7 @@ impl Planner<'_> {
             }));
         }
         let mut steps = Vec::from_iter(steps.into_iter().map(|step| self.push(step, [])));
+        let Some(instance) = layout.instance.as_ref().filter(|_| remarks.instance) else { return };
         let mut stale = marks_in(&instance.tags);
         // What is reused has no owner. Its tag comes first, so that it never looks like an orphan.
         let (tags, is_owned) = (&self.names.marks, self.target.is_owned());
@@ -90,7 +88,6 @@ impl Planner<'_> {
             let step = self.instance_step(Concern::Marks, operation, call);
             steps.push(self.push(step, steps.clone()));
         }
-        steps
     }
 
     /// Adds a tag that the vendor's CCM or an earlier release did not set. That counts as a setting,

@@ -180,6 +180,8 @@ fn wrong_verdict(service: &Value, outcome: &Value) -> Option<String> {
     let key = text(&outcome["annotation"]);
     let (is_right, right) = if outcome["refused"] == true {
         (status == "False" && message.contains(key), format!("a refusal of {key}"))
+    } else if let Some(why) = outcome["unserved"].as_str() {
+        ((status, reason) == ("False", why), format!("False/{why}"))
     } else if items(&outcome["finalizers"]).is_empty() {
         (verdict.is_null(), "absent".into())
     } else {

@@ -74,12 +74,23 @@ pub(super) async fn run(fixture: &mut Fixture, recorded: &Value, expected: &Valu
     .await?;
     controller.reconciles(1).await?;
 
-    let departs = lifetime(recorded) != lifetime(expected);
+    // That no listener leads to the Service is only said, and is no reason for a write.
+    let (mut outcomes, unserved) =
+        (json!(lifetime(expected)), &lifetime(expected).last().unwrap()["unserved"]);
+    outcomes
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|it| json_patch::merge(it, &json!({"unserved": null})));
+    let departs = json!(lifetime(recorded)) != outcomes;
     let mut writes = fixture.writes();
     ensure!(steps.is_empty() == writes.is_empty(), "it planned {steps:#?}, and wrote {writes:?}");
     writes.retain(|write| !(departs && BACKEND_CALLS.iter().any(|it| write.contains(it))));
     ensure!(writes.is_empty(), "the takeover wrote {writes:?}");
-    ensure!(departs || verdict["reason"] == "Ready", "after the takeover it is {verdict}");
+    ensure!(
+        departs || verdict["reason"] == unserved.as_str().unwrap_or("Ready"),
+        "after the takeover it is {verdict}"
+    );
     let after = fixture.cluster.get(Service, name).await?;
     has(&after, "/status/loadBalancer", &before["status"]["loadBalancer"])?;
     has(&after, "/metadata/finalizers", &before["metadata"]["finalizers"])?;

@@ -10,7 +10,7 @@ async fn an_nlb_is_replaced_and_retained_without_leaving_a_group_behind() -> Res
         ["nlbs", "server_groups", "security_groups"]
             .map(|it| items(&fixture.cloud.state()[it]).len())
     };
-    let mut web = nlb_service("web", &["hawser/allow-replace=true", "hawser/retain=true"]);
+    let mut web = nlb_service("web", &["hawser/retain=true"]);
     web["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
     let [_, groups, guards] = counts();
     let old = fixture.serve(&web).await?;
@@ -26,7 +26,7 @@ async fn an_nlb_is_replaced_and_retained_without_leaving_a_group_behind() -> Res
         usize::MAX,
         Mishap::Refuse(400, "IllegalParam.Port"),
     );
-    fixture.annotate("web", &["ip-version=DualStack"]).await?;
+    fixture.replace("web", &["ip-version=DualStack"]).await?;
     let failed = fixture.condition("web", "SyncFailed").await?;
     assert_eq!((failed.pointer(hostname), counts()[0]), (Some(&old["DNSName"]), 2));
     fixture.annotate("web", &["ip-version=ipv4"]).await?;
@@ -35,12 +35,13 @@ async fn an_nlb_is_replaced_and_retained_without_leaving_a_group_behind() -> Res
     assert_eq!(fixture.balancer_of("web").await?["Listeners"], old["Listeners"]);
 
     fixture.cloud.heal();
+    fixture.let_nodes_answer().await?;
     fixture.annotate("web", &["ip-version=DualStack"]).await?;
     fixture.cloud_sees("web", "/AddressIpVersion", json!("DualStack")).await?;
     let new = fixture.balancer_of("web").await?;
     fixture.sees(Service, "web", hostname, new["DNSName"].clone()).await?;
     fixture.condition("web", "Ready").await?;
-    assert_eq!(counts(), [1, groups + 1, guards + 1]);
+    until("the old one has gone", || counts() == [1, groups + 1, guards + 1]).await?;
     assert_eq!(items(&fixture.balancer_of("web").await?["SecurityGroupIds"]).len(), 1);
 
     fixture.remove(Service, "web").await?;
@@ -71,7 +72,7 @@ async fn a_clb_that_only_its_name_proves_ours_gets_the_owners_tag_before_the_ret
     lb.reconciles(2).await?;
     assert_eq!(fixture.balancer_of("web").await?["Tags"], json!({}));
 
-    fixture.annotate("web", &["example.com/edited=yes"]).await?;
+    fixture.annotate("web", &["scheduler=wrr"]).await?;
     fixture.condition("web", "Ready").await?;
     let tags = json!({"kubernetes.do.not.delete": name, "hawser:retained": "true"});
     fixture.cloud_sees("web", "/Tags", tags).await
