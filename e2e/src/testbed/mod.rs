@@ -158,6 +158,15 @@ impl<C: Cloud> Testbed<C> {
         Ok(entries.map(|it| serde_json::from_str(text(it))).collect::<Result<_, _>>()?)
     }
 
+    /// Leaves the cluster as one in which Hawser has never run.
+    pub async fn delete_registry(&self) -> Result<()> {
+        if !self.registry().await?.is_empty() {
+            let path = "/api/v1/namespaces/kube-system/configmaps/hawser-load-balancers";
+            self.cluster.send("DELETE", path, &Value::Null).await?;
+        }
+        Ok(())
+    }
+
     pub fn writes(&self) -> Vec<String> {
         self.cloud.calls().iter().filter(|call| call.is_write()).map(Call::to_string).collect()
     }

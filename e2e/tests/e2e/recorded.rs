@@ -80,6 +80,7 @@ async fn take_over(
 ) -> Result<usize> {
     check_against_spec(&fixture.cloud);
     fixture.0.replace_cloud(cloud_of(environment).await?)?;
+    fixture.delete_registry().await?;
     let (recordings, mut left_behind) = (departures::recorded(CLOUD, file)?, Vec::new());
     for case in cases {
         let recorded = recordings.iter().find(|it| it["name"] == case["name"]).unwrap();

@@ -125,3 +125,17 @@ async fn consent_that_is_withdrawn_in_time_keeps_the_address() -> Result<()> {
     assert_eq!(fixture.cloud.balancers(), [old]);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_successor_gets_its_lasting_name_also_where_drift_is_only_reported() -> Result<()> {
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().flags("--drift=report").start().await?;
+    let old = fixture.serve(&service("web", &["name=shop"])).await?;
+    fixture.annotate("web", &["network=INTERNAL", &consent(text(&old["id"]))]).await?;
+    fixture.event("web", "ReplacementEnded").await?;
+    until("it is renamed", || fixture.cloud.balancers()[0]["name"] == "shop").await?;
+    fixture.condition("web", "Ready").await?;
+    let warnings = fixture.warnings().await?;
+    assert!(!warnings.iter().any(|it| it.starts_with("Drift")), "{warnings:?}");
+    Ok(())
+}

@@ -35,6 +35,10 @@ pub(super) fn of_successor(service: &ServiceView, old: Option<&str>) -> String {
     if old == Some(&name) { default } else { name }
 }
 
+pub(super) fn is_successor(name: &str) -> bool {
+    name.ends_with(SUCCESSOR) && uid_name(name).is_some()
+}
+
 /// The name that takes the owner's mark off, if it has one.
 pub(super) fn released(name: &str) -> Option<String> {
     uid_name(name).map(|_| format!("{RETAINED}{name}"))

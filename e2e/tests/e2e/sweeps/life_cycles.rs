@@ -31,7 +31,7 @@ impl LifeCycle {
 pub(super) fn all<C: Swept>() -> Result<Vec<LifeCycle>> {
     let mut all = Vec::new();
     for product in C::PRODUCTS {
-        all.extend([own(product), reuse(product), parting(product)]);
+        all.extend([own(product), reuse(product), replace_and_retain::<C>(product)]);
         all.extend((!product.backends[1].is_empty()).then(|| pods(product)));
     }
     all.extend(C::CONTROLLERS.contains(&"route-controller").then(routes));
@@ -101,13 +101,19 @@ fn reuse(product: &Product) -> LifeCycle {
     life(product, "reuse", borrowing, [("update", web(product, Wish { ports: 2, ..borrowing }))])
 }
 
-fn parting(product: &Product) -> LifeCycle {
+fn replace_and_retain<C: Swept>(product: &Product) -> LifeCycle {
     let first = Wish { ports: 2, ..Wish::default() };
     let stages = [
         ("replace", [vec![Unprotect], web(product, Wish { fixed: true, ..first })].concat()),
         ("retain", web(product, Wish { fixed: true, is_retained: true, ..first })),
     ];
-    life(product, "parting", first, stages)
+    let mut cycle = life(product, "retain", first, stages);
+    // Without tags, the cloud hears of the retention only when the object is deleted.
+    if !C::SHOWS_TAGS {
+        let (_, retain) = cycle.stages.remove(2);
+        cycle.stages[2].1.splice(..0, retain);
+    }
+    cycle
 }
 
 fn routes() -> LifeCycle {

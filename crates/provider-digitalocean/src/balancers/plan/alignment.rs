@@ -141,7 +141,10 @@ impl Planner<'_> {
             );
             self.report(Problem::warning(NAME.key, message).with_reason("NameInUse"));
         }
-        let rename = edit(balancer, Operation::Rename, Edit::Name(name.to_owned()));
+        // Our own ending comes off whatever the policy: it is no drift, and no user's setting.
+        let concern = if names::is_successor(actual) { Concern::Marks } else { Concern::Settings };
+        let action = Action::Update(balancer.id.clone(), Edit::Name(name.to_owned()));
+        let rename = step(balancer, concern, Operation::Rename, action);
         self.proposal.plan.push(rename.changing([Change::new("name", actual, name)]));
     }
 }

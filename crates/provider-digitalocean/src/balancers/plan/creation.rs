@@ -25,7 +25,9 @@ impl Planner<'_> {
         let (lasting, resource) =
             (wanted.unwrap_or(&default), Resource::new("load balancer", name));
         if lasting != name {
-            let rename = Step::new(Concern::Settings, Operation::Rename, resource.clone(), ());
+            let concern =
+                if names::is_successor(name) { Concern::Marks } else { Concern::Settings };
+            let rename = Step::new(concern, Operation::Rename, resource.clone(), ());
             self.proposal.later.push(rename.changing([Change::new("name", name, lasting)]));
         }
         let fields = compare::fields(&request);
