@@ -119,13 +119,17 @@ impl Cluster {
 
         let command = |program: &Path| {
             let mut command = Command::new(program);
-            command.current_dir(folder.path()).env_clear();
+            // A third of the start is otherwise spent collecting garbage. This costs 80 MiB.
+            command.current_dir(folder.path()).env_clear().env("GOGC", "400");
             command
         };
         let mut etcd = command(&assets.etcd);
         etcd.args([
             "--data-dir=etcd",
             "--unsafe-no-fsync",
+            // Even a lone member waits for an election.
+            "--heartbeat-interval=20",
+            "--election-timeout=100",
             "--experimental-watch-progress-notify-interval=1s",
         ])
         .args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url])
