@@ -273,7 +273,7 @@ impl Cluster {
         self.send_as(content_type, method, path, body).await
     }
 
-    async fn send_as(
+    pub async fn send_as(
         &self,
         content_type: &str,
         method: &str,

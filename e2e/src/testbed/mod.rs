@@ -58,7 +58,8 @@ impl<C: Cloud> Testbed<C> {
         match (contract::is_paused(), std::env::var_os(REAL_API)) {
             (true, None) => return Self::in_memory(behaviour).await,
             (true, Some(_)) => tokio::time::resume(),
-            (false, _) => {}
+            (false, None) => check_name()?,
+            (false, Some(_)) => {}
         }
         let testbed = Self::boot(Assets::shared()?, behaviour, true).await?;
         testbed.cloud.keep_journal();
@@ -186,6 +187,15 @@ impl<C: Cloud> Testbed<C> {
             .map(|(name, log)| format!("--- {name}\n{}\n", last_lines(log, 25)))
             .collect()
     }
+}
+
+/// Keeps the filter that picks the cluster tier true. With one thread, a test's has no name of its own.
+fn check_name() -> Result<()> {
+    ensure!(
+        std::thread::current().name().is_none_or(|it| it == "main" || it.contains("cluster_tier")),
+        "use #[tokio::test(start_paused = true)], or put cluster_tier in the name of a test that needs a real API server"
+    );
+    Ok(())
 }
 
 impl Cluster {

@@ -14,6 +14,7 @@ mod drift;
 mod firewall;
 mod fixture;
 mod hazards;
+mod in_process;
 mod invariants;
 mod nodes;
 mod ownership;

@@ -1,4 +1,4 @@
-//! The full tier. Each test boots a cluster of its own.
+//! The image tier. Each test boots a cluster of its own.
 
 #![expect(clippy::indexing_slicing, clippy::unwrap_used, reason = "test code")]
 

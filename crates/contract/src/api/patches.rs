@@ -7,10 +7,17 @@ use crate::items;
 const OTHER_MERGED_LISTS: [&str; 5] =
     ["addresses", "containers", "finalizers", "ownerReferences", "podCIDRs"];
 
+/// The two differ in where they put a new condition.
+#[derive(Clone, Copy)]
+pub(super) enum Merge {
+    Strategic,
+    Apply,
+}
+
 pub(super) fn patch(object: &mut Value, content_type: &str, patch: &Value) -> Answer<()> {
     match content_type {
         "application/merge-patch+json" => json_patch::merge(object, patch),
-        "application/strategic-merge-patch+json" => merge_strategically(object, patch)?,
+        "application/strategic-merge-patch+json" => merge(object, patch, Merge::Strategic)?,
         "application/json-patch+json" => {
             let steps: json_patch::Patch = serde_json::from_value(patch.clone())
                 .map_err(|it| Refusal::bad_request(it.to_string()))?;
@@ -22,7 +29,7 @@ pub(super) fn patch(object: &mut Value, content_type: &str, patch: &Value) -> An
 }
 
 /// Conditions are merged by their type, and other lists are replaced.
-pub(super) fn merge_strategically(object: &mut Value, patch: &Value) -> Answer<()> {
+pub(super) fn merge(object: &mut Value, patch: &Value, how: Merge) -> Answer<()> {
     let Some(fields) = patch.as_object() else {
         *object = patch.clone();
         return Ok(());
@@ -32,28 +39,30 @@ pub(super) fn merge_strategically(object: &mut Value, patch: &Value) -> Answer<(
     }
     for (key, value) in fields.iter().filter(|(key, _)| *key != "$patch") {
         if key == "conditions" && value.is_array() {
-            object[key] = merge_conditions(items(&object[key]).to_vec(), items(value))?;
+            object[key] = merge_conditions(items(&object[key]).to_vec(), items(value), how)?;
         } else if key.starts_with('$') || (value.is_array() && OTHER_MERGED_LISTS.contains(&&**key))
         {
             return Err(Refusal::bad_request(format!("the in-memory API cannot merge {key}")));
         } else {
-            merge_strategically(&mut object[key], value)?;
+            merge(&mut object[key], value, how)?;
         }
     }
     Ok(())
 }
 
-fn merge_conditions(mut all: Vec<Value>, patches: &[Value]) -> Answer {
-    // A real server puts new items first.
-    for patch in patches.iter().rev() {
-        let place = all.iter().position(|it| it["type"] == patch["type"]);
-        match place {
+fn merge_conditions(mut all: Vec<Value>, patches: &[Value], how: Merge) -> Answer {
+    let mut added = Vec::new();
+    for patch in patches {
+        match all.iter_mut().find(|it| it["type"] == patch["type"]) {
             _ if patch["$patch"] == "delete" => all.retain(|it| it["type"] != patch["type"]),
-            Some(place) => merge_strategically(&mut all[place], patch)?,
-            None => all.insert(0, patch.clone()),
+            Some(condition) => merge(condition, patch, how)?,
+            None => added.push(patch.clone()),
         }
     }
-    Ok(all.into())
+    Ok(match how {
+        Merge::Strategic => [added, all].concat().into(),
+        Merge::Apply => [all, added].concat().into(),
+    })
 }
 
 /// Removes from `object` what was applied `before` and is not applied `now`.

@@ -8,7 +8,6 @@ use super::{Answer, Refusal, services::has_node_ports};
 use crate::{items, text};
 
 const ANNOTATION_BYTES: usize = 256 << 10;
-const MESSAGE_BYTES: usize = 32 << 10;
 
 fn require(holds: bool, field: &str, rule: &str) -> Answer<()> {
     if holds { Ok(()) } else { Err(Refusal::invalid(format!("{field}: {rule}"))) }
@@ -92,13 +91,6 @@ fn service(service: &Value, old: &Value) -> Answer<()> {
     )?;
     let is_published = !status["loadBalancer"]["ingress"].is_null();
     require(is_balanced || !is_published, "status.loadBalancer", "needs the type LoadBalancer")?;
-    for condition in items(&status["conditions"]) {
-        let is_whole = ["type", "status", "reason", "lastTransitionTime"]
-            .iter()
-            .all(|it| !text(&condition[it]).is_empty());
-        require(is_whole, "status.conditions", "a required field is missing")?;
-        require(text(&condition["message"]).len() <= MESSAGE_BYTES, "message", "Too long")?;
-    }
     addresses(service)
 }
 

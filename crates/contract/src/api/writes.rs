@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Refusal, Target, defaults, patches, services,
+    Answer, Refusal, Target, defaults,
+    patches::{self, Merge},
+    services,
     store::{Key, Store},
     validation,
 };
@@ -137,7 +139,7 @@ impl Store {
                 if let Some(before) = self.applied.get(&key(&old)) {
                     patches::withdraw(&mut object, before, &body);
                 }
-                patches::merge_strategically(&mut object, &body)?;
+                patches::merge(&mut object, &body, Merge::Apply)?;
                 self.update(target, object)?
             }
             Err(_) if target.subresource.is_empty() => self.create(target, body.clone())?,
@@ -159,7 +161,8 @@ impl Store {
         let mut object = Value::clone(&old);
         if grace == 0 && items(&old["metadata"]["finalizers"]).is_empty() {
             self.remove(target);
-            let details = json!({"name": target.name, "kind": target.resource, "uid": old["metadata"]["uid"]});
+            let mut details = json!({"name": target.name, "group": target.group, "kind": target.resource, "uid": old["metadata"]["uid"]});
+            defaults::omit_empty(&mut details, &["group"]);
             let status = json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details});
             return Ok(if matches!(&*target.resource, "pods" | "services") {
                 object
