@@ -8,6 +8,14 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
+/// Always the whole workspace: a part of it would get other features, and so a second build.
+pub(crate) const WORKSPACE: [&str; 4] = ["--workspace", "--exclude", "xtask", "--locked"];
+
+/// Builds these targets, or without any the binaries.
+pub(crate) fn build(targets: &[&str]) -> Result<()> {
+    run(cargo().arg("build").args(WORKSPACE).args(targets))
+}
+
 pub(crate) fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(root());

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 
-use crate::cargo::{cargo, run};
+use crate::{cargo::run, tiers::cargo_test};
 
 #[derive(clap::Args)]
 pub(crate) struct Soak {
@@ -26,8 +26,7 @@ impl Soak {
         let seed = self.seed.unwrap_or(now.as_secs() * 1000);
         let cloud = self.provider.map(|it| format!("on_{it}")).unwrap_or_default();
         eprintln!("playing from seed {seed}");
-        run(cargo()
-            .args(["test", "--workspace", "--locked", "--test", "e2e", "--"])
+        run(cargo_test(&["--test", "e2e"])
             .args([&format!("{cloud}::random_histories"), "--nocapture", "--test-threads=3"])
             .env("HAWSER_SEED", seed.to_string())
             .env_remove("HAWSER_SOAK_SECONDS")
