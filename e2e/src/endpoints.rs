@@ -1,4 +1,4 @@
-//! Stands in for the EndpointSlice controller and the kubelets, which the light tier lacks.
+//! Stands in for the EndpointSlice controller and the kubelets, which the cluster tier lacks.
 
 use std::collections::BTreeMap;
 

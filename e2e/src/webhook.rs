@@ -1,4 +1,4 @@
-//! The webhook in the light tier. No Service leads anywhere there, so the shipped configurations
+//! The webhook in the cluster tier. No Service leads anywhere there, so the shipped configurations
 //! get a copy of each webhook for each replica, and every call reaches them all.
 
 use std::{

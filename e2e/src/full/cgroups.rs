@@ -22,7 +22,7 @@ impl Cgroups {
         let found: Vec<_> =
             fs::read_to_string("/proc/self/cgroup")?.lines().filter_map(membership).collect();
         let has_memory = found.iter().any(|(options, _)| options == "memory");
-        ensure!(has_memory, "the full tier needs cgroups of version 1, and this machine has none");
+        ensure!(has_memory, "the image tier needs cgroups of version 1, and this machine has none");
         Ok(Self(found))
     }
 

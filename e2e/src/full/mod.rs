@@ -1,4 +1,4 @@
-//! The full tier: kubelets, containerd and kube-proxy, which run our images from our manifests.
+//! The image tier: kubelets, containerd and kube-proxy, which run our images from our manifests.
 //! It needs root, and lives in namespaces of its own.
 
 mod cgroups;

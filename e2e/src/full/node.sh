@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A Node of the full tier: containerd, kube-proxy and a kubelet in namespaces of their own.
+# A Node of the image tier: containerd, kube-proxy and a kubelet in namespaces of their own.
 # It runs in the Node's folder. CGROUPS has a line for each hierarchy: its options and our folder.
 set -euo pipefail
 name=$1

@@ -1,4 +1,4 @@
-//! The programs that the full tier needs beyond the light tier's.
+//! The programs that the image tier needs beyond the cluster tier's.
 
 use std::{
     env,
@@ -35,12 +35,12 @@ pub(super) struct Programs(Vec<PathBuf>);
 
 /// Says what this machine lacks, before the images take minutes to build.
 pub fn check_machine(assets: &Assets) -> Result<()> {
-    ensure!(rustix::process::geteuid().is_root(), "the full tier needs root");
+    ensure!(rustix::process::geteuid().is_root(), "the image tier needs root");
     Cgroups::own()?;
     let programs = Programs::beside(assets);
     let missing = NEEDED.iter().filter(|(name, _)| programs.find(name).is_err());
     let missing: Vec<_> = missing.map(|(name, package)| format!("{name} ({package})")).collect();
-    ensure!(missing.is_empty(), "the full tier needs these on PATH: {}", missing.join(", "));
+    ensure!(missing.is_empty(), "the image tier needs these on PATH: {}", missing.join(", "));
     Ok(())
 }
 

@@ -23,7 +23,7 @@ enum Task {
     },
     /// Gets etcd and Kubernetes, and says where they are
     Assets {
-        /// Also checks that this machine can run the full tier
+        /// Also checks that this machine can run the image tier
         #[arg(long)]
         full: bool,
     },
