@@ -15,6 +15,7 @@ mod drift;
 mod firewall;
 mod fixture;
 mod hazards;
+mod in_process;
 mod invariants;
 mod nodes;
 mod ownership;
