@@ -19,6 +19,7 @@ pub trait Audit: Send + Sync {
         true
     }
 
+    /// The region that the credentials and the configuration lead to.
     async fn region(&self) -> Result<String, CloudError>;
 
     /// The limits of which the cloud says how much is left.
@@ -53,18 +54,25 @@ pub trait Audit: Send + Sync {
     }
 }
 
+/// A limit of the account, and how much of it is left.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Allowance {
+    /// What it counts, such as `API calls this hour`.
     pub what: &'static str,
+    /// How many more there may be.
     pub left: u32,
+    /// How many there may be in all.
     pub limit: u32,
 }
 
+/// A load balancer of the account, whoever it belongs to.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct CloudBalancer {
+    /// The cloud's ID.
     pub id: String,
+    /// Its name in the console.
     pub name: String,
     /// IP addresses or DNS names.
     pub addresses: Vec<String>,
@@ -85,7 +93,9 @@ pub struct CloudBalancer {
 pub struct CloudPart {
     /// Such as `server group`.
     pub kind: &'static str,
+    /// The cloud's ID.
     pub id: String,
+    /// Its name in the console.
     pub name: String,
     /// As [a load balancer's](CloudBalancer::made_for).
     pub made_for: String,
@@ -97,6 +107,7 @@ pub struct CloudPart {
     pub users: Vec<String>,
 }
 
+/// The account's limits on load balancers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Quotas {
@@ -106,6 +117,7 @@ pub struct Quotas {
     pub unknown: Option<&'static str>,
 }
 
+/// What a load balancer, or a set of parts, sends traffic to.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Contents {
@@ -113,6 +125,7 @@ pub struct Contents {
     pub instances: Vec<String>,
     /// The other backends, which are pods, by address.
     pub pods: Vec<String>,
+    /// How to remove it, if it was made for an object.
     pub former_owner: Option<FormerOwner>,
 }
 
@@ -129,6 +142,7 @@ pub enum FormerOwner {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Container {
+    /// The image, as the pod's spec names it.
     pub image: String,
     /// Its command and arguments, cut into words.
     pub words: Vec<String>,
@@ -137,12 +151,14 @@ pub struct Container {
 }
 
 impl Allowance {
+    /// A limit of which `left` is not used yet.
     pub fn new(what: &'static str, left: u32, limit: u32) -> Self {
         Self { what, left, limit }
     }
 }
 
 impl CloudBalancer {
+    /// One with no mark. Empty addresses are left out.
     pub fn new(id: &str, name: &str, addresses: impl IntoIterator<Item = impl ToString>) -> Self {
         let addresses = addresses.into_iter().map(|it| it.to_string()).filter(|it| !it.is_empty());
         Self { id: id.into(), name: name.into(), addresses: addresses.collect(), ..Self::default() }
@@ -150,6 +166,7 @@ impl CloudBalancer {
 }
 
 impl CloudPart {
+    /// One that is on no load balancer, and that nothing uses.
     pub fn new(kind: &'static str, id: &str, name: &str, made_for: &str) -> Self {
         Self {
             kind,

@@ -20,6 +20,7 @@ pub struct Backends<'a> {
 }
 
 impl<'a> Backends<'a> {
+    /// These Nodes and endpoints.
     pub fn new(nodes: &'a [Arc<NodeView>], endpoints: &'a [Endpoint]) -> Self {
         Self { nodes, endpoints }
     }
@@ -29,8 +30,11 @@ impl<'a> Backends<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Endpoint {
+    /// The pod's address.
     pub ip: IpAddr,
+    /// The name of its Node.
     pub node: Option<String>,
+    /// The name of the pod, unless the endpoint refers to none.
     pub pod: Option<String>,
     /// The pod's port for each port of the Service that it has, by that port's name.
     pub ports: Vec<(String, u16)>,
@@ -60,6 +64,7 @@ impl Endpoint {
         }
     }
 
+    /// One that belongs to no pod or Node.
     pub fn new(ip: IpAddr) -> Self {
         Self { ip, node: None, pod: None, ports: Vec::new(), is_gated: false, is_waiting: false }
     }
@@ -69,13 +74,18 @@ impl Endpoint {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Gate {
+    /// The pod's name, in the object's namespace.
     pub pod: String,
+    /// The pod may become Ready.
     pub is_open: bool,
+    /// The reason of the pod's condition.
     pub reason: &'static str,
+    /// Its message.
     pub message: String,
 }
 
 impl Gate {
+    /// The gate of this pod.
     pub fn new(pod: &str, is_open: bool, reason: &'static str, message: impl Into<String>) -> Self {
         Self { pod: pod.to_owned(), is_open, reason, message: message.into() }
     }

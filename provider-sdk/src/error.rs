@@ -57,6 +57,7 @@ struct Details {
 }
 
 impl CloudError {
+    /// The message is shown to users, so it must hold no secret.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
@@ -75,31 +76,37 @@ impl CloudError {
         self
     }
 
+    /// Corrects what a caller can do about it.
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
         self
     }
 
+    /// Adds the cloud's own error code.
     pub fn with_code(mut self, code: Option<String>) -> Self {
         self.0.code = code;
         self
     }
 
+    /// Adds the ID by which the cloud's support can find the call.
     pub fn with_request_id(mut self, request_id: Option<String>) -> Self {
         self.0.request_id = request_id;
         self
     }
 
+    /// Says how long to wait before another attempt.
     pub fn with_retry_after(mut self, delay: Option<Duration>) -> Self {
         self.0.retry_after = delay;
         self
     }
 
+    /// Adds its cause.
     pub fn with_source(mut self, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         self.0.source = Some(Arc::from(source.into()));
         self
     }
 
+    /// What a caller can do about it.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -109,10 +116,12 @@ impl CloudError {
         self.0.code.as_deref()
     }
 
+    /// The cloud's ID of the call.
     pub fn request_id(&self) -> Option<&str> {
         self.0.request_id.as_deref()
     }
 
+    /// How long to wait before another attempt, if that is known.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after
     }
@@ -152,6 +161,7 @@ impl Error for CloudError {
 pub struct ConfigError(String);
 
 impl ConfigError {
+    /// The sentence should name the flag or the variable at fault.
     pub fn new(sentence: impl Into<String>) -> Self {
         Self(sentence.into())
     }

@@ -18,6 +18,7 @@ enum Position {
 }
 
 impl Fence {
+    /// One that allows no write. Its clones move with it.
     pub fn closed() -> Self {
         Self(Arc::new(Mutex::new(Position::Closed)))
     }
@@ -27,14 +28,17 @@ impl Fence {
         *self.0.lock() = Position::Open;
     }
 
+    /// Allows writes until the deadline.
     pub fn open_until(&self, deadline: Instant) {
         *self.0.lock() = Position::OpenUntil(deadline);
     }
 
+    /// Allows no more writes.
     pub fn close(&self) {
         *self.0.lock() = Position::Closed;
     }
 
+    /// Whether a write may start now.
     pub fn allows_writes(&self) -> bool {
         match *self.0.lock() {
             Position::Closed => false,

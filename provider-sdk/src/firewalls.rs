@@ -36,7 +36,9 @@ impl<O> Exposed<O> {
 pub trait Firewalls: Send + Sync + 'static {
     /// It is hashed, so that a change of Services that leaves it equal costs no call.
     type Desired: Hash + Send + Sync;
+    /// What [`observe`](Self::observe) saw.
     type Observed: Send + Sync;
+    /// One write.
     type Action: Send + Sync;
 
     /// Why no firewall is managed, if the operator has configured none.
@@ -52,8 +54,10 @@ pub trait Firewalls: Send + Sync + 'static {
         as_of: Instant,
     ) -> Result<Self::Observed, CloudError>;
 
+    /// The steps that make the firewall as desired. It makes no call.
     fn diff(&self, desired: &Self::Desired, observed: &Self::Observed) -> Plan<Self::Action>;
 
+    /// Makes one write.
     async fn apply(&self, action: Self::Action) -> Result<(), CloudError>;
 }
 
@@ -63,20 +67,24 @@ pub struct AnyFirewalls(Arc<dyn Erased>);
 
 type Planning = BoxFuture<'static, Result<Plan<AnyAction>, CloudError>>;
 
+/// The rules that some Services need, with the means to compare them with the cloud's.
 pub struct DesiredFirewall {
     digest: u64,
     plan: Box<dyn FnOnce(Instant) -> Planning + Send>,
 }
 
 impl AnyFirewalls {
+    /// Hides the provider's types.
     pub fn new(firewalls: impl Firewalls) -> Self {
         Self(Arc::new(firewalls))
     }
 
+    /// See [`Firewalls::idle_reason`].
     pub fn idle_reason(&self) -> Option<String> {
         self.0.why_idle()
     }
 
+    /// See [`Firewalls::desire`].
     pub fn desire(
         &self,
         services: &[Exposed<ServiceView>],

@@ -22,18 +22,27 @@ const LONGEST_GATE_NAME: usize = 63;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct IngressView {
+    /// `metadata.namespace`.
     pub namespace: String,
+    /// `metadata.name`.
     pub name: String,
+    /// `metadata.uid`.
     pub uid: String,
     /// Seconds since the epoch.
     pub created: i64,
+    /// It has a deletion timestamp.
     pub deleting: bool,
+    /// `metadata.finalizers`.
     pub finalizers: Vec<String>,
+    /// `metadata.annotations`.
     pub annotations: BTreeMap<String, String>,
+    /// `metadata.labels`.
     pub labels: BTreeMap<String, String>,
     /// `spec.ingressClassName`, or else the annotation that came before it.
     pub class: Option<String>,
+    /// Where a request goes that no rule matches.
     pub default_backend: Option<IngressBackend>,
+    /// `spec.rules`.
     pub rules: Vec<IngressRule>,
     /// The `secretName` of each entry of `spec.tls`. It is empty for an entry that has none.
     pub tls_secrets: Vec<String>,
@@ -43,31 +52,43 @@ pub struct IngressView {
     pub condition: Option<Condition>,
 }
 
+/// The paths of one host.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct IngressRule {
     /// Empty for any.
     pub host: String,
+    /// In the order of the spec.
     pub paths: Vec<IngressPath>,
 }
 
+/// Where the requests for one path go.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct IngressPath {
+    /// The path, as it was typed.
     pub path: String,
+    /// How it is matched.
     pub kind: PathKind,
+    /// What gets the requests.
     pub backend: IngressBackend,
 }
 
+/// A path's `pathType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum PathKind {
+    /// The whole path must be equal.
     Exact,
+    /// Its leading segments must be.
     Prefix,
+    /// The product decides.
     ImplementationSpecific,
 }
 
+/// What an Ingress sends requests to.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum IngressBackend {
+    /// A port of a Service.
     Service(ServiceRef),
     /// An object of this kind.
     Resource(String),
@@ -76,6 +97,7 @@ pub enum IngressBackend {
 /// A port of a Service in the Ingress's namespace. It is written `name:port`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ServiceRef {
+    /// The Service's name.
     pub name: String,
     /// Its number or its name. A name always has a letter, so the two cannot be confused.
     pub port: String,
@@ -85,6 +107,7 @@ pub struct ServiceRef {
 #[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SecretView {
+    /// By key, the decoded value.
     pub data: BTreeMap<String, Vec<u8>>,
 }
 
@@ -166,6 +189,7 @@ impl Frontend for IngressView {
 }
 
 impl ServiceRef {
+    /// Reads `name:port`.
     pub fn parse(text: &str) -> Option<Self> {
         let (name, port) = text.split_once(':')?;
         Some(Self { name: name.to_owned(), port: port.to_owned() })

@@ -13,6 +13,8 @@
 //! assert_eq!(plan.to_string(), "create group web; add node-1 to group web");
 //! ```
 
+#![warn(missing_docs)]
+
 pub mod annotations;
 mod audit;
 mod clock;

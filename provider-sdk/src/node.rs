@@ -13,37 +13,56 @@ const PROVIDED_IP_ANNOTATION: &str = "alpha.kubernetes.io/provided-node-ip";
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct NodeView {
+    /// `metadata.name`.
     pub name: String,
+    /// `metadata.uid`.
     pub uid: String,
+    /// `spec.providerID`, unless that is empty.
     pub provider_id: Option<String>,
+    /// `metadata.labels`.
     pub labels: BTreeMap<String, String>,
+    /// `spec.taints`.
     pub taints: Vec<Taint>,
+    /// `status.addresses`.
     pub addresses: Vec<NodeAddress>,
     /// The kubelet's `--node-ip`, as it was typed.
     pub provided_ip: Option<String>,
+    /// `spec.podCIDRs`, or else `spec.podCIDR`.
     pub pod_cidrs: Vec<String>,
+    /// Its Ready condition is True.
     pub ready: bool,
     /// The kubelet has fallen silent: Ready is Unknown, and not merely False or missing.
     pub unreachable: bool,
     /// The status and reason of the NetworkUnavailable condition.
     pub network_unavailable: Option<(bool, String)>,
+    /// `spec.unschedulable`.
     pub cordoned: bool,
+    /// It has a deletion timestamp.
     pub deleting: bool,
 }
 
+/// One entry of a Node's `status.addresses`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeAddress {
+    /// Its `type`.
     pub kind: AddressKind,
+    /// An IP address or a name.
     pub address: String,
 }
 
+/// The `type` of a Node's address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AddressKind {
+    /// The machine's own name.
     Hostname,
+    /// An IP address inside the cluster's network.
     InternalIp,
+    /// One that is reached from outside.
     ExternalIp,
+    /// A name that resolves inside the cluster's network.
     InternalDns,
+    /// One that resolves outside.
     ExternalDns,
 }
 
@@ -64,10 +83,12 @@ impl AddressKind {
 }
 
 impl NodeAddress {
+    /// An address of this kind.
     pub fn new(kind: AddressKind, address: impl Into<String>) -> Self {
         Self { kind, address: address.into() }
     }
 
+    /// The address, unless it is a name.
     pub fn ip(&self) -> Option<IpAddr> {
         self.address.parse().ok()
     }
@@ -77,14 +98,17 @@ impl NodeView {
     /// The kubelet sets this taint, and node-controller removes it.
     pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
+    /// Whether it is rid of the [taint of a joining Node](Self::UNINITIALIZED_TAINT).
     pub fn is_initialized(&self) -> bool {
         !self.has_taint(Self::UNINITIALIZED_TAINT)
     }
 
+    /// Whether it has a taint with this key, whatever the effect.
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
+    /// Its IP addresses of one kind, in order.
     pub fn ips(&self, kind: AddressKind) -> impl Iterator<Item = IpAddr> {
         self.addresses.iter().filter(move |a| a.kind == kind).filter_map(NodeAddress::ip)
     }

@@ -22,6 +22,7 @@ impl Priority {
         CURRENT.try_with(|priority| *priority).unwrap_or(Self::Foreground)
     }
 
+    /// Runs `work` at this priority. A task that it spawns does not inherit that.
     pub async fn scope<F: Future>(self, work: F) -> F::Output {
         CURRENT.scope(self, work).await
     }

@@ -1,5 +1,6 @@
 use std::fmt;
 
+/// Whether a [`Problem`] keeps the settings from being applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Severity {
     /// The settings are applied, but probably not as their author meant.
@@ -12,6 +13,7 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Problem {
+    /// Whether the settings are still applied.
     pub severity: Severity,
     /// The annotation or field at fault.
     pub key: String,
@@ -22,11 +24,13 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// An error with the reason `InvalidSettings`.
     pub fn error(key: impl Into<String>, message: impl Into<String>) -> Self {
         let (key, message) = (key.into(), message.into());
         Self { severity: Severity::Error, key, message, reason: "InvalidSettings" }
     }
 
+    /// A warning with the reason `IgnoredSetting`.
     pub fn warning(key: impl Into<String>, message: impl Into<String>) -> Self {
         let (key, message) = (key.into(), message.into());
         Self { severity: Severity::Warning, key, message, reason: "IgnoredSetting" }
@@ -39,11 +43,13 @@ impl Problem {
         Self::error("credentials", message).with_reason("ClusterNotInAccount")
     }
 
+    /// Gives it another reason, in CamelCase.
     pub fn with_reason(mut self, reason: &'static str) -> Self {
         self.reason = reason;
         self
     }
 
+    /// Whether it keeps the settings from being applied.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

@@ -13,6 +13,29 @@ use crate::{
 ///
 /// A controller in another workspace reaches a capability that is not listed here by downcasting
 /// to its own provider.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use provider_sdk::{CheckError, ConfigError, Provider, ProviderConfig};
+///
+/// struct Example {
+///     token: String,
+/// }
+///
+/// #[async_trait::async_trait]
+/// impl Provider for Example {
+///     async fn check(&self) -> Result<(), CheckError> {
+///         Ok(()) // A real one makes a cheap call with its token.
+///     }
+/// }
+///
+/// /// What a controller's `main` is given.
+/// fn connect(_name: &str, config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
+///     let token = config.variable("TOKEN").ok_or(ConfigError::new("TOKEN is required"))?;
+///     Ok(Arc::new(Example { token: token.to_owned() }))
+/// }
+/// ```
 #[async_trait]
 pub trait Provider: Any + Send + Sync {
     /// Tries the credentials, and the part of the configuration that only the cloud can judge.
@@ -28,31 +51,38 @@ pub trait Provider: Any + Send + Sync {
         None
     }
 
+    /// What the `hawser` command reads.
     fn audit(&self) -> Option<Arc<dyn crate::Audit>> {
         None
     }
 
+    /// For node-controller, and for route-controller.
     fn instances(&self) -> Option<Arc<dyn Instances>> {
         None
     }
 
+    /// For route-controller.
     fn routes(&self) -> Option<Arc<dyn Routes>> {
         None
     }
 
+    /// The driver of Services, for lb-controller.
     fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
         None
     }
 
+    /// For firewall-controller.
     fn firewalls(&self) -> Option<AnyFirewalls> {
         None
     }
 
+    /// The driver of Ingresses, for ingress-controller.
     fn ingresses(&self) -> Option<AnyDriver<IngressView>> {
         None
     }
 }
 
+/// Why [`Provider::check`] failed.
 #[derive(Debug, thiserror::Error)]
 pub enum CheckError {
     /// Waiting will not help, so the process exits.
@@ -67,10 +97,15 @@ pub enum CheckError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Role {
+    /// It keeps Nodes in step with their machines.
     Nodes,
+    /// It routes pod traffic.
     Routes,
+    /// It serves Services.
     LoadBalancers,
+    /// It opens their ports.
     Firewall,
+    /// It serves Ingresses.
     Ingresses,
     /// Any job that a CCM does not have. It gets the smallest share.
     Other,
@@ -89,10 +124,15 @@ pub type HttpHandler = Arc<
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ProviderConfig {
+    /// What the process does.
     pub role: Role,
+    /// Every write must ask it first, as `cloud_client::Client` does.
     pub fence: Fence,
+    /// `--cloud-config`.
     pub cloud_config: Option<PathBuf>,
+    /// `--cluster-name`.
     pub cluster_name: Option<String>,
+    /// Identifies the cluster, once the API server has answered.
     pub cluster_uid: ClusterUid,
     /// The flags that only some clouds read, as far as they were given, by name without dashes.
     /// A boolean is `true` or `false`.

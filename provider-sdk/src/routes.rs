@@ -9,6 +9,39 @@ use crate::{CloudError, NodeView};
 ///
 /// A route means the same on every cloud, so the controller decides what to write and a provider
 /// only reads and writes. A cloud that offers this must offer [`Instances`](crate::Instances) too.
+///
+/// ```
+/// use parking_lot::Mutex;
+/// use provider_sdk::{CloudError, NodeView, Route, Routes};
+///
+/// /// A real one asks the cloud.
+/// struct OneTable(Mutex<Vec<Route>>);
+///
+/// #[async_trait::async_trait]
+/// impl Routes for OneTable {
+///     fn next_hop(&self, node: &NodeView) -> Option<String> {
+///         Some(node.provider_id.as_ref()?.strip_prefix("example://")?.to_owned())
+///     }
+///
+///     async fn tables(&self) -> Result<Vec<String>, CloudError> {
+///         Ok(vec!["main".into()])
+///     }
+///
+///     async fn list(&self, _table: &str) -> Result<Vec<Route>, CloudError> {
+///         Ok(self.0.lock().clone())
+///     }
+///
+///     async fn create(&self, _table: &str, routes: &[Route]) -> Vec<Result<(), CloudError>> {
+///         self.0.lock().extend_from_slice(routes);
+///         vec![Ok(()); routes.len()]
+///     }
+///
+///     async fn delete(&self, _table: &str, routes: &[Route]) -> Vec<Result<(), CloudError>> {
+///         self.0.lock().retain(|it| !routes.contains(it));
+///         vec![Ok(()); routes.len()]
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait Routes: Send + Sync {
     /// The instance that the Node's routes lead to. A Node without one is left alone, and so are
@@ -41,6 +74,7 @@ pub trait Routes: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Route {
+    /// The range that it leads to its next hop.
     pub destination: IpNet,
     /// The next hop, if the route is one that a user can make and leads to a single instance.
     /// Any other route is never written to.
@@ -52,6 +86,7 @@ pub struct Route {
 }
 
 impl Route {
+    /// One that has no ID and is at rest.
     pub fn new(destination: IpNet, instance: Option<String>) -> Self {
         Self { destination, instance, id: None, in_flux: false }
     }

@@ -17,6 +17,40 @@ pub struct Rules {
 }
 
 /// The part of a [`Driver`](crate::Driver) that needs no cloud, and that the webhook runs too.
+///
+/// ```
+/// use provider_sdk::{annotations::*, *};
+///
+/// const ID: Annotation = Annotation::new("example.com/id", Syntax::Text("an ID"), "Reuses one.");
+/// const PROXY: Annotation = Annotation::new("example.com/proxy", Syntax::Flag, "Sends PROXY.");
+///
+/// struct Services;
+///
+/// impl Parser<ServiceView> for Services {
+///     fn product(&self) -> Product {
+///         Product::new(ID.key)
+///     }
+///
+///     fn declared(&self, service: &ServiceView) -> Declared {
+///         let reference = Reader::new(&service.annotations).text(&ID).map(str::to_owned);
+///         Declared::new(Settings::of(service, &service.annotations, &[PROXY]), reference)
+///     }
+///
+///     fn problems(&self, service: &ServiceView) -> Vec<Problem> {
+///         let mut reader = Reader::new(&service.annotations);
+///         reader.flag(&PROXY);
+///         reader.into_problems()
+///     }
+///
+///     fn immutable_edits(&self, _old: &ServiceView, _new: &ServiceView) -> Vec<Change> {
+///         Vec::new()
+///     }
+/// }
+///
+/// let mut service = ServiceView::default();
+/// service.annotations.insert(PROXY.key.into(), "ture".into());
+/// assert!(Services.problems(&service)[0].is_error());
+/// ```
 pub trait Parser<O: Frontend>: Send + Sync {
     /// Facts about the product.
     fn product(&self) -> Product;

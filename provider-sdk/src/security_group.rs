@@ -8,17 +8,22 @@ use crate::{Concern, Operation, Plan, Resource, Step, some_of};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rule<O, K> {
+    /// What the cloud needs to remove it.
     pub key: K,
     /// For people to read.
     pub name: String,
+    /// It has our mark, so it may be removed.
     pub is_ours: bool,
     /// What it opens, if it is exactly a rule that we would make.
     pub opening: Option<O>,
 }
 
+/// One write to the firewall.
 #[derive(Debug, PartialEq)]
 pub enum Action<O, K> {
+    /// Adds rules for these openings.
     Open(Vec<O>),
+    /// Removes the rules with these keys.
     Close(Vec<K>),
 }
 

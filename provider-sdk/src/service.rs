@@ -20,24 +20,37 @@ pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-config
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ServiceView {
+    /// `metadata.namespace`.
     pub namespace: String,
+    /// `metadata.name`.
     pub name: String,
+    /// `metadata.uid`.
     pub uid: String,
     /// Seconds since the epoch.
     pub created: i64,
+    /// It has a deletion timestamp.
     pub deleting: bool,
+    /// `metadata.finalizers`.
     pub finalizers: Vec<String>,
+    /// `metadata.annotations`.
     pub annotations: BTreeMap<String, String>,
+    /// `metadata.labels`.
     pub labels: BTreeMap<String, String>,
+    /// `spec.type`.
     pub kind: ServiceKind,
+    /// `spec.loadBalancerClass`.
     pub class: Option<String>,
     /// Empty if somebody else writes the Service's endpoints.
     pub selector: BTreeMap<String, String>,
+    /// `spec.ports`.
     pub ports: Vec<ServicePort>,
     /// `externalTrafficPolicy: Local`.
     pub local_traffic: bool,
+    /// Where kube-proxy says whether its Node has a pod, if traffic is local.
     pub health_check_node_port: Option<u16>,
+    /// `spec.loadBalancerSourceRanges` as typed. [`Reader::source_ranges`] parses them.
     pub source_ranges: Vec<String>,
+    /// `spec.loadBalancerIP`.
     pub load_balancer_ip: Option<String>,
     /// `status.loadBalancer.ingress`.
     pub ingress: Vec<Ingress>,
@@ -49,40 +62,56 @@ pub struct ServiceView {
     pub awaits_balancer: bool,
 }
 
+/// A Service's `spec.type`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ServiceKind {
+    /// It is reached on a port of every Node.
     NodePort,
+    /// It asks for a load balancer.
     LoadBalancer,
     /// ClusterIP or ExternalName: nothing that a cloud takes part in.
     #[default]
     Internal,
 }
 
+/// One entry of a Service's `spec.ports`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ServicePort {
+    /// A Service's only port may have none.
     pub name: Option<String>,
+    /// TCP unless it is stated.
     pub protocol: Protocol,
+    /// Where the load balancer listens.
     pub port: u16,
+    /// Where the Nodes listen, once the API server has allocated that.
     pub node_port: Option<u16>,
+    /// Where the pods listen, as a number or the name of a container's port.
     pub target_port: Option<IntOrString>,
 }
 
+/// The transport protocol of a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Protocol {
+    /// TCP.
     Tcp,
+    /// UDP.
     Udp,
+    /// SCTP.
     Sctp,
 }
 
 /// One entry of a Service's load-balancer status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ingress {
+    /// An IP address.
     Ip(IpAddr, IpMode),
+    /// A DNS name.
     Hostname(String),
 }
 
+/// The `ipMode` of an address in a Service's status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IpMode {
     /// kube-proxy may short-cut traffic from the cluster to this address.
@@ -109,6 +138,7 @@ impl ServiceView {
             && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
+    /// Whether its status has this address.
     pub fn has_address(&self, ip: IpAddr) -> bool {
         self.ingress.iter().any(|entry| matches!(entry, Ingress::Ip(own, _) if *own == ip))
     }

@@ -25,11 +25,15 @@ use std::fmt;
 pub use reader::Reader;
 pub use spelling::unknown_keys;
 
+/// One key that a user can set, with all that is said of it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Annotation {
+    /// The whole key.
     pub key: &'static str,
+    /// What its value may be.
     pub syntax: Syntax,
+    /// What it does, for the reference page.
     pub help: &'static str,
     /// What holds without it, in words.
     pub default: Option<&'static str>,
@@ -42,19 +46,24 @@ pub struct Annotation {
     pub forgiving: bool,
 }
 
+/// What the value of an annotation may be.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Syntax {
+    /// A boolean, as [Go spells it](parse_go_bool).
     Flag,
     /// A whole number from the first bound to the second.
     Integer(u32, u32),
+    /// One of these words.
     OneOf(&'static [&'static str]),
+    /// Port numbers, with commas between them.
     Ports,
     /// Text, described by these words. The provider checks it.
     Text(&'static str),
 }
 
 impl Annotation {
+    /// One that can be changed, has no default and must not be empty.
     pub const fn new(key: &'static str, syntax: Syntax, help: &'static str) -> Self {
         Self {
             key,
@@ -67,21 +76,25 @@ impl Annotation {
         }
     }
 
+    /// Says what holds without it.
     pub const fn default(mut self, default: &'static str) -> Self {
         self.default = Some(default);
         self
     }
 
+    /// Says that it cannot change once the resource exists.
     pub const fn fixed(mut self) -> Self {
         self.fixed = true;
         self
     }
 
+    /// Lets an empty value count as none.
     pub const fn may_be_empty(mut self) -> Self {
         self.may_be_empty = true;
         self
     }
 
+    /// Reads a value that is not valid as the default, with a warning.
     pub const fn forgiving(mut self) -> Self {
         self.forgiving = true;
         self
@@ -124,6 +137,7 @@ pub fn parse_hostname(text: &str) -> Option<String> {
     is_valid.then(|| text.to_ascii_lowercase())
 }
 
+/// Where a controller stores an object's state. A driver never reads it.
 pub const APPLIED: Annotation = Annotation::new(
     "hawser/applied",
     Syntax::Text("written by the controller"),
@@ -131,6 +145,7 @@ pub const APPLIED: Annotation = Annotation::new(
      Removing it counts as an edit.",
 );
 
+/// A user's consent to a replacement. The engine reads it.
 pub const ALLOW_REPLACE: Annotation = Annotation::new(
     "hawser/allow-replace",
     Syntax::Text("the ID of the load balancer that may go"),
@@ -138,6 +153,7 @@ pub const ALLOW_REPLACE: Annotation = Annotation::new(
      address, when an edit needs a new one.",
 );
 
+/// Keeps a load balancer when its object is deleted. The engine reads it.
 pub const RETAIN: Annotation = Annotation::new(
     "hawser/retain",
     Syntax::Flag,
@@ -146,6 +162,7 @@ pub const RETAIN: Annotation = Annotation::new(
 )
 .default("false");
 
+/// Lets a Service opt out of the firewall.
 pub const FIREWALL_MANAGED: Annotation = Annotation::new(
     "hawser/firewall-managed",
     Syntax::Flag,
@@ -153,6 +170,7 @@ pub const FIREWALL_MANAGED: Annotation = Annotation::new(
 )
 .default("true");
 
+/// How long a pod keeps serving once it is told to stop.
 pub const DRAIN_SECONDS: Annotation = Annotation::new(
     "hawser/drain-seconds",
     Syntax::Integer(0, 3600),
@@ -161,6 +179,7 @@ pub const DRAIN_SECONDS: Annotation = Annotation::new(
 )
 .default("the namespace's, else 0");
 
+/// Who may connect. [`Reader::source_ranges`] reads it together with the spec's field.
 pub const SOURCE_RANGES: Annotation = Annotation::new(
     "service.beta.kubernetes.io/load-balancer-source-ranges",
     Syntax::Text("CIDRs, with commas between them"),
@@ -173,12 +192,14 @@ pub const SOURCE_RANGES: Annotation = Annotation::new(
 pub const ON_EVERY_CLOUD: &[Annotation] =
     &[SOURCE_RANGES, ALLOW_REPLACE, RETAIN, FIREWALL_MANAGED, DRAIN_SECONDS, APPLIED];
 
+/// Where an Ingress keeps its condition.
 pub const CONDITION: Annotation = Annotation::new(
     "hawser/condition",
     Syntax::Text("written by ingress-controller"),
     "The `LoadBalancerReady` condition as JSON, since the status of an Ingress has no place for it.",
 );
 
+/// The Services that an Ingress's last good rules still lead to.
 pub const FORMER_SERVICES: Annotation = Annotation::new(
     "hawser/former-services",
     Syntax::Text("written by ingress-controller"),

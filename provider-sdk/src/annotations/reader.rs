@@ -14,6 +14,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    /// A reader of these annotations, with no problem yet.
     pub fn new(typed: &'a BTreeMap<String, String>) -> Self {
         Self { typed, problems: Vec::new() }
     }
@@ -45,6 +46,7 @@ impl<'a> Reader<'a> {
         value
     }
 
+    /// The value of a [`Syntax::Flag`].
     pub fn flag(&mut self, annotation: &Annotation) -> Option<bool> {
         self.parsed(annotation, |text| match annotation.forgiving {
             true => parse_go_bool(text),
@@ -52,6 +54,7 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// The value of a [`Syntax::Integer`], if it is within the bounds.
     pub fn integer(&mut self, annotation: &Annotation) -> Option<u32> {
         let Syntax::Integer(min, max) = annotation.syntax else { return None };
         self.parsed(annotation, |text| text.parse().ok().filter(|n| (min..=max).contains(n)))
@@ -81,28 +84,34 @@ impl<'a> Reader<'a> {
         parsed.map_err(|item| self.reject(annotation, item)).ok()
     }
 
+    /// The value of a [`Syntax::Ports`].
     pub fn ports(&mut self, annotation: &Annotation) -> Option<Vec<u16>> {
         self.list(annotation, |item| item.parse().ok())
     }
 
+    /// Notes an error, which keeps all settings from being applied.
     pub fn refuse(&mut self, key: &str, message: impl Into<String>) {
         self.report(Problem::error(key, message));
     }
 
+    /// Notes a warning.
     pub fn warn(&mut self, key: &str, message: impl Into<String>) {
         self.report(Problem::warning(key, message));
     }
 
+    /// Notes a problem, unless it is noted already.
     pub fn report(&mut self, problem: Problem) {
         if !self.problems.contains(&problem) {
             self.problems.push(problem);
         }
     }
 
+    /// Whether an error has been noted.
     pub fn has_errors(&self) -> bool {
         self.problems.iter().any(Problem::is_error)
     }
 
+    /// The problems, in the order in which they were found.
     pub fn into_problems(self) -> Vec<Problem> {
         self.problems
     }

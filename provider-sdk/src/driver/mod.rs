@@ -20,7 +20,36 @@ use crate::{
 };
 
 /// One load-balancer product of one cloud. It never sees what Hawser stores, and it is given only
-/// load balancers that it may touch.
+/// load balancers that it may touch. `examples/outside/toy-cloud` has a whole one.
+///
+/// ```
+/// use provider_sdk::*;
+///
+/// /// The heart of a `plan`, for a load balancer that exists.
+/// fn plan(target: &Target, lb: Resource, timeout: u32, desired: u32) -> Proposal<&'static str> {
+///     if let Some(removal) = target.removal() {
+///         let mut proposal = Proposal::new(Status::Absent);
+///         let (operation, call) = match removal {
+///             Removal::Delete | Removal::Retire => (Operation::Delete, "Delete"),
+///             Removal::Retain | Removal::Detach => (Operation::Remove("all".into()), "Clear"),
+///         };
+///         proposal.plan.push(Step::new(Concern::Delete, operation, lb, call));
+///         return proposal;
+///     }
+///     let address = Ingress::Hostname("lb-1.example.com".into());
+///     let mut proposal = Proposal::new(Status::Serving(vec![address]));
+///     if target.goal == Goal::Serve && timeout != desired {
+///         let step = Step::new(Concern::Settings, Operation::Update, lb, "SetTimeout");
+///         proposal.plan.push(step.changing([Change::new("timeout", timeout, desired)]));
+///     }
+///     proposal
+/// }
+///
+/// let lb = Resource::new("load balancer", "lb-1");
+/// let steps = |goal| plan(&Target::new(goal, Some("lb-1")), lb.clone(), 60, 300).plan;
+/// assert_eq!(steps(Goal::Serve).to_string(), "update load balancer lb-1 (timeout: 60 -> 300)");
+/// assert!(steps(Goal::Follow).is_empty());
+/// ```
 #[async_trait]
 pub trait Driver: Send + Sync + 'static {
     /// The kind of object that it serves.
