@@ -14,7 +14,7 @@ use manifest_reader::{
     documents,
     object::{self, Object},
 };
-use provider_sdk::{
+use provider_sdk::{Exposed, Exposure, Proof, Serving, 
     AddressKind, Claim, Endpoint, Frontend, IngressView, Inputs, NodeAddress, NodeView, Problem,
     Provider, Rules, ServiceView,
     annotations::{APPLIED, Annotation, ON_EVERY_CLOUD, ON_EVERY_INGRESS},
@@ -107,10 +107,12 @@ pub(crate) fn annotations(data: &[u8]) {
         let said = rules.services.problems(&service);
         assert_eq!(has_error(&said), has_error(&problems), "{said:?} {problems:?}");
     }
+    let serving = Serving::new(Some("0c9e7a44-51b2-4f6d-8a37-d4e1b6c2f905"), Proof::Registry, true);
+    engine::exposed(Some(&*rules.services), &Arc::new(service.clone()), &Default::default());
     provider
         .firewalls()
         .unwrap()
-        .desire(&[engine::exposed(Some(&*rules.services), &Arc::new(service))]);
+        .desire(&Exposure::of(vec![Exposed::new(Arc::new(service), vec![serving])]));
 }
 
 fn node(provider_id: &str) -> Arc<NodeView> {

@@ -1,3 +1,5 @@
+//! The firewall in front of the Nodes.
+
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
@@ -7,34 +9,15 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
-use crate::{AnyAction, Applied, CloudError, Plan, Problem, ServiceView};
+use crate::{AnyAction, Applied, CloudError, Exposure, Plan, Problem, ServiceView, digest};
 
 /// A problem, and the Service that has it.
 pub type ServiceProblem = (Arc<ServiceView>, Problem);
 
-/// An object, and what its load balancers really serve. The firewall admits that, and not an edit
-/// that they have refused.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Exposed<O> {
-    /// The Service or Ingress.
-    pub object: Arc<O>,
-    /// Its load balancers by ID, each with whether it matches the object as it stands. What any other
-    /// serves must be read from the cloud.
-    pub balancers: Vec<(String, bool)>,
-}
-
-impl<O> Exposed<O> {
-    /// The object with these load balancers.
-    pub fn new(object: Arc<O>, balancers: Vec<(String, bool)>) -> Self {
-        Self { object, balancers }
-    }
-}
-
 /// The firewall in front of the Nodes.
 #[async_trait]
 pub trait Firewalls: Send + Sync + 'static {
-    /// It is hashed, so that a change of Services that leaves it equal costs no call.
+    /// It is hashed, so that a change in the cluster that leaves it equal costs no call.
     type Desired: Hash + Send + Sync;
     /// What [`observe`](Self::observe) saw.
     type Observed: Send + Sync;
@@ -44,8 +27,13 @@ pub trait Firewalls: Send + Sync + 'static {
     /// Why no firewall is managed, if the operator has configured none.
     fn idle_reason(&self) -> Option<String>;
 
-    /// Reads the Services, which come in a stable order. A bad one must not hold up the others.
-    fn desire(&self, services: &[Exposed<ServiceView>]) -> (Self::Desired, Vec<ServiceProblem>);
+    /// Whether it has rules for Ingresses and for pods' ports. If not, neither is watched.
+    fn admits_pods(&self) -> bool {
+        false
+    }
+
+    /// Reads the cluster. A bad object must not hold up the others.
+    fn desire(&self, exposure: &Exposure) -> (Self::Desired, Vec<ServiceProblem>);
 
     /// Reads that began at or after `as_of` are fresh enough.
     async fn observe(
@@ -54,23 +42,43 @@ pub trait Firewalls: Send + Sync + 'static {
         as_of: Instant,
     ) -> Result<Self::Observed, CloudError>;
 
-    /// The steps that make the firewall as desired. It makes no call.
-    fn diff(&self, desired: &Self::Desired, observed: &Self::Observed) -> Plan<Self::Action>;
+    /// The steps that make the firewall match. It makes no call.
+    fn plan(&self, desired: &Self::Desired, observed: &Self::Observed)
+    -> FirewallPlan<Self::Action>;
 
     /// Makes one write.
     async fn apply(&self, action: Self::Action) -> Result<(), CloudError>;
+}
+
+/// The result of [`Firewalls::plan`].
+#[non_exhaustive]
+pub struct FirewallPlan<A> {
+    /// The steps.
+    pub steps: Plan<A>,
+    /// Of what the firewall is to be. It is stored, and while it stays the same, a difference was made
+    /// in the cloud.
+    pub digest: String,
+    /// Why one load balancer could not be read. The steps close nothing that it may need.
+    pub unread: Option<CloudError>,
 }
 
 /// Any provider's [`Firewalls`].
 #[derive(Clone)]
 pub struct AnyFirewalls(Arc<dyn Erased>);
 
-type Planning = BoxFuture<'static, Result<Plan<AnyAction>, CloudError>>;
+type Planning = BoxFuture<'static, Result<FirewallPlan<AnyAction>, CloudError>>;
 
-/// The rules that some Services need, with the means to compare them with the cloud's.
+/// What the cluster asks of the firewall.
 pub struct DesiredFirewall {
-    digest: u64,
+    hash: u64,
     plan: Box<dyn FnOnce(Instant) -> Planning + Send>,
+}
+
+impl<A> FirewallPlan<A> {
+    /// `goal` says which firewall it is and all that it is to hold, alike in every process.
+    pub fn new(steps: Plan<A>, goal: &str) -> Self {
+        Self { steps, digest: digest(goal), unread: None }
+    }
 }
 
 impl AnyFirewalls {
@@ -84,33 +92,33 @@ impl AnyFirewalls {
         self.0.why_idle()
     }
 
+    /// See [`Firewalls::admits_pods`].
+    pub fn admits_pods(&self) -> bool {
+        self.0.has_pod_rules()
+    }
+
     /// See [`Firewalls::desire`].
-    pub fn desire(
-        &self,
-        services: &[Exposed<ServiceView>],
-    ) -> (DesiredFirewall, Vec<ServiceProblem>) {
-        self.0.clone().desired_for(services)
+    pub fn desire(&self, exposure: &Exposure) -> (DesiredFirewall, Vec<ServiceProblem>) {
+        self.0.clone().desired_for(exposure)
     }
 }
 
 impl DesiredFirewall {
-    /// Equal for equal wishes, within one process.
-    pub fn digest(&self) -> u64 {
-        self.digest
+    /// Equal while the cluster asks for the same, within one process.
+    pub fn hash(&self) -> u64 {
+        self.hash
     }
 
-    /// Observes and diffs.
-    pub async fn plan(self, as_of: Instant) -> Result<Plan<AnyAction>, CloudError> {
+    /// Observes and plans.
+    pub async fn plan(self, as_of: Instant) -> Result<FirewallPlan<AnyAction>, CloudError> {
         (self.plan)(as_of).await
     }
 }
 
 trait Erased: Send + Sync {
     fn why_idle(&self) -> Option<String>;
-    fn desired_for(
-        self: Arc<Self>,
-        services: &[Exposed<ServiceView>],
-    ) -> (DesiredFirewall, Vec<ServiceProblem>);
+    fn has_pod_rules(&self) -> bool;
+    fn desired_for(self: Arc<Self>, exposure: &Exposure) -> (DesiredFirewall, Vec<ServiceProblem>);
 }
 
 impl<F: Firewalls> Erased for F {
@@ -118,22 +126,25 @@ impl<F: Firewalls> Erased for F {
         self.idle_reason()
     }
 
-    fn desired_for(
-        self: Arc<Self>,
-        services: &[Exposed<ServiceView>],
-    ) -> (DesiredFirewall, Vec<ServiceProblem>) {
-        let (desired, problems) = self.desire(services);
+    fn has_pod_rules(&self) -> bool {
+        self.admits_pods()
+    }
+
+    fn desired_for(self: Arc<Self>, exposure: &Exposure) -> (DesiredFirewall, Vec<ServiceProblem>) {
+        let (desired, problems) = self.desire(exposure);
         let mut hasher = DefaultHasher::new();
         desired.hash(&mut hasher);
         let plan = move |as_of| -> Planning {
             Box::pin(async move {
                 let observed = self.observe(&desired, as_of).await?;
-                Ok(self.diff(&desired, &observed).bind(move |action| {
+                let FirewallPlan { steps, digest, unread } = self.plan(&desired, &observed);
+                let steps = steps.bind(move |action| {
                     let firewalls = self.clone();
                     async move { firewalls.apply(action).await.map(|()| Applied::default()) }
-                }))
+                });
+                Ok(FirewallPlan { steps, digest, unread })
             })
         };
-        (DesiredFirewall { digest: hasher.finish(), plan: Box::new(plan) }, problems)
+        (DesiredFirewall { hash: hasher.finish(), plan: Box::new(plan) }, problems)
     }
 }

@@ -37,6 +37,11 @@ pub trait Frontend: Clone + Send + Sync + 'static {
     /// Tells the later controllers of a preview whether a load balancer is about to be made.
     fn suppose_new_balancer(&mut self, _awaits: bool) {}
 
+    /// What [`suppose_new_balancer`](Self::suppose_new_balancer) was told.
+    fn awaits_balancer(&self) -> bool {
+        false
+    }
+
     /// `namespace/name`.
     fn key(&self) -> String {
         format!("{}/{}", self.head().namespace, self.head().name)

@@ -50,6 +50,8 @@ pub struct IngressView {
     pub addresses: Vec<Ingress>,
     /// An Ingress's status has no conditions, so this is kept in an annotation.
     pub condition: Option<Condition>,
+    /// Only in a preview: a load balancer is about to be made for it, as it asks.
+    pub awaits_balancer: bool,
 }
 
 /// The paths of one host.
@@ -170,6 +172,14 @@ impl Frontend for IngressView {
         }
     }
 
+    fn suppose_new_balancer(&mut self, awaits: bool) {
+        self.awaits_balancer = awaits;
+    }
+
+    fn awaits_balancer(&self) -> bool {
+        self.awaits_balancer
+    }
+
     fn marks_mut(&mut self) -> Marks<'_> {
         let Self { finalizers, annotations, labels, .. } = self;
         Marks { finalizers, annotations, labels }
@@ -225,6 +235,7 @@ impl From<&networking::Ingress> for IngressView {
             condition: annotations.get(CONDITION.key).and_then(|it| own_condition(it, &uid)),
             annotations,
             uid,
+            awaits_balancer: false,
         }
     }
 }

@@ -22,6 +22,7 @@ mod cluster_uid;
 mod driver;
 mod endpoint;
 mod error;
+mod exposure;
 mod fence;
 mod firewalls;
 mod frontend;
@@ -54,8 +55,9 @@ pub use driver::{
 };
 pub use endpoint::{Backends, Endpoint, Gate};
 pub use error::{CloudError, ConfigError, ErrorKind, error_chain};
+pub use exposure::{Exposed, Exposure, Proof, Serving};
 pub use fence::Fence;
-pub use firewalls::{AnyFirewalls, DesiredFirewall, Exposed, Firewalls, ServiceProblem};
+pub use firewalls::{AnyFirewalls, DesiredFirewall, FirewallPlan, Firewalls, ServiceProblem};
 pub use frontend::{Frontend, Head, Marks, default_balancer_name};
 pub use ingress::{
     IngressBackend, IngressPath, IngressRule, IngressView, PathKind, SecretView, ServiceRef,

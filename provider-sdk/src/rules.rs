@@ -122,6 +122,9 @@ pub struct Declared {
     pub reference: Option<String>,
     /// IDs that the vendor's CCM notes on the object. They say where to look, and prove nothing.
     pub hints: Vec<String>,
+    /// A key of the vendor's asks that the load balancer outlive the object, and the driver's removal
+    /// sees to that.
+    pub is_preserved: bool,
 }
 
 /// The pod condition that waits for an object's load balancer.
@@ -162,7 +165,7 @@ impl Product {
 impl Declared {
     /// With no hints.
     pub fn new(settings: Settings, reference: Option<String>) -> Self {
-        Self { settings, reference, hints: Vec::new() }
+        Self { settings, reference, ..Self::default() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
-use crate::{Concern, Operation, Plan, Resource, Step, some_of};
+use crate::{Concern, FirewallPlan, Operation, Plan, Resource, Step, some_of};
 
 /// An inbound rule. `O` is what a rule of ours opens, and `K` is how the cloud is told of a rule.
 #[derive(Clone, Debug)]
@@ -36,12 +36,12 @@ impl<O: Display, K> Rule<O, K> {
 
 /// Removals go first, to make room in a full group. A cloud holds no rule twice, so where the
 /// operator has made the very rule that we would, that one serves and stays theirs.
-pub fn diff<O: Clone + Display + Ord, K: Clone>(
+pub fn plan<O: Clone + Display + Ord, K: Clone>(
     group: &str,
     desired: &BTreeSet<O>,
     rules: &[Rule<O, K>],
     rules_per_step: usize,
-) -> Plan<Action<O, K>> {
+) -> FirewallPlan<Action<O, K>> {
     let is_wanted =
         |rule: &Rule<O, K>| rule.opening.as_ref().is_some_and(|it| desired.contains(it));
     let stale: Vec<_> = rules.iter().filter(|rule| rule.is_ours && !is_wanted(rule)).collect();
@@ -60,5 +60,6 @@ pub fn diff<O: Clone + Display + Ord, K: Clone>(
     for batch in missing.chunks(rules_per_step.max(1)) {
         push(Operation::Open(some_of(batch)), Action::Open(batch.into()));
     }
-    plan
+    let goal: Vec<_> = desired.iter().map(O::to_string).collect();
+    FirewallPlan::new(plan, &format!("{group}: {}", goal.join(", ")))
 }

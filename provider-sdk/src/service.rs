@@ -215,6 +215,10 @@ impl Frontend for ServiceView {
     fn suppose_new_balancer(&mut self, awaits: bool) {
         self.awaits_balancer = awaits;
     }
+
+    fn awaits_balancer(&self) -> bool {
+        self.awaits_balancer
+    }
 }
 
 impl fmt::Display for Protocol {

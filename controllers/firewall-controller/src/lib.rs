@@ -1,18 +1,24 @@
-//! Opens and closes Services' ports in the firewall in front of the Nodes.
+//! Opens and closes, in the firewall in front of the Nodes, the ports that Services and Ingresses need.
 
-use std::sync::Arc;
+mod applied;
+mod cluster;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use async_trait::async_trait;
 use controller_kit::{
-    Cache, CancellationToken, Change, Context, Controller, Drift, DriftFlags, DryRun, Failure,
-    Identity, Next, Preview, Queue, Work, burst, list_live,
+    CancellationToken, Context, Controller, Drift, DriftFlags, DryRun, Failure, Identity, Next,
+    Preview, Queue, Work,
 };
-use k8s_openapi::api::core::v1::Service;
-use kube::api::ListParams;
-use parking_lot::Mutex;
-use provider_sdk::{AnyFirewalls, ConfigError, Exposed, Outcome, Role, ServiceKind, ServiceView};
+use provider_sdk::{AnyAction, AnyFirewalls, ConfigError, FirewallPlan, Outcome, Plan, Role};
+use tokio::sync::Mutex;
 
-/// The queue's only key: all Services share one firewall.
+use crate::{applied::Applied, cluster::Cluster};
+
+/// The queue's only key: all objects share one firewall.
 const FIREWALL: &str = "firewall";
 
 pub struct FirewallController {
@@ -20,16 +26,17 @@ pub struct FirewallController {
     context: Context,
     firewalls: AnyFirewalls,
     /// `None` when no firewall is configured, so that nothing is watched either.
-    services: Option<Cache<ServiceView>>,
+    cluster: Option<Cluster>,
     memory: Mutex<Memory>,
+    is_sweep_due: AtomicBool,
 }
 
+/// It lasts for one leadership.
 #[derive(Default)]
 struct Memory {
-    /// The digest of what the firewall last matched. While the Services still want that, a
-    /// difference was made in the cloud.
-    applied: Option<u64>,
-    is_sweep_due: bool,
+    /// The hash of what the cluster asked for in the last reconcile, if that succeeded.
+    settled: Option<u64>,
+    applied: Option<Applied>,
 }
 
 #[async_trait]
@@ -41,7 +48,8 @@ impl Controller for FirewallController {
         10274,
         Role::Firewall,
     )
-    .ignoring(shared_flags::ALL);
+    .ignoring(shared_flags::ALL)
+    .with_cluster_uid();
 
     fn new(flags: DriftFlags, context: Context) -> Result<Self, ConfigError> {
         let firewalls = context.provider.firewalls().ok_or_else(|| context.lacks("firewall"))?;
@@ -49,59 +57,69 @@ impl Controller for FirewallController {
         if let Some(reason) = &idle_reason {
             tracing::warn!("managing no firewall: {reason}");
         }
-        let services = idle_reason.is_none().then(|| context.cache());
-        Ok(Self { flags, context, firewalls, services, memory: Mutex::default() })
+        let cluster = idle_reason.is_none().then(|| Cluster::watch(&context, firewalls.admits_pods()));
+        let (memory, is_sweep_due) = Default::default();
+        Ok(Self { flags, context, firewalls, cluster, memory, is_sweep_due })
     }
 
     async fn synced(&self) {
-        if let Some(services) = &self.services {
-            services.synced().await;
+        if let Some(cluster) = &self.cluster {
+            cluster.synced().await;
         }
     }
 
     async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
-        let Some(services) = &self.services else { return Vec::new() };
-        let look = |mut preview: Preview| async move {
-            let (desired, problems) = self.firewalls.desire(&self.exposed(&services.snapshot()));
+        let Some(cluster) = &self.cluster else { return Vec::new() };
+        let describe = |mut preview: Preview| async move {
+            let (desired, problems) = self.firewalls.desire(&cluster.cached());
             for (service, mut problem) in problems {
                 problem.key = format!("Service {}: {}", service.key(), problem.key);
                 preview.problems.push(problem);
             }
-            preview.steps = desired.plan(dry_run.as_of).await?.steps().map(Into::into).collect();
+            let FirewallPlan { steps, digest, unread, .. } = desired.plan(dry_run.as_of).await?;
+            if let Some(error) = unread {
+                return Err(error.into());
+            }
+            preview.steps = steps.steps().map(Into::into).collect();
+            if self.reports() && !steps.is_empty() && self.load().await?.is(&digest) {
+                let why = "it was changed outside the cluster, and --drift=report repairs nothing";
+                preview.held = Some((why, std::mem::take(&mut preview.steps)));
+            }
             Ok(preview)
         };
-        vec![Preview::patiently(FIREWALL.into(), look).await]
+        vec![Preview::patiently(FIREWALL.into(), describe).await]
     }
 
-    async fn lead(self: Arc<Self>, term: CancellationToken) {
-        let Some(services) = &self.services else { return term.cancelled().await };
-        *self.memory.lock() = Memory::default();
-        let (queue, mut changes) = (Queue::new(FIREWALL), services.subscribe());
+    async fn lead(self: Arc<Self>, leadership: CancellationToken) {
+        let Some(cluster) = &self.cluster else { return leadership.cancelled().await };
+        *self.memory.lock().await = Memory::default();
+        let queue = Queue::new(FIREWALL);
+        let on_change = cluster.feed(&queue);
         queue.changed(FIREWALL);
-        let on_change = async {
-            loop {
-                queue.changed_since(
-                    [FIREWALL.to_owned()],
-                    burst(&mut changes, may_need_ports).await,
-                );
-            }
-        };
         let on_timer = async {
             loop {
                 self.context.next_sweep(self.flags.drift_period).await;
-                self.memory.lock().is_sweep_due = true;
+                self.is_sweep_due.store(true, Ordering::Relaxed);
                 queue.sweep([FIREWALL.to_owned()]);
             }
         };
         let controller = self.clone();
         tokio::select! {
             _ = async { tokio::join!(on_change, on_timer) } => {}
-            () = queue.work(1, &term, move |work| controller.clone().reconcile(work)) => {}
+            () = queue.work(1, &leadership, move |work| controller.clone().reconcile(work)) => {}
         }
     }
 }
 
 impl FirewallController {
+    fn reports(&self) -> bool {
+        self.flags.drift == Drift::Report
+    }
+
+    async fn load(&self) -> Result<Applied, Failure> {
+        Applied::load(&self.context, self.reports()).await
+    }
+
     async fn reconcile(self: Arc<Self>, work: Work) -> Next {
         self.converge(&work).await.unwrap_or_else(|failure| {
             if !failure.is_routine() {
@@ -116,42 +134,64 @@ impl FirewallController {
     }
 
     async fn converge(&self, work: &Work) -> Result<Next, Failure> {
-        let Some(services) = &self.services else { return Ok(Next::Idle) };
-        let (events, subject) = (&self.context.events, || self.context.lease.clone());
-        let (desired, problems) = self.firewalls.desire(&self.exposed(&services.snapshot()));
+        let Some(cluster) = &self.cluster else { return Ok(Next::Idle) };
+        let (events, memory) = (&self.context.events, &mut *self.memory.lock().await);
+        let (desired, problems) = self.firewalls.desire(&cluster.cached());
         for (service, problem) in problems {
             events.lasting_warning(&*service, problem.reason, &problem.to_string());
         }
-        let mut digest = Some(desired.digest());
-        if matches!(*self.memory.lock(), Memory { applied, is_sweep_due: false } if applied == digest)
-        {
+        let mut hash = desired.hash();
+        if !self.is_sweep_due.swap(false, Ordering::Relaxed) && memory.settled == Some(hash) {
             return Ok(Next::Idle);
         }
+        memory.settled = None;
+        let applied = match &mut memory.applied {
+            Some(applied) => applied,
+            none => none.insert(self.load().await?),
+        };
 
         let mut plan = desired.plan(work.as_of).await?;
-        if !plan.is_empty() {
-            let (live, _) = self.firewalls.desire(&self.exposed(&self.live_services().await?));
-            if digest.replace(live.digest()) != Some(live.digest()) {
+        if !plan.steps.is_empty() {
+            let (live, _) = self.firewalls.desire(&cluster.live().await?);
+            if std::mem::replace(&mut hash, live.hash()) != hash {
                 plan = live.plan(work.as_of).await?;
             }
         }
-        let is_drift = {
-            let mut memory = self.memory.lock();
-            // If this write is cut short, not even the earlier wish is known to hold.
-            memory.applied.take_if(|applied| Some(*applied) != digest);
-            memory.applied.is_some()
-        };
-        if is_drift && self.flags.drift == Drift::Report && !plan.is_empty() {
-            let message =
-                format!("the firewall was changed outside the cluster; a repair would {plan}");
-            events.lasting_warning(subject(), "DriftDetected", &message);
-            plan.withhold(|_| true);
+        let FirewallPlan { mut steps, digest, unread, .. } = plan;
+        let is_drift = applied.is(&digest);
+        if is_drift && self.reports() && !steps.is_empty() {
+            let message = format!("the firewall was changed outside the cluster; a repair would {steps}");
+            events.lasting_warning(self.context.lease.clone(), "DriftDetected", &message);
+            steps.withhold(|_| true);
         }
-        for caution in plan.steps().flat_map(|step| &step.caution) {
+        if let Some(error) = unread {
+            // The digest lacks that load balancer's rules, so it does not show what is drift.
+            steps.withhold(|it| self.reports() && it.is_destructive());
+            self.apply(steps, applied, is_drift).await?;
+            return Err(error.into());
+        }
+        self.apply(steps, applied, is_drift).await?;
+        applied.set(Some(&digest)).await?;
+        memory.settled = Some(hash);
+        Ok(Next::Done)
+    }
+
+    async fn apply(
+        &self,
+        mut steps: Plan<AnyAction>,
+        applied: &mut Applied,
+        is_drift: bool,
+    ) -> Result<(), Failure> {
+        let (events, subject) = (&self.context.events, || self.context.lease.clone());
+        // If these writes are cut short, the firewall matches neither the old digest nor the new.
+        if !is_drift && !steps.is_empty() {
+            applied.set(None).await?;
+        }
+        for caution in steps.steps().flat_map(|step| &step.caution) {
             events.lasting_warning(subject(), "CreatingFirewall", caution);
         }
         let mut outcome = Outcome::default();
-        while plan.apply_stage(&mut outcome).await.is_some() {}
+        while steps.apply_stage(&mut outcome).await.is_some() {}
         for step in outcome.done {
             match is_drift {
                 true => events.warning(
@@ -162,29 +202,6 @@ impl FirewallController {
                 false => events.normal(subject(), "UpdatedFirewall", &step.to_string()),
             }
         }
-        if let Some((_, error)) = outcome.failed.pop() {
-            return Err(error.into());
-        }
-        *self.memory.lock() = Memory { applied: digest, is_sweep_due: false };
-        Ok(Next::Done)
+        outcome.failed.pop().map_or(Ok(()), |(_, error)| Err(error.into()))
     }
-
-    fn exposed(&self, services: &[Arc<ServiceView>]) -> Vec<Exposed<ServiceView>> {
-        let driver = self.context.provider.load_balancers();
-        let exposed =
-            |it: &Arc<ServiceView>| engine::exposed(driver.as_ref().map(|it| it.parser()), it);
-        services.iter().map(exposed).collect()
-    }
-
-    /// The cache may lag, and only the whole list proves that no Service needs a port.
-    async fn live_services(&self) -> Result<Vec<Arc<ServiceView>>, Failure> {
-        let mut all = Vec::new();
-        let keep = |it: Service| all.push(Arc::new(ServiceView::from(&it)));
-        list_live(self.context.client.clone(), ListParams::default(), keep).await?;
-        Ok(all)
-    }
-}
-
-fn may_need_ports(change: &Change<ServiceView>) -> bool {
-    change.old.iter().chain(&change.new).any(|service| service.kind != ServiceKind::Internal)
 }

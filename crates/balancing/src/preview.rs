@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use controller_kit::{DryRun, Failure, Intent, Preview};
-use engine::{Baseline, Decision, History, Registry};
+use engine::{Baseline, Changes, Decision, History, Record, Registry};
 use futures::{StreamExt, stream};
-use provider_sdk::{Concern, Freshness, Frontend, Operation, Problem, Status};
+use parking_lot::Mutex;
+use provider_sdk::{Concern, Freshness, Frontend, Metadata, Operation, Problem, Status};
 use tokio::time::Instant;
 
 use crate::{
@@ -19,17 +20,20 @@ pub struct Forecast<V> {
     pub decision: Decision,
     /// Its steps, and those that are known to follow.
     pub steps: Vec<Intent>,
+    /// What it would have stored in the registry by then.
+    pub changes: Changes,
 }
 
 impl<K: Source> Reconciler<K> {
     pub async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
+        let outcomes = &Mutex::new(Vec::new());
         let (cache, mut pending) = (&self.source.cluster().objects, Vec::new());
         let objects = cache.snapshot();
         let due: Vec<_> =
             objects.iter().filter_map(|it| Some((it, self.source.duty(it)?))).collect();
         for &(object, duty) in &due {
             let (subject, object) = (format!("{} {}", K::View::KIND, object.key()), object.clone());
-            let describe = move |it| self.describe(it, object.clone(), duty, dry_run.as_of);
+            let describe = move |it| self.describe(it, object.clone(), duty, dry_run.as_of, outcomes);
             pending.push(Preview::patiently(subject, describe));
         }
         let (count, mut previews) = (pending.len(), Vec::new());
@@ -38,6 +42,14 @@ impl<K: Source> Reconciler<K> {
             previews.push(preview);
             (dry_run.progress)(previews.len(), count);
         }
+        // The firewall's preview reads these. They are stored last, so that every object is decided
+        // on the cluster as it is.
+        let mut all = Changes::new();
+        for (object, changes) in std::mem::take(&mut *outcomes.lock()) {
+            cache.suppose(&object.key(), Some(object.into()));
+            all.extend(changes);
+        }
+        self.source.cluster().registry.suppose(&all);
         // Such an object goes with its finalizer, and then needs nothing of the firewall.
         for ((object, _), Preview { notes, problems, failure, .. }) in due.iter().zip(&previews) {
             let is_done =
@@ -61,7 +73,7 @@ impl<K: Source> Reconciler<K> {
         options.previews = true;
         let (mut object, mut history) = (Arc::new(self.enrolled(object, duty)), History::default());
         let (mut registry, mut steps) = (std::borrow::Cow::Borrowed(registry), Vec::new());
-        let mut earlier = engine::Report::default();
+        let (mut earlier, mut changes) = (engine::Report::default(), Changes::new());
         for _ in 0..MOST_RESTARTS {
             let inputs = self.gather(&object, duty).await?;
             let parsed = self.source.cluster().driver.parse(object.clone(), inputs.clone());
@@ -78,10 +90,11 @@ impl<K: Source> Reconciler<K> {
                 .await?;
             object = Arc::new(with_record(&*object, &decision.metadata, decision.record.as_ref()));
             decision.report = std::mem::take(&mut decision.report).after(earlier);
+            changes.extend(decision.registry.clone());
             if !decision.starts_over {
                 steps.extend(decision.plan.steps().map(Intent::from));
                 steps.extend(decision.later.iter().map(Intent::from));
-                return Ok(Forecast { object, decision, steps });
+                return Ok(Forecast { object, decision, steps, changes });
             }
             // A move makes no call, so no later decision names it.
             steps.extend(
@@ -101,24 +114,37 @@ impl<K: Source> Reconciler<K> {
         Err(Failure::Unsettled)
     }
 
+    /// The object and the registry once the steps have been taken.
+    fn outcome(&self, forecast: &Forecast<K::View>) -> (K::View, Changes) {
+        let Forecast { object, decision, steps, changes } = forecast;
+        let (cluster, mut changes) = (self.source.cluster(), changes.clone());
+        changes.extend(decision.release.iter().flat_map(|it| it.registry.clone()));
+        // Only the object's own entry is read.
+        let (uid, mut own) = (object.head().uid, Registry::default());
+        let stored = cluster.registry.snapshot().entry(uid).map(|it| (uid.to_owned(), it.clone()));
+        own.apply(&stored.into_iter().chain(changes.clone()).collect());
+        let settings = cluster.driver.parser().declared(object).settings;
+        let record = Record::of(&**object, &settings).filter(|_| !decision.report.is_removal);
+        let applied = record.and_then(|it| engine::once_applied(it, &settings, &decision.report, &own));
+        let (record, entry) = applied.unzip();
+        changes.extend(entry.into_iter().flatten());
+        let mut object = with_record(&**object, &Metadata::default(), record.as_ref());
+        object.suppose_new_balancer(steps.iter().any(|it| it.concern == Concern::Create && it.is_creation));
+        (object, changes)
+    }
+
     async fn describe(
         &self,
         mut preview: Preview,
         object: Arc<K::View>,
         duty: Duty,
         as_of: Instant,
+        outcomes: &Mutex<Vec<(K::View, Changes)>>,
     ) -> Result<Preview, Failure> {
-        let cluster = self.source.cluster();
-        let Forecast { object, decision, steps } =
-            self.forecast(&object, duty, &cluster.registry.snapshot(), as_of).await?;
-        let Decision { report, notices, .. } = decision;
-        if duty == Duty::Ensure {
-            // The firewall reads what is stored here.
-            let mut object = (*object).clone();
-            let creates = |it: &Intent| it.concern == Concern::Create && it.is_creation;
-            object.suppose_new_balancer(steps.iter().any(creates));
-            cluster.objects.suppose(&object.key(), Some(object.into()));
-        }
+        let registry = self.source.cluster().registry.snapshot();
+        let forecast = self.forecast(&object, duty, &registry, as_of).await?;
+        outcomes.lock().push(self.outcome(&forecast));
+        let Forecast { decision: Decision { report, notices, .. }, steps, .. } = forecast;
         let why = match report.policy.baseline {
             Baseline::Held => "it differed when it was taken over, so this waits for an edit",
             _ => "it was changed outside the cluster, and --drift=report repairs nothing",

@@ -67,6 +67,13 @@ impl RegistryStore {
         self.cache.subscribe()
     }
 
+    /// For a preview: shows the registry as these changes would leave it.
+    pub(crate) fn suppose(&self, changes: &Changes) {
+        let mut registry = Registry::clone(&self.snapshot());
+        registry.apply(changes);
+        self.cache.suppose(&self.key, Some(StoredRegistry(registry).into()));
+    }
+
     /// Stores changes that were decided on `seen`. It fails if anything that they touch has changed
     /// since, so two objects cannot both get one load balancer.
     pub async fn commit(&self, changes: &Changes, seen: &Registry) -> Result<(), Failure> {

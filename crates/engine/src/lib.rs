@@ -35,7 +35,7 @@ pub use condition::{condition_text, id_in, noted_id};
 pub use consent::REPLACEMENT_NEEDED;
 pub use decide::decide;
 pub use decision::{Decision, Notice, Release, Unclaimed};
-pub use exposure::exposed;
+pub use exposure::{exposed, once_applied};
 pub use history::History;
 pub use input::{Input, Options};
 pub use policy::{Baseline, Policy};

@@ -26,6 +26,9 @@ pub struct Entry {
     /// The object asks that they outlive it, or has disowned them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retain: bool,
+    /// It asks the same through a key of the vendor's. Only `hawser orphans` reads this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preserve: bool,
     /// By ID.
     pub balancers: BTreeMap<String, Holding>,
 }

@@ -19,6 +19,7 @@ pub(crate) const UNSEEN: &str =
 impl Decider<'_> {
     pub(crate) fn ensure(&mut self) -> Result<(), Need> {
         self.entry.retain = consent::asks_to_retain(self.subject.head.annotations);
+        self.entry.preserve = self.subject.declared.is_preserved;
         let other = self.locate_other()?;
         other.iter().for_each(|it| self.hold(it));
         match (self.locate()?, &other) {

@@ -139,7 +139,8 @@ fn of_firewalls(past: &Past) -> Vec<Violation> {
             let now = openings(fields);
             for (port, source) in now.difference(&before).filter(|_| past.is_write(*step)) {
                 let mut revisions = past.owners.iter().flat_map(|it| it.until(past.time(*step)));
-                if !revisions.any(|it| exposes(it, *port, source)) {
+                let has_ingress = revisions.clone().any(|it| it.resource == "ingresses");
+                if !revisions.any(|it| exposes(it, *port, source, has_ingress)) {
                     let account = format!(
                         "{} opened port {port} to {source}, which no Service asks for",
                         past.describe(*step)
@@ -174,14 +175,18 @@ fn openings(fields: &Value) -> BTreeSet<(u64, IpNet)> {
     found
 }
 
-fn exposes(service: &Revision, port: u64, source: &IpNet) -> bool {
+fn exposes(service: &Revision, port: u64, source: &IpNet, has_ingress: bool) -> bool {
     let spec = &service.object["spec"];
     let has = |field: &str| items(&spec["ports"]).iter().any(|it| it[field] == port);
     let is_the_cloud = range(CLOUD_SERVICES).is_some_and(|it| it.contains(source));
+    // The history does not show what a port's name stands for.
+    let is_of_pods = has("targetPort") || items(&spec["ports"]).iter().any(|it| it["targetPort"].is_string());
     match text(&spec["type"]) {
+        _ if has_ingress && is_the_cloud && is_of_pods => true,
         "NodePort" => has("nodePort"),
         "LoadBalancer" => {
-            (has("port") || has("nodePort") || spec["healthCheckNodePort"] == port)
+            let is_direct = is_of_pods && service.affirms("loadbalancer-pass-through");
+            (is_direct || has("port") || has("nodePort") || spec["healthCheckNodePort"] == port)
                 && (is_the_cloud || admits(service, source))
         }
         _ => false,

@@ -110,7 +110,18 @@ async fn undoes_or_reports_console_edits_and_touches_no_other_firewall() -> Resu
     reporter.reconciles(1).await?;
     fixture.cloud.console("PUT", &path, body("nodes"))?;
     assert!(fixture.event(SUBJECT, "DriftDetected").await?.contains("tcp/22"));
+    reporter.stop().await?;
+    // The next leader knows that the difference was made by hand.
+    let reporter = firewall_controller(&fixture, "--drift-period=100ms --drift=report").start().await?;
+    reporter.reconciles(3).await?;
     assert_eq!(fixture.writes().len(), 1);
+    reporter.stop().await?;
+    // What the Services asked for while nobody led is no drift.
+    fixture.cluster.create(Service, &node_port("a", 30001)).await?;
+    let reporter = firewall_controller(&fixture, "--drift-period=1h --drift=report").start().await?;
+    until("the port is open", || fixture.cloud.firewalls()[0].to_string().contains("30001")).await?;
+    fixture.remove(Service, "a").await?;
+    until("the port is closed", || permissions(&fixture.cloud.firewalls()[0]).is_empty()).await?;
     reporter.stop().await?;
 
     let controller = firewall_controller(&fixture, "--drift-period=100ms").start().await?;
@@ -175,5 +186,37 @@ async fn makes_no_firewall_in_an_account_that_lacks_the_clusters_load_balancers(
     let _controller = launch.start().await?;
     assert!(fixture.event(SUBJECT, "SyncFirewallFailed").await?.contains("right account"));
     assert_eq!(fixture.writes().len(), 1);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forged_record_or_id_neither_opens_nor_shadows_anothers_rules() -> Result<()> {
+    let fixture = Fixture::with_nodes().await?;
+    let lb = fixture.lb().start().await?;
+    let narrow = fixture.serve(&service("narrow", &["allow-rules=cidr:192.0.2.0/24"])).await?;
+    let closed = fixture.serve(&service("closed", &["hawser/firewall-managed=false"])).await?;
+    for name in ["forger-1", "forger-2"] {
+        fixture.serve(&service(name, &["type=REGIONAL"])).await?;
+    }
+    lb.stop().await?;
+    let forgeries = [("forger-1", &narrow, "false"), ("forger-2", &closed, "true")];
+    for (name, victim, is_managed) in forgeries {
+        let uid = fixture.cluster.get(Service, name).await?["metadata"]["uid"].take();
+        let record = json!({"format": 2, "uid": uid, "state": "managed", "id": victim["id"], "applied": "x"});
+        let pairs = [pointing_at(victim), format!("hawser/applied={record}"), format!("hawser/firewall-managed={is_managed}")];
+        fixture.annotate(name, &pairs.each_ref().map(String::as_str)).await?;
+    }
+    let expected = [vec!["tcp/80 192.0.2.0/24".to_owned()], probes_of(&narrow)];
+    let controller = firewall_controller(&fixture, "--drift-period=100ms").start().await?;
+    opens(&fixture, &expected).await?;
+
+    // With no registry, as under the vendor's CCM, the status shows the same.
+    let (writes, registry) = (fixture.writes(), "/api/v1/namespaces/kube-system/configmaps/hawser-load-balancers");
+    fixture.cluster.send("DELETE", registry, &json!({})).await?;
+    for (name, ..) in forgeries {
+        fixture.cluster.patch(Service, &format!("{name}/status"), json!({"status": {"conditions": null}})).await?;
+    }
+    controller.reconciles(3).await?;
+    assert_eq!(fixture.writes(), writes);
     Ok(())
 }

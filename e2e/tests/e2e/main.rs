@@ -9,6 +9,7 @@ mod balancer_types;
 mod balancers;
 mod certificates;
 mod checked;
+mod cli;
 mod conformance;
 mod docs;
 mod drift;
@@ -34,7 +35,6 @@ mod volcengine;
 #[path = "."]
 mod cluster_tier {
     mod api_server;
-    pub(crate) mod cli;
     mod costs;
     mod leadership;
     mod manifests;

@@ -78,6 +78,10 @@ async fn every_verb_that_is_granted_is_used() -> Result<()> {
     for name in [CONTROLLERS, CONTROLLERS].concat() {
         running.push(fixture.launch(name)?.flags(flags).start().await?);
     }
+    // Only under this policy is the firewall's digest stored.
+    let reporter = fixture.launch("firewall-controller")?.flags("--firewall=sg-other --drift=report");
+    fixture.cloud.seed(&json!({"security_groups": [{"SecurityGroupId": "sg-other"}]}));
+    running.push(reporter.start().await?);
     fixture.cluster.patch(Node, "node-a", json!({"spec": {"podCIDR": "172.20.1.0/24"}})).await?;
     fixture.cluster.patch(Node, "node-a/status", json!({"status": {"addresses": null}})).await?;
     fixture.cloud.destroy_instance("i-node-b");

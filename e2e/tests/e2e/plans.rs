@@ -11,7 +11,7 @@ use proptest::{
     test_runner::RngSeed,
 };
 use provider_sdk::{
-    AnyAction, Applied, Exposed, Fence, Freshness, Goal, Inputs, NodeView, Operation, Outcome,
+    AnyAction, Applied, Exposed, Exposure, Proof, Serving, Fence, Freshness, Goal, Inputs, NodeView, Operation, Outcome,
     Plan, Provider, ProviderConfig, Role, ServiceView, Target,
 };
 use tokio::time::Instant;
@@ -157,9 +157,10 @@ async fn live_through(kind: &str, history: Vec<Moment>) -> Result<()> {
         let rest = plan_for(&cloud, &service, &nodes).await?;
         ensure!(rest.is_empty(), "left over: {rest}");
 
-        let services = [Exposed::new(Arc::new(service), vec![(id, true)])];
+        let serving = Serving::new(Some(&id), Proof::Registry, true);
+let exposure = Exposure::of(vec![Exposed::new(Arc::new(service), vec![serving])]);
         let firewall = async || {
-            connect(&cloud).firewalls().unwrap().desire(&services).0.plan(Instant::now()).await
+            connect(&cloud).firewalls().unwrap().desire(&exposure).0.plan(Instant::now()).await.map(|it| it.steps)
         };
         apply(firewall().await?).await;
         let rest = firewall().await?;

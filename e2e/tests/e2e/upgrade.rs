@@ -88,7 +88,7 @@ async fn outcome<C: Restorable>(testbed: &Testbed<C>) -> Result<Value> {
 }
 
 /// Creates the sample's objects. Returns the sample with the UIDs that the API server gave them.
-async fn restore_objects(cluster: &Cluster, stored: &str) -> Result<Value> {
+pub(crate) async fn restore_objects(cluster: &Cluster, stored: &str) -> Result<Value> {
     let mut rewritten = stored.to_owned();
     for object in items(&serde_json::from_str::<Value>(stored)?["objects"]) {
         let mut manifest = object.clone();
@@ -150,7 +150,7 @@ async fn reset<C: Restorable>(testbed: &mut Testbed<C>) -> Result<()> {
     testbed.discard_logs()
 }
 
-trait Restorable: Cloud {
+pub(crate) trait Restorable: Cloud {
     fn quick() -> Self::Behaviour;
     fn launch(testbed: &Testbed<Self>, controller: &str) -> Result<Launch>;
     fn restore_from(&self, sample: &Value) -> Result<()>;

@@ -3,6 +3,7 @@ kind: Component
 components:
   - ../ingresses
   - ../pod-backends
+  - ../pod-firewall
 patches:
   - target: {kind: Deployment, labelSelector: app.kubernetes.io/part-of=hawser}
     patch: |

@@ -33,29 +33,6 @@ impl Request {
     fn mark(&self) -> Option<&OtherOwner> {
         if let Mark::Other(owner) = &self.unclaimed.candidate.mark { Some(owner) } else { None }
     }
-
-    pub(super) fn cautions(&self) -> Vec<String> {
-        let members = match self.unclaimed.candidate.members {
-            Members::Foreign => Some("none of its backends is a Node of this cluster".to_owned()),
-            Members::Mixed => Some("some of its backends are no Nodes of this cluster".to_owned()),
-            Members::Cluster | Members::Unknown => None,
-        };
-        let cluster = self.mark().and_then(|it| it.cluster.as_ref());
-        let mark = cluster.map(|it| format!("it has the mark of the cluster {it}"));
-        let advise = |sign| {
-            format!(
-                "{sign}; if another cluster still uses it, that one loses its traffic, and may \
-                 still change or delete it, so stop its controller first"
-            )
-        };
-        let signs: Vec<_> = mark.into_iter().chain(members).collect();
-        let obstacle = self.unclaimed.candidate.obstacle.as_ref().map(|it| it.message.clone());
-        (!signs.is_empty())
-            .then(|| advise(signs.join(", and ")))
-            .into_iter()
-            .chain(obstacle)
-            .collect()
-    }
 }
 
 impl Claims {
@@ -108,6 +85,34 @@ impl Claims {
             (None, None) => return None,
         };
         Some(format!("{why}; if it is to have it, run `hawser adopt {key}`"))
+    }
+
+    /// Why another cluster may still use the load balancer, and what else stands against it.
+    pub(super) fn cautions(&self, request: &Request) -> Vec<String> {
+        let candidate = &request.unclaimed.candidate;
+        let is_known = |mark: &OtherOwner| {
+            mark.object.is_some()
+                || self.holders.iter().any(|it| it.is(&mark.uid))
+                || self.registry.entries().any(|(uid, _)| mark.names(uid))
+        };
+        let mark = request.mark().and_then(|mark| match &mark.cluster {
+            Some(cluster) => Some(format!("it has the mark of the cluster {cluster}")),
+            None => (!is_known(mark)).then(|| "its mark may be another cluster's".into()),
+        });
+        let members = match candidate.members {
+            Members::Foreign => Some("none of its backends is a Node of this cluster".to_owned()),
+            Members::Mixed => Some("some of its backends are no Nodes of this cluster".to_owned()),
+            Members::Cluster | Members::Unknown => None,
+        };
+        let signs: Vec<_> = mark.into_iter().chain(members).collect();
+        let elsewhere = (!signs.is_empty()).then(|| {
+            format!(
+                "{}; a cluster that still uses it loses its traffic, and may go on writing to it or \
+                 delete it, so stop its controller first",
+                signs.join(", and ")
+            )
+        });
+        elsewhere.into_iter().chain(candidate.obstacle.as_ref().map(|it| it.message.clone())).collect()
     }
 
     /// Whose the registry and the marks say that the load balancer is.

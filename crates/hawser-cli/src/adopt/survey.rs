@@ -180,7 +180,7 @@ async fn plan(
         present_owners: claims.present_owners(request),
         ownership: holding.map(|it| it.ownership).unwrap_or_default(),
         taken_from: losers.map(|(_, entry)| entry.title()).collect(),
-        cautions: request.cautions(),
+        cautions: claims.cautions(request),
         steps: steps.into_iter().map(Into::into).collect(),
         problems: problems.into_iter().map(Into::into).collect(),
     };

@@ -28,6 +28,8 @@ const SHIPPED: [(&str, &str); 6] = shipped!(
 );
 const POD_BACKENDS: &str =
     include_str!("../../../../manifests/clouds/pod-backends/kustomization.yaml");
+const POD_FIREWALL: &str =
+    include_str!("../../../../manifests/clouds/pod-firewall/kustomization.yaml");
 
 #[derive(Deserialize)]
 struct Role {
@@ -104,8 +106,14 @@ fn needed(
     let uses_pods = provider
         .and_then(Provider::load_balancers)
         .is_some_and(|it| it.parser().product().uses_endpoints);
-    if uses_pods && installed.name == "lb-controller" {
-        for Patch { patch } in serde_saphyr::from_str::<Component>(POD_BACKENDS)?.patches {
+    let admits_pods = provider.and_then(Provider::firewalls).is_some_and(|it| it.admits_pods());
+    let component = match installed.name.as_str() {
+        "lb-controller" => uses_pods.then_some(POD_BACKENDS),
+        "firewall-controller" => admits_pods.then_some(POD_FIREWALL),
+        _ => None,
+    };
+    if let Some(component) = component {
+        for Patch { patch } in serde_saphyr::from_str::<Component>(component)?.patches {
             let additions = serde_saphyr::from_str::<Vec<Addition>>(&patch)?;
             rules.extend(additions.into_iter().map(|it| (None, it.value)));
         }

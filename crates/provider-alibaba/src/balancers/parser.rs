@@ -38,6 +38,7 @@ impl Parser<ServiceView> for Cluster {
             }
         }
         let mut declared = Declared::new(settings, reader.text(&ID).map(str::to_owned));
+        declared.is_preserved = reader.text(&PRESERVE).is_some();
         declared.hints.extend(service.labels.get(ID_LABEL).cloned());
         declared
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use provider_sdk::{
-    CheckError, CloudError, ConfigError, ErrorKind, Exposed, Firewalls, Plan, ProviderConfig, Role,
-    ServiceProblem, ServiceView,
+    CheckError, CloudError, ConfigError, ErrorKind, Exposure, FirewallPlan, Firewalls, ProviderConfig, Role,
+    ServiceProblem,
 };
 use rules::{Action, Opening, Openings, Rule};
 use serde_json::{Value, json};
@@ -86,8 +86,8 @@ impl Firewalls for SecurityGroup {
         self.id.is_none().then(|| "--firewall names no security group".into())
     }
 
-    fn desire(&self, services: &[Exposed<ServiceView>]) -> (Openings, Vec<ServiceProblem>) {
-        let services: Vec<_> = services.iter().map(|it| it.object.clone()).collect();
+    fn desire(&self, exposure: &Exposure) -> (Openings, Vec<ServiceProblem>) {
+        let services: Vec<_> = exposure.services.iter().map(|it| it.object.clone()).collect();
         rules::desire(&services, self.account.cluster.ipv6_dual_stack)
     }
 
@@ -95,8 +95,8 @@ impl Firewalls for SecurityGroup {
         self.rules().await
     }
 
-    fn diff(&self, desired: &Openings, observed: &Vec<Rule>) -> Plan<Action> {
-        rules::diff(self.id.as_deref().unwrap_or_default(), desired, observed)
+    fn plan(&self, desired: &Openings, observed: &Vec<Rule>) -> FirewallPlan<Action> {
+        rules::plan(self.id.as_deref().unwrap_or_default(), desired, observed)
     }
 
     async fn apply(&self, action: Action) -> Result<(), CloudError> {

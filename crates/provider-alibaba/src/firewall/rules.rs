@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use provider_sdk::{
-    Plan, Protocol, ServiceKind, ServiceProblem, ServiceView, annotations::Reader, security_group,
+    FirewallPlan, Protocol, ServiceKind, ServiceProblem, ServiceView, annotations::Reader, security_group,
 };
 use serde_json::{Value, json};
 
@@ -46,8 +46,8 @@ pub(super) fn desire(
     (openings, problems)
 }
 
-pub(super) fn diff(group: &str, desired: &Openings, rules: &[Rule]) -> Plan<Action> {
-    security_group::diff(group, desired, rules, BATCH)
+pub(super) fn plan(group: &str, desired: &Openings, rules: &[Rule]) -> FirewallPlan<Action> {
+    security_group::plan(group, desired, rules, BATCH)
 }
 
 impl Opening {
@@ -116,7 +116,7 @@ mod tests {
         let mut rule = WEB.permission(mark);
         rule[name] = value;
         let rules = Vec::from_iter(read(&rule, "ours"));
-        diff("sg", &desired.iter().copied().collect(), &rules).to_string()
+        super::plan("sg", &desired.iter().copied().collect(), &rules).steps.to_string()
     }
 
     #[test]
@@ -124,14 +124,14 @@ mod tests {
         for edit in [("Policy", json!("Drop")), ("SourceCidrIp", json!("10.0.0.0/8"))] {
             assert_eq!(
                 plan(&[WEB], "ours", edit),
-                "close tcp 30080/30080 in sg; open tcp 30080 in sg"
+                "close tcp 30080/30080 in security group sg; open tcp 30080 in security group sg"
             );
         }
     }
 
     #[test]
     fn no_step_for_the_clouds_spelling_or_for_what_is_not_ours() {
-        let nothing = Plan::<Action>::new().to_string();
+        let nothing = provider_sdk::Plan::<Action>::new().to_string();
         assert_eq!(plan(&[WEB], "ours", ("Priority", json!(100))), nothing);
         assert_eq!(plan(&[], "ours", ("Direction", json!("egress"))), nothing);
         for desired in [&[WEB][..], &[]] {

@@ -148,7 +148,7 @@ pub(super) fn lacks_type(service: &ServiceView) -> bool {
     Reader::new(&service.annotations).text(&TYPE).is_none()
 }
 
-pub(super) fn uuid(text: &str) -> Option<String> {
+pub(crate) fn uuid(text: &str) -> Option<String> {
     is_uuid(text).then(|| text.to_ascii_lowercase())
 }
 

@@ -24,7 +24,7 @@ use std::{
 use async_trait::async_trait;
 pub(crate) use audit::Auditor;
 use cloud_client::Inventory;
-pub(crate) use desire::read_spec;
+pub(crate) use desire::{read_spec, uuid};
 use provider_sdk::{
     Applied, Candidate, CloudError, Desire, Driver, Inputs, Instances, NodeView, Parser, Proposal,
     Query, Request, ServiceView, Target,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use provider_sdk::{
-    Exposed, Protocol, ServiceKind, ServiceProblem, ServiceView,
+    Exposed, Exposure, Proof, Protocol, ServiceKind, ServiceProblem,
     annotations::{self, Reader},
 };
 
@@ -11,7 +11,7 @@ use super::rules::{EVERYONE, Peer, Rules};
 use crate::{
     annotations::FIREWALL_MANAGED,
     api::{Balancer, Shape},
-    balancers::read_spec,
+    balancers::{read_spec, uuid},
     config::Cluster,
 };
 
@@ -20,22 +20,24 @@ pub(crate) struct Desired {
     node_ports: BTreeSet<(Protocol, u16)>,
     balanced: Vec<Balanced>,
     /// In a preview, the load balancers that are about to be made, by a name for each.
-    foreseen: Vec<(String, Exposure)>,
+    foreseen: Vec<(String, Forwarding)>,
 }
 
-/// A Service that has a load balancer, or says that it has.
+/// A Service and one of its load balancers.
 #[derive(Hash)]
 struct Balanced {
     id: String,
+    proof: Proof,
+    revision: String,
     has_address: bool,
     is_managed: bool,
     /// `None` while the Service is not what its load balancer does, which then counts instead.
-    exposure: Option<Exposure>,
+    forwarding: Option<Forwarding>,
 }
 
 /// What a pass-through load balancer sends to the droplets.
 #[derive(Clone, Hash)]
-struct Exposure {
+struct Forwarding {
     ports: BTreeSet<(String, u16)>,
     sources: BTreeSet<String>,
     health_port: u16,
@@ -44,11 +46,11 @@ struct Exposure {
 impl Desired {
     pub(super) fn of(
         cluster: &Cluster,
-        services: &[Exposed<ServiceView>],
+        exposure: &Exposure,
     ) -> (Self, Vec<ServiceProblem>) {
         let (mut desired, mut problems) = (Self::default(), Vec::new());
         for Exposed { object: service, balancers, .. } in
-            services.iter().filter(|it| it.object.kind != ServiceKind::Internal)
+            exposure.services.iter().filter(|it| it.object.kind != ServiceKind::Internal)
         {
             let mut reader = Reader::new(&service.annotations);
             let opt_outs =
@@ -58,21 +60,18 @@ impl Desired {
             problems.extend(
                 reader.into_problems().into_iter().map(|problem| (service.clone(), problem)),
             );
-            if service.awaits_balancer {
-                let spec = read_spec(cluster, service).0;
-                let spec = spec.filter(|it| is_managed && it.shape.is_public_pass_through());
-                let name = format!("of {}", service.key());
-                desired.foreseen.extend(spec.map(|it| (name, Exposure::of(&it.shape))));
-            } else if service.kind == ServiceKind::LoadBalancer {
-                let spec =
-                    read_spec(cluster, service).0.filter(|it| it.shape.is_public_pass_through());
-                desired.balanced.extend(balancers.iter().map(|(id, is_applied)| Balanced {
-                    id: id.clone(),
-                    has_address: !service.ingress.is_empty(),
-                    is_managed,
-                    exposure:
-                        spec.as_ref().filter(|_| *is_applied).map(|it| Exposure::of(&it.shape)),
-                }));
+            if service.kind == ServiceKind::LoadBalancer {
+                let spec = read_spec(cluster, service).0.filter(|it| it.shape.is_public_pass_through());
+                for serving in balancers {
+                    let forwarding = spec.as_ref().filter(|_| serving.is_applied).map(|it| Forwarding::of(&it.shape));
+                    if serving.proof == Proof::Foreseen && is_managed {
+                        desired.foreseen.extend(forwarding.map(|it| (format!("of {}", service.key()), it)));
+                    } else if let Some(id) = serving.id.as_deref().and_then(uuid) {
+                        let (proof, revision) = (serving.proof.clone(), serving.revision.clone());
+                        let has_address = !service.ingress.is_empty();
+                        desired.balanced.push(Balanced { id, proof, revision, has_address, is_managed, forwarding });
+                    }
+                }
             } else if is_managed {
                 let ports = service.ports.iter().filter(|port| port.protocol != Protocol::Sctp);
                 desired
@@ -99,23 +98,26 @@ impl Desired {
         }
         for balancer in balancers.iter().filter(|balancer| balancer.shape.is_public_pass_through())
         {
-            let holder = self.balanced.iter().find(|service| service.id == balancer.id);
+            let claims = self.balanced.iter().filter(|service| service.id == balancer.id);
+            let ranked = claims.filter_map(|it| Some((it.proof.rank(balancer.addresses())?, it)));
+            let holder = ranked.max_by_key(|(rank, _)| *rank).map(|(_, holder)| holder);
             let Some(holder) = holder.filter(|holder| holder.is_managed) else { continue };
-            let exposure = holder.exposure.clone().unwrap_or_else(|| Exposure::of(&balancer.shape));
-            exposure.allow(&mut rules, &balancer.id);
+            let forwarding = holder.forwarding.clone().unwrap_or_else(|| Forwarding::of(&balancer.shape));
+            forwarding.allow(&mut rules, &balancer.id);
         }
-        self.foreseen.iter().for_each(|(name, exposure)| exposure.allow(&mut rules, name));
+        self.foreseen.iter().for_each(|(name, forwarding)| forwarding.allow(&mut rules, name));
         rules
     }
 }
 
-impl Exposure {
+impl Forwarding {
     fn allow(&self, rules: &mut Rules, balancer: &str) {
         for (protocol, port) in &self.ports {
             rules.allow(protocol, *port, self.sources.iter().map(|source| Peer::address(source)));
         }
         rules.allow("tcp", self.health_port, [Peer::Balancer(balancer.into())]);
     }
+
     fn of(shape: &Shape) -> Self {
         let settings = &shape.settings;
         let transport = |protocol: &str| if protocol == "udp" { "udp" } else { "tcp" }.to_owned();

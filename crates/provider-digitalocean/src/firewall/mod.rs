@@ -8,8 +8,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use provider_sdk::{
-    Change, CloudError, Concern, ErrorKind, Exposed, Firewalls, Operation, Plan, Resource,
-    ServiceProblem, ServiceView, Step,
+    Change, CloudError, Concern, ErrorKind, Exposure, FirewallPlan, Firewalls, Operation, Plan, Resource,
+    ServiceProblem, Step,
 };
 use tokio::time::Instant;
 
@@ -82,8 +82,8 @@ impl Firewalls for DropletFirewall {
         self.config.is_none().then(|| reason.to_owned())
     }
 
-    fn desire(&self, services: &[Exposed<ServiceView>]) -> (Desired, Vec<ServiceProblem>) {
-        Desired::of(&self.account.cluster, services)
+    fn desire(&self, exposure: &Exposure) -> (Desired, Vec<ServiceProblem>) {
+        Desired::of(&self.account.cluster, exposure)
     }
 
     async fn observe(&self, desired: &Desired, as_of: Instant) -> Result<Observed, CloudError> {
@@ -106,14 +106,33 @@ impl Firewalls for DropletFirewall {
         Ok(Observed { firewall, balancers })
     }
 
-    fn diff(&self, desired: &Desired, observed: &Observed) -> Plan<Write> {
-        let mut plan = Plan::new();
-        let Some(FirewallConfig { name, tags }) = &self.config else { return plan };
-        let (inbound, outbound) = (desired.inbound(&observed.balancers), Rules::all_outbound());
+    fn plan(&self, desired: &Desired, observed: &Observed) -> FirewallPlan<Write> {
+        let Some(config) = &self.config else { return FirewallPlan::new(Plan::new(), "") };
+        let inbound = desired.inbound(&observed.balancers);
+        let goal = format!("{} {} {inbound}", config.name, config.tags.join(","));
+        FirewallPlan::new(steps(config, &inbound, observed), &goal)
+    }
+
+    async fn apply(&self, Write(id, body): Write) -> Result<(), CloudError> {
+        if let Some(id) = id {
+            return self.account.api.update_firewall(&id, &body).await;
+        }
+        let result = self.account.api.create_firewall(&body).await;
+        if result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::OutcomeUnknown) {
+            let id = result.as_ref().ok().map(|firewall| firewall.id.clone());
+            *self.memory.lock() = Memory { id, requested_at: Some(Instant::now()) };
+        }
+        result.map(drop)
+    }
+}
+
+    fn steps(FirewallConfig { name, tags }: &FirewallConfig, inbound: &Rules, observed: &Observed) -> Plan<Write> {
+let (mut plan, outbound) = (Plan::new(), Rules::all_outbound());
         let actual =
             observed.firewall.as_ref().map(|firewall| firewall.body.clone()).unwrap_or_default();
         let as_text = |tags: &[String]| format!("{:?}", BTreeSet::from_iter(tags));
-        let inbound_change = Rules::read(&actual.inbound_rules).change_to(&inbound, "inbound");
+        let present = Rules::read(&actual.inbound_rules);
+let inbound_change = present.change_to(inbound, "inbound");
         let body = FirewallBody {
             name: name.clone(),
             inbound_rules: inbound.as_inbound(),
@@ -158,21 +177,9 @@ impl Firewalls for DropletFirewall {
                     Resource::new("firewall", name),
                     write,
                 )
-                .changing(changes),
+                .changing(changes).dropping_traffic(present.is_narrowed_by(inbound)),
             );
         }
         plan
     }
 
-    async fn apply(&self, Write(id, body): Write) -> Result<(), CloudError> {
-        if let Some(id) = id {
-            return self.account.api.update_firewall(&id, &body).await;
-        }
-        let result = self.account.api.create_firewall(&body).await;
-        if result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::OutcomeUnknown) {
-            let id = result.as_ref().ok().map(|firewall| firewall.id.clone());
-            *self.memory.lock() = Memory { id, requested_at: Some(Instant::now()) };
-        }
-        result.map(drop)
-    }
-}

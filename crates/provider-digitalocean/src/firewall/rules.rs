@@ -97,6 +97,18 @@ impl Rules {
             .then(|| Change::new(field, Self(&self.0 - &wanted.0), Self(&wanted.0 - &self.0)))
     }
 
+    /// Whether a change to `wanted` would shut anybody out.
+    pub(super) fn is_narrowed_by(&self, wanted: &Self) -> bool {
+        let covers = |wide: &Permission, it: &Permission| {
+            let has_peer = match (&wide.peer, &it.peer) {
+                (Peer::Network(wide), Peer::Network(own)) => wide.contains(own),
+                (wide, own) => wide == own,
+            };
+            has_peer && wide.protocol == it.protocol && [&it.ports, ALL_PORTS].contains(&&*wide.ports)
+        };
+        self.0.difference(&wanted.0).any(|it| !wanted.0.iter().any(|wide| covers(wide, it)))
+    }
+
     pub(super) fn as_inbound(&self) -> Vec<FirewallRule> {
         self.grouped().map(|(rule, peers)| FirewallRule { sources: Some(peers), ..rule }).collect()
     }
@@ -175,6 +187,20 @@ mod tests {
             EVERYONE.map(|to| [rule("tcp", "all", to), rule("udp", "0", to), rule("icmp", "", to)]);
         let wire: Vec<FirewallRule> = serde_json::from_value(json!(wire.concat())).unwrap();
         assert_eq!(Rules::read(&wire), Rules::all_outbound());
+    }
+
+    #[test]
+    fn only_a_change_that_shuts_somebody_out_is_destructive() {
+        let rules = |port, source| {
+            let mut rules = Rules::default();
+            rules.allow("tcp", port, [Peer::address(source)]);
+            rules
+        };
+        for (port, source, narrows) in
+            [(80, "192.0.2.0/24", false), (80, "0.0.0.0/0", false), (80, "192.0.2.0/25", true), (81, "0.0.0.0/0", true)]
+        {
+            assert_eq!(rules(80, "192.0.2.0/24").is_narrowed_by(&rules(port, source)), narrows, "{port} {source}");
+        }
     }
 
     #[test]

@@ -1,31 +1,43 @@
 //! Rules in a security group that is the operator's. Only rules with our mark are ours.
 
+mod desire;
 mod openings;
+mod serving;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use cloud_client::Effect;
-use openings::{Opening, Openings, Permission};
+use desire::Desired;
+use futures::{StreamExt, stream};
+use openings::{Opening, Permission};
 use provider_sdk::{
-    CheckError, CloudError, ConfigError, ErrorKind, Exposed, Firewalls, Plan, ProviderConfig, Role,
-    ServiceProblem, ServiceView,
+    CheckError, CloudError, ConfigError, ErrorKind, Exposure, FirewallPlan, Firewalls, ProviderConfig, Role,
+    ServiceProblem,
     security_group::{self, Action, Rule},
 };
 use serde::Deserialize;
 use serde_json::json;
+use serving::Flow;
 use tokio::time::Instant;
 
 use crate::{Account, api::Product, config::checked};
 
 /// A call takes one rule. A step gathers a few, so that Events stay few.
 const RULES_PER_STEP: usize = 10;
+const READS_AT_ONCE: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct SecurityGroup {
     account: Arc<Account>,
     /// `None` without `--firewall`.
     id: Option<String>,
+}
+
+pub(crate) struct Observed {
+    permissions: Vec<Permission>,
+    /// For each load balancer that does not match its object.
+    flows: Vec<Result<Vec<Flow>, CloudError>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,38 +88,47 @@ impl SecurityGroup {
 
 #[async_trait]
 impl Firewalls for SecurityGroup {
-    type Desired = Openings;
-    type Observed = Vec<Permission>;
+    type Desired = Desired;
+    type Observed = Observed;
     type Action = Action<Opening, Permission>;
 
     fn idle_reason(&self) -> Option<String> {
         self.id.is_none().then(|| "--firewall names no security group".into())
     }
 
-    fn desire(&self, services: &[Exposed<ServiceView>]) -> (Openings, Vec<ServiceProblem>) {
-        Openings::of(services)
+    fn admits_pods(&self) -> bool {
+        true
     }
 
-    async fn observe(&self, _: &Openings, _as_of: Instant) -> Result<Vec<Permission>, CloudError> {
-        self.permissions().await
+    fn desire(&self, exposure: &Exposure) -> (Desired, Vec<ServiceProblem>) {
+        Desired::of(exposure)
     }
 
-    fn diff(&self, desired: &Openings, observed: &Vec<Permission>) -> Plan<Self::Action> {
+    async fn observe(&self, desired: &Desired, _as_of: Instant) -> Result<Observed, CloudError> {
+        let permissions = self.permissions().await?;
+        let reads: Vec<_> = desired.unapplied.iter().map(|it| it.flows(&self.account.api)).collect();
+        Ok(Observed { permissions, flows: stream::iter(reads).buffered(READS_AT_ONCE).collect().await })
+    }
+
+    fn plan(&self, desired: &Desired, observed: &Observed) -> FirewallPlan<Self::Action> {
+        let (mut openings, mut unread) = (desired.openings.clone(), Vec::new());
+        for (balancer, flows) in desired.unapplied.iter().zip(&observed.flows) {
+            unread.extend(flows.as_ref().err().map(|error| (balancer, error)));
+            for Flow { protocol, port, is_pods, clients } in flows.iter().flatten() {
+                openings.admit(*protocol, *port, *is_pods, clients);
+            }
+        }
         let rule = |it: &Permission| {
-            let is_ours = it
-                .description
-                .strip_prefix("hawser=")
-                .is_some_and(|id| self.account.cluster.is_called(id))
-                && !desired.keeps(it);
-            Rule::new(it.clone(), it.opening(), is_ours, it.to_string())
+            let cluster = it.description.strip_prefix("hawser=");
+            let is_ours = cluster.is_some_and(|id| self.account.cluster.is_called(id));
+            let is_kept = it.opening().is_some_and(|it| unread.iter().any(|(own, _)| own.may_need(it)));
+            Rule::new(it.clone(), it.opening(), is_ours && !is_kept, it.to_string())
         };
-        let rules: Vec<_> = observed.iter().map(rule).collect();
-        security_group::diff(
-            self.id.as_deref().unwrap_or_default(),
-            &desired.wanted,
-            &rules,
-            RULES_PER_STEP,
-        )
+        let rules: Vec<_> = observed.permissions.iter().map(rule).collect();
+        let group = self.id.as_deref().unwrap_or_default();
+        let mut plan = security_group::plan(group, &openings.all, &rules, RULES_PER_STEP);
+        plan.unread = unread.first().map(|(_, error)| (*error).clone());
+        plan
     }
 
     async fn apply(&self, action: Self::Action) -> Result<(), CloudError> {

@@ -139,7 +139,7 @@ pub(super) fn name(ingress: &IngressView, part: Option<&str>) -> String {
 }
 
 /// Whether pods are the backends. `None` if the annotation is invalid.
-pub(super) fn is_direct(reader: &mut Reader<'_>) -> Option<bool> {
+pub(crate) fn is_direct(reader: &mut Reader<'_>) -> Option<bool> {
     reader.flag(&PASS_THROUGH).or(reader.text(&PASS_THROUGH).is_none().then_some(true))
 }
 

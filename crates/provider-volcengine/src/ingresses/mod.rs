@@ -18,6 +18,7 @@ use std::{
 
 pub use annotations::INGRESS_ANNOTATIONS;
 use async_trait::async_trait;
+pub(crate) use desire::is_direct;
 pub(crate) use parser::IngressParser;
 use provider_sdk::{
     Applied, Candidate, CloudError, Desire, Driver, IngressView, Inputs, NodeView, Parser, Problem,

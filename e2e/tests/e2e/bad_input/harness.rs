@@ -229,13 +229,9 @@ impl<C: Bare> Harness<C> {
     ) -> Result<Plan<AnyAction>, CloudError> {
         let mut open = self.services().remove(0);
         open.kind = provider_sdk::ServiceKind::NodePort;
-        provider
-            .firewalls()
-            .unwrap()
-            .desire(&[provider_sdk::Exposed::new(Arc::new(open), Vec::new())])
-            .0
-            .plan(Instant::now())
-            .await
+        let exposed = provider_sdk::Exposed::new(Arc::new(open), Vec::new());
+        let (desired, _) = provider.firewalls().unwrap().desire(&provider_sdk::Exposure::of(vec![exposed]));
+        Ok(desired.plan(Instant::now()).await?.steps)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{alibaba::fixture as alibaba, conformance::Subject, volcengine::fixtu
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
 
 #[tokio::test]
-async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
+async fn cluster_tier_finds_each_fault_and_says_what_to_do() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let doctor = || fixture.launch("hawser").unwrap().flags("doctor");
     let send =
@@ -38,7 +38,7 @@ async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
     let lb = fixture.launch("lb-controller")?.flags("--leader-elect=true").start().await?;
     lb.says("leading").await?;
     let healthy =
-        ["ok    rbac", "ok    nodes", "ok    webhook", "ok    vendor", "0 failures, 0 warnings"];
+        ["ok    rbac", "ok    registry", "ok    nodes", "ok    webhook", "ok    vendor", "0 failures, 0 warnings"];
     println!("{}", run(doctor(), "").await?.says(0, &healthy).out);
     let status = run(fixture.launch("hawser")?.flags("status -o json"), "").await?.json(0);
     assert!(text(&status["leaders"][0]["holder"]).contains("_lb-controller_"), "{status}");
@@ -48,6 +48,10 @@ async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
     let binding = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/hawser-node-controller";
     send("DELETE", binding, json!({})).await?;
     fixture.cluster.create(Node, &node_of(&droplet(7, "no-droplet"))).await?;
+    let role = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles/hawser-lb-controller";
+    let mut rules = send("GET", role, Value::Null).await?["rules"].take();
+    rules.as_array_mut().unwrap().retain(|it| it["resources"] != json!(["configmaps"]));
+    send("PATCH", role, json!({"rules": rules})).await?;
     let ccm = json!({
         "name": "ccm",
         "image": "digitalocean/digitalocean-cloud-controller-manager:v0.1.9",
@@ -59,13 +63,14 @@ async fn finds_each_fault_and_says_what_to_do() -> Result<()> {
         .await?;
     let report = eventually(async || {
         let report = run(doctor().flags("-o json"), "").await?.json(1);
-        ensure!(report.to_string().contains("may not"), "{report:#}");
+        ensure!(report.to_string().matches("may not").count() == 2, "{report:#}");
         Ok(report)
     })
     .await?;
     let failures: Vec<_> =
         items(&report["findings"]).iter().filter(|it| it["result"] == "failure").collect();
     let expected = [
+        ("rbac", "lb-controller may not get configmaps/hawser-load-balancers"),
         ("rbac", "node-controller may not get nodes"),
         ("nodes", "Node no-droplet is not initialised"),
         ("webhook", "does not reach it"),
@@ -104,7 +109,7 @@ async fn finds_faults_of_the_account<C: Subject>(testbed: &Testbed<C>, quota: &s
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn reads_the_quotas_of_alibaba_and_finds_its_faults() -> Result<()> {
     let fixture = alibaba::Fixture::with_nodes().await?;
     fixture.cloud.seed(&json!({"clbs": vec![json!({}); 28]}));
@@ -114,7 +119,7 @@ async fn reads_the_quotas_of_alibaba_and_finds_its_faults() -> Result<()> {
     finds_faults_of_the_account(&fixture, "/quotas/").await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn reads_the_quota_of_volcengine_finds_its_faults_and_plans_a_replacement() -> Result<()> {
     let fixture = volcengine::Fixture::with_nodes().await?;
     let lb = fixture.lb().start().await?;

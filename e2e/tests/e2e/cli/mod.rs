@@ -1,12 +1,13 @@
 //! The `hawser` command.
 
+mod adopt;
 mod check;
 mod doctor;
 mod orphans;
 mod plan;
 
 use std::{
-    io::Write,
+    io::{BufRead, BufReader, Write},
     process::{Child, Stdio},
 };
 
@@ -24,6 +25,15 @@ struct Run {
 fn start(launch: Launch) -> Result<Child> {
     let mut command = launch.into_command()?;
     Ok(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)
+}
+
+/// Starts the command, and waits until it asks its question.
+async fn asked(launch: Launch) -> Result<Child> {
+    let mut child = start(launch)?;
+    let mut said = BufReader::new(child.stderr.take().unwrap());
+    let question = tokio::task::spawn_blocking(move || said.read_line(&mut String::new()).map(|_| said));
+    child.stderr = Some(question.await??.into_inner());
+    Ok(child)
 }
 
 /// On a thread of its own, since the simulator runs on the test's.
@@ -93,7 +103,7 @@ async fn let_read<C: Cloud>(testbed: &Testbed<C>, user: &str, resources: &[&str]
 /// The flag for a user who may only get and list what docs/cli.md names.
 async fn as_reader<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
     let resources =
-        ["nodes", "services", "pods", "endpointslices", "ingresses", "leases", "namespaces"];
+        ["nodes", "services", "pods", "endpointslices", "ingresses", "leases", "namespaces", "configmaps"];
     let_read(testbed, "reader", &resources).await?;
     let mut config: Value = serde_json::from_slice(&std::fs::read(testbed.cluster.kubeconfig())?)?;
     config["users"][0]["user"]["as"] = json!("reader");

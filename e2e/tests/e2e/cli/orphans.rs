@@ -1,9 +1,6 @@
 //! `hawser orphans`, and hazard 20.
 
-use std::{
-    collections::BTreeSet,
-    io::{BufRead, BufReader},
-};
+use std::collections::BTreeSet;
 
 use super::*;
 use crate::{alibaba::fixture as alibaba, volcengine::fixture as volcengine};
@@ -55,26 +52,18 @@ async fn lose_and_clean_up<C: Cloud>(
         let is_lost = ids.iter().any(|id| orphan["id"] == **id);
         assert_eq!(
             [orphan["kept"].is_null(), orphan["retained"] == false],
-            [is_lost && C::NAME != "digitalocean", is_lost],
+            [is_lost, is_lost],
             "{orphan:#}"
         );
     }
-    let mut delete = "orphans --delete".to_owned();
-    if C::NAME == "digitalocean" {
-        run(hawser(&delete), "yes\n").await?.says(0, &["disowned looks the same", "takes 0"]);
-        delete = format!("{delete} {}", ids.join(" "));
-    }
+    let delete = "orphans --delete";
     for answer in ["", "y\n", "no\n"] {
-        run(hawser(&delete), answer).await?.says(1, &["nothing is deleted"]);
+        run(hawser(delete), answer).await?.says(1, &["nothing is deleted"]);
     }
     run(hawser(&format!("orphans --delete {kept}")), "yes\n").await?.says(1, &["it was retained"]);
 
     // Somebody points a Service at the orphan while the question is open.
-    let mut asking = start(hawser(&format!("orphans --delete {}", ids[0])))?;
-    let mut said = BufReader::new(asking.stderr.take().unwrap());
-    let question =
-        tokio::task::spawn_blocking(move || said.read_line(&mut String::new()).map(|_| said));
-    asking.stderr = Some(question.await??.into_inner());
+    let asking = asked(hawser(&format!("orphans --delete {}", ids[0]))).await?;
     let mut claimant = service("claimant", &[&format!("example.com/id={}", ids[0])]);
     claimant["spec"]["type"] = json!("ClusterIP");
     testbed.cluster.create(Service, &claimant).await?;
@@ -82,47 +71,66 @@ async fn lose_and_clean_up<C: Cloud>(
     testbed.remove(Service, "claimant").await?;
     assert_eq!(testbed.writes(), writes);
 
-    println!("{}", run(hawser(&delete), "yes\n").await?.says(0, &["deleted"]).out);
+    println!("{}", run(hawser(delete), "yes\n").await?.says(0, &["deleted"]).out);
     run(hawser("orphans"), "").await?.says(0, &[&kept, "has 1 orphan;"]);
+    let registry = json!(testbed.registry().await?).to_string();
+    assert!(registry.contains(&kept) && ids.iter().all(|id| !registry.contains(id)), "{registry}");
     run(hawser("plan --only=lb-controller"), "").await?.says(0, &["No changes."]);
     Ok(ids)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_20_on_digitalocean_and_what_delete_must_leave() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let lost = [service("web", &[])];
-    let ids =
-        lose_and_clean_up(&fixture, |it| fixture.launch(it), &lost, service("kept", &[RETAIN]))
-            .await?;
+    let launch = |name: &str| Ok(fixture.launch(name)?.env("DO_CLUSTER_ID", ""));
+    let lost = [service("web", &[]), service("named", &["name=shop"])];
+    let ids = lose_and_clean_up(&fixture, launch, &lost, service("kept", &[RETAIN])).await?;
     assert_eq!(fixture.cloud.balancers().len(), 2);
     assert!(fixture.cloud.balancers().iter().all(|it| it["id"] != ids[0]));
 
+    // A tenant makes a load balancer of the operator's look like one that was made for a Service.
     let uid_name = |digit: &str| format!("a{}", digit.repeat(31));
+    let (lb, given) = (launch("lb-controller")?.start().await?, fixture.build_by_hand(json!({}))?);
+    fixture.serve(&service("reuser", &[&pointing_at(&given), &format!("name={}", uid_name("0"))])).await?;
+    fixture.serve(&service("disowner", &[])).await?;
+    fixture.annotate("disowner", &["service.kubernetes.io/do-loadbalancer-disown=true"]).await?;
+    fixture.condition("disowner", "Disowned").await?;
+    lb.stop().await?;
+    let (reused, disowned) = (force_delete(&fixture, "reuser").await?, force_delete(&fixture, "disowner").await?);
+
     fixture.cloud.put_droplet(droplet(9, "elsewhere"));
-    fixture.build_by_hand(json!({"name": "lent", "tags": [mark()]}))?;
-    fixture.build_by_hand(json!({"name": uid_name("1"), "tags": [mark(), "k8s:other"]}))?;
-    fixture.build_by_hand(json!({"name": uid_name("2"), "tags": [mark()], "droplet_ids": [9]}))?;
-    fixture
-        .build_by_hand(json!({"name": uid_name("3"), "tags": ["k8s:other"], "droplet_ids": []}))?;
-    let (writes, delete) =
-        (fixture.writes(), || fixture.launch("hawser").unwrap().flags("orphans --delete"));
-    let said = ["may be lent", "for another cluster", "no Nodes of this cluster: 9", "takes 0"];
-    run(delete(), "yes\n").await?.says(0, &said);
-    // With this cluster's kubeconfig and another's ID, all of that one's have no owner.
-    run(delete().env("DO_CLUSTER_ID", "other"), "yes\n")
-        .await?
-        .says(0, &["of the same cluster", "takes 0"]);
-    run(delete().env("DO_CLUSTER_ID", ""), "yes\n").await?.says(1, &["DO_CLUSTER_ID"]);
+    let unregistered = fixture.build_by_hand(json!({"name": uid_name("1")}))?;
+    fixture.build_by_hand(json!({"name": "by-hand-too", "tags": [mark()]}))?;
+    fixture.build_by_hand(json!({"name": uid_name("2"), "droplet_ids": [1, 9]}))?;
+    fixture.build_by_hand(json!({"name": uid_name("3"), "droplet_ids": [9]}))?;
+    fixture.build_by_hand(json!({"name": uid_name("4"), "droplet_ids": []}))?;
+    let (writes, delete) = (fixture.writes(), |ids: &str| launch("hawser").unwrap().flags("orphans --delete").flags(ids));
+    let said = ["the registry lacks it", "no Nodes of this cluster: 9", "has 4 orphans", "takes 0"];
+    run(delete(""), "yes\n").await?.says(0, &said);
+    run(delete(&reused), "yes\n").await?.says(1, &["is no orphan"]);
+    run(delete(&disowned), "yes\n").await?.says(1, &["disowned or kept on purpose"]);
     assert_eq!(fixture.writes(), writes);
+
+    // Another account lacks them all, and that proves nothing.
+    let is_registered = async || anyhow::Ok(json!(fixture.registry().await?).to_string().contains(&disowned));
+    fixture.cloud.console("DELETE", &format!("/v2/load_balancers/{disowned}"), Value::Null)?;
+    run(delete("").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN), "yes\n").await?.says(0, &["has 0 orphans"]);
+    run(delete(""), "no\n").await?.says(1, &["default/disowner is gone"]);
+    assert!(is_registered().await?);
+    run(delete(""), "yes\n").await?.says(0, &["drops it from the registry"]);
+    assert!(!is_registered().await?);
+
+    let id = text(&unregistered["id"]);
+    fixture.cluster.excuse(e2e::invariants::Invariant::OursOnly, id);
+    run(delete(id), "yes\n").await?.says(0, &[&format!("deleted {id}")]);
     Ok(())
 }
 
 #[tokio::test]
-async fn hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()> {
+async fn cluster_tier_hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()> {
     let fixture = alibaba::Fixture::with_nodes().await?;
     let lost = [alibaba::service("web", &[]), alibaba::nlb_service("nlb", &[])];
-    let kept = alibaba::service("kept", &[RETAIN]);
+    let kept = alibaba::service("kept", &["preserve-lb-on-delete=true"]);
     let ids = lose_and_clean_up(&fixture, |it| fixture.launch(it), &lost, kept).await?;
     let state = fixture.cloud.state();
     assert_eq!([items(&state["clbs"]).len(), items(&state["nlbs"]).len()], [2, 0]);
@@ -170,16 +178,17 @@ async fn hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()> {
     );
     run(hawser("orphans"), "").await?.says(0, &["Only load balancers were looked for"]);
 
+    // The default ID is other clusters' too, so the UID of kube-system stands in for it.
+    let uid = fixture.cluster.send("GET", "/api/v1/namespaces/kube-system", &Value::Null).await?;
     for id in [Value::Null, json!("clusterid")] {
-        let delete =
-            fixture.launch_with("hawser", json!({"clusterID": id}))?.flags("orphans --delete");
-        run(delete, "yes\n").await?.says(1, &["clusterID is missing or the default"]);
+        let delete = fixture.launch_with("hawser", json!({"clusterID": id}))?.flags("orphans --delete");
+        run(delete, "yes\n").await?.says(0, &[text(&uid["metadata"]["uid"]), "takes 0"]);
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
+async fn cluster_tier_hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
     let fixture = volcengine::Fixture::with_nodes().await?;
     let mut web = volcengine::service("web", 80, &[]);
     web["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
@@ -202,21 +211,15 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
     run(hawser("orphans"), "").await?.says(0, &["takes 0"]);
     fixture.cluster.patch(Ingress, "shop", json!({"metadata": {"finalizers": null}})).await?;
     fixture.remove(Ingress, "shop").await?;
-    let listed =
-        run(hawser("orphans --delete -o json"), "yes\n").await?.says(0, &["give its ID"]).out;
-    let listed: Value = serde_json::from_str(&listed)?;
-    let with_pods = items(&listed["orphans"]).iter().find(|it| it["retained"] == false).unwrap();
-    run(hawser(&format!("orphans --delete {}", text(&with_pods["id"]))), "yes\n")
-        .await?
-        .says(0, &["takes 1"]);
+    run(hawser("orphans --delete"), "yes\n").await?.says(0, &["takes 1"]);
     assert_eq!(fixture.all("clbs").len(), 2);
 
-    // A Service leaves its parts on a lent CLB, beside those of one that lives. A certificate has
+    // A Service leaves its parts on a reused CLB, beside those of one that lives. A certificate has
     // outlived its Ingress and that one's CLB.
-    let (lent, lb) = (fixture.clb_by_hand(None)?, fixture.launch("lb-controller")?.start().await?);
-    let on_lent = |name, port| volcengine::service(name, port, &[&format!("id={lent}")]);
-    let before = (fixture.serve(&on_lent("living", 81)).await?, fixture.all("acls"));
-    let mut guest = on_lent("guest", 82);
+    let (reused, lb) = (fixture.clb_by_hand(None)?, fixture.launch("lb-controller")?.start().await?);
+    let on_reused = |name, port| volcengine::service(name, port, &[&format!("id={reused}")]);
+    let before = (fixture.serve(&on_reused("living", 81)).await?, fixture.all("acls"));
+    let mut guest = on_reused("guest", 82);
     guest["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
     fixture.serve(&guest).await?;
     lb.stop().await?;
@@ -246,7 +249,7 @@ async fn hazard_20_on_volcengine_with_a_service_and_an_ingress() -> Result<()> {
         .map(String::from)
         .into()
     );
-    assert_eq!((fixture.clb(&lent)?, fixture.all("acls")), before);
+    assert_eq!((fixture.clb(&reused)?, fixture.all("acls")), before);
     assert!(
         matches!(&fixture.all("certificates")[..], [left] if left.to_string().contains("theirs"))
     );

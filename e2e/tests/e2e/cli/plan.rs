@@ -2,25 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use super::*;
-use crate::alibaba::fixture as alibaba;
+use cloud_sim::digitalocean::DigitalOcean;
 
-/// The steps of a controller, each as that controller words it.
-fn steps(plan: &Value, controller: &str) -> BTreeSet<String> {
+use super::*;
+use crate::{alibaba::fixture as alibaba, conformance::Subject};
+
+/// A step as its controller words it.
+pub(super) fn words(step: &Value) -> String {
     let change = |it: &Value| {
         format!("{}: {} -> {}", text(&it["field"]), text(&it["from"]), text(&it["to"]))
     };
-    let words = |step: &Value| match items(&step["changes"]).iter().map(change).collect::<Vec<_>>()
-    {
+    match items(&step["changes"]).iter().map(change).collect::<Vec<_>>() {
         none if none.is_empty() => text(&step["summary"]).to_owned(),
         changes => format!("{} ({})", text(&step["summary"]), changes.join("; ")),
-    };
+    }
+}
+
+fn steps(plan: &Value, controller: &str) -> BTreeSet<String> {
     let own = items(&plan["subjects"]).iter().filter(|it| it["controller"] == controller);
     own.flat_map(|it| items(&it["steps"])).map(words).collect()
 }
 
 /// The steps that lb-controller says that it has taken, since it had left these Events.
-async fn taken<C: Cloud>(
+pub(super) async fn taken<C: Cloud>(
     testbed: &Testbed<C>,
     lb: &Controller,
     old: &[Value],
@@ -49,7 +53,9 @@ pub(super) async fn replaces_as_planned<C: Cloud>(
     [name, edit]: [&str; 2],
     said: &[&str],
 ) -> Result<()> {
-    let edit = annotations(&[edit, "hawser/allow-replace=true"]);
+    let service = testbed.cluster.get(Service, name).await?;
+    let record: Value = serde_json::from_str(text(&service["metadata"]["annotations"]["hawser/applied"]))?;
+    let edit = annotations(&[edit, &consent(text(&record["id"]))]);
     testbed.cluster.patch(Service, name, json!({"metadata": {"annotations": edit}})).await?;
     let hawser = || launch("hawser").unwrap().flags("plan --only=lb-controller");
     let (plan, events) =
@@ -73,7 +79,7 @@ async fn objects<C: Cloud>(testbed: &Testbed<C>) -> Result<Vec<Value>> {
 }
 
 #[tokio::test]
-async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Result<()> {
+async fn cluster_tier_lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let reader = as_reader(&fixture).await?;
     let firewall = |launch: Launch| {
@@ -184,12 +190,10 @@ async fn lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Resu
     Ok(())
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
     let fixture = alibaba::Fixture::with_nodes().await?;
-    let reader = as_reader(&fixture).await?;
-    let hawser =
-        |words: &str| fixture.launch("hawser").unwrap().flags(words).argument(reader.clone());
+    let hawser = |words: &str| fixture.launch("hawser").unwrap().flags(words);
     let ours = "--only=route-controller,lb-controller --cluster-cidr=172.20.0.0/16";
     fixture.cluster.patch(Node, "node-a", json!({"spec": {"podCIDRs": ["172.20.1.0/24"]}})).await?;
     let wrong = json!({"RouteTableId": "vtb-main", "DestinationCidrBlock": "172.20.1.0/24", "NextHopId": "i-node-b", "NextHopType": "Instance"});
@@ -239,4 +243,39 @@ async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
         ["ZoneMappings.2.VSwitchId: vsw-k", "CrossZoneEnabled: true -> false", "tag the new NLB"];
     run(hawser("plan -n shop -f -"), manifest.to_string()).await?.says(2, &said);
     Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_manifest_over_a_live_service_is_planned_as_it_is_then_applied() -> Result<()> {
+    let fixture = Fixture::with_nodes().await?;
+    let launch = |name| anyhow::Ok(DigitalOcean::launch(&fixture, name)?.flags("--drift=report"));
+    let (lb, firewall) = (launch("lb-controller")?.start().await?, launch("firewall-controller")?.start().await?);
+    let mut manifest = service("web", &[]);
+    fixture.serve(&manifest).await?;
+    fixture.serve(&service("other", &["allow-rules=cidr:192.0.2.0/24"])).await?;
+    fixture.event("hawser-firewall-controller", "UpdatedFirewall").await?;
+    firewall.stop().await?;
+    lb.stop().await?;
+
+    // An edit that waits already is not the file's doing.
+    fixture.annotate("other", &["name=renamed"]).await?;
+    (manifest["apiVersion"], manifest["kind"]) = (json!("v1"), json!("Service"));
+    manifest["spec"]["loadBalancerSourceRanges"] = json!(["198.51.100.0/24"]);
+    let plan = run(launch("hawser")?.flags("plan -o json -n default -f -"), manifest.to_string()).await?.json(2);
+    let names: Vec<_> = items(&plan["subjects"]).iter().map(|it| text(&it["name"])).collect();
+    assert_eq!(names, ["Service default/web", "firewall"]);
+    assert_eq!(plan["subjects"][1]["steps"][0]["destructive"], true, "{plan:#}");
+
+    fixture.annotate("other", &["name"]).await?;
+    fixture.cluster.patch(Service, "web", json!({"spec": {"loadBalancerSourceRanges": ["198.51.100.0/24"]}})).await?;
+    let events = fixture.cluster.list(Event).await?;
+    let (lb, _firewall) = (launch("lb-controller")?.start().await?, launch("firewall-controller")?.start().await?);
+    eventually(async || {
+        let opened = fixture.event("hawser-firewall-controller", "UpdatedFirewall").await?;
+        let taken = [taken(&fixture, &lb, &events).await?, [opened].into()];
+        let planned = ["lb-controller", "firewall-controller"].map(|it| steps(&plan, it));
+        ensure!(taken == planned, "it did {taken:#?}, and the plan was {planned:#?}");
+        Ok(())
+    })
+    .await
 }

@@ -3,6 +3,7 @@
 mod backends;
 mod balancers;
 mod credentials;
+mod firewall;
 pub(crate) mod fixture;
 mod ingress_fixture;
 mod ingress_gates;

@@ -1,7 +1,7 @@
-//! Nodes, routes and the security group.
+//! Nodes and routes.
 
-use cloud_sim::volcengine::{CUSTOM_ROUTE_TABLE_ID, ROUTE_TABLE_ID, SECURITY_GROUP_ID, ZONE};
-use e2e::{CLUSTER_ID, node_of};
+use cloud_sim::volcengine::{CUSTOM_ROUTE_TABLE_ID, ROUTE_TABLE_ID, ZONE};
+use e2e::node_of;
 
 use super::fixture::*;
 
@@ -115,71 +115,4 @@ async fn routes_reach_every_named_table_of_a_busy_vpc_and_follow_their_range() -
     wanted[2] = join("w4", 3).await?;
     let _controller = launch()?.env("VOLCENGINE_ROUTE_TABLE_IDS", &tables).start().await?;
     holds(&wanted).await
-}
-
-#[tokio::test(start_paused = true)]
-async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_only() -> Result<()>
-{
-    let fixture =
-        Fixture::new(Behaviour { busy_for: Duration::from_millis(20), ..Behaviour::quick() })
-            .await?;
-    for (port, description) in [(22, "by hand"), (30099, "hawser=another-cluster")] {
-        let rule = json!({
-            "SecurityGroupId": SECURITY_GROUP_ID, "Protocol": "tcp", "PortStart": port, "PortEnd": port,
-            "CidrIp": "0.0.0.0/0", "Priority": 100, "Description": description,
-        });
-        fixture.cloud.console("vpc", "AuthorizeSecurityGroupIngress", rule)?;
-    }
-    let holds = async |ours: &[&str]| {
-        let wanted =
-            BTreeSet::from_iter([ours, &["tcp 22 0.0.0.0/0", "tcp 30099 0.0.0.0/0"]].concat());
-        eventually(async || {
-            let line = |it: &Value| {
-                format!("{} {} {}", text(&it["Protocol"]), it["PortStart"], text(&it["CidrIp"]))
-            };
-            let found: BTreeSet<_> =
-                items(&fixture.all("security_groups")[0]["Permissions"]).iter().map(line).collect();
-            ensure!(found.iter().eq(&wanted), "the group has {found:?}");
-            Ok(())
-        })
-        .await
-    };
-    let launch = |group| {
-        anyhow::Ok(
-            fixture
-                .launch("firewall-controller")?
-                .flags(&format!("--firewall={group} --drift-period=200ms")),
-        )
-    };
-    let mut misled = launch("sg-none")?.spawn()?;
-    assert!(!misled.exit().await?.success());
-    misled.says("has no group sg-none").await?;
-
-    let controller = launch(SECURITY_GROUP_ID)?.start().await?;
-    let ranges =
-        |value: &str| format!("service.beta.kubernetes.io/load-balancer-source-ranges={value}");
-    for (name, port) in [("a", 30001), ("b", 30002)] {
-        let mut manifest = service(name, 53, &[&ranges("192.0.2.0/24")]);
-        manifest["spec"]["ports"] = json!([{"port": 53, "protocol": "UDP", "nodePort": port}]);
-        fixture.cluster.create(Service, &manifest).await?;
-    }
-    let a = ["icmp -1 100.64.0.0/10", "udp 30001 100.64.0.0/10", "udp 30001 192.0.2.0/24"];
-    holds(&[&a[..], &["udp 30002 100.64.0.0/10", "udp 30002 192.0.2.0/24"]].concat()).await?;
-    assert_eq!(
-        fixture.all("security_groups")[0]["Permissions"][2]["Description"],
-        format!("hawser={CLUSTER_ID}")
-    );
-
-    // The ping stays with its last user, and an invalid Service keeps what it had.
-    fixture.annotate("a", &["scheduler=best", &ranges("")]).await?;
-    fixture.remove(Service, "b").await?;
-    holds(&a).await?;
-    controller.reconciles(3).await?;
-    holds(&a).await?;
-    // A CLB takes no such range.
-    fixture.annotate("a", &["scheduler", &ranges("0.0.0.0/1")]).await?;
-    controller.reconciles(3).await?;
-    holds(&a).await?;
-    fixture.remove(Service, "a").await?;
-    holds(&[]).await
 }

@@ -61,7 +61,7 @@ pub(super) async fn run(fixture: &mut Fixture, recorded: &Value, expected: &Valu
     let before = fixture.cluster.patch(Service, &format!("{name}/status"), status).await?;
 
     let hawser = fixture.launch_with("hawser", recorded["config"].clone())?;
-    let steps = crate::cluster_tier::cli::planned_steps(hawser).await?;
+    let steps = crate::cli::planned_steps(hawser).await?;
 
     let launch = || fixture.launch_with("lb-controller", recorded["config"].clone());
     let controller = launch()?.flags("--drift-period=50ms").spawn()?;
