@@ -152,6 +152,12 @@ impl Cluster {
                 }
             }
         }
+        // A server-side apply that makes the object is logged as a patch, and needs `create` too.
+        let applies =
+            self.requests(|it| it["verb"] == "patch" && it["responseStatus"]["code"] == 201);
+        for apply in applies {
+            granted.remove(&apply.replace(" patch ", " create "));
+        }
         &granted - &self.requests(|_| true)
     }
 

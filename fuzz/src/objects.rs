@@ -14,9 +14,9 @@ use manifest_reader::{
     documents,
     object::{self, Object},
 };
-use provider_sdk::{Exposed, Exposure, Proof, Serving, 
-    AddressKind, Claim, Endpoint, Frontend, IngressView, Inputs, NodeAddress, NodeView, Problem,
-    Provider, Rules, ServiceView,
+use provider_sdk::{
+    AddressKind, Claim, Endpoint, Exposed, Exposure, Frontend, IngressView, Inputs, NodeAddress,
+    NodeView, Problem, Proof, Provider, Rules, ServiceView, Serving,
     annotations::{APPLIED, Annotation, ON_EVERY_CLOUD, ON_EVERY_INGRESS},
 };
 use providers::{CLOUDS, Cloud};

@@ -120,6 +120,11 @@ impl Proof {
             return Some((true, true, true, Reverse(0)));
         };
         let is_shown = actual.into_iter().any(|it| addresses.contains(&it.to_string()));
-        (is_shown || addresses.is_empty()).then_some((false, is_shown, *is_noted, Reverse(*created)))
+        (is_shown || addresses.is_empty()).then_some((
+            false,
+            is_shown,
+            *is_noted,
+            Reverse(*created),
+        ))
     }
 }

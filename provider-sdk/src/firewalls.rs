@@ -43,8 +43,11 @@ pub trait Firewalls: Send + Sync + 'static {
     ) -> Result<Self::Observed, CloudError>;
 
     /// The steps that make the firewall match. It makes no call.
-    fn plan(&self, desired: &Self::Desired, observed: &Self::Observed)
-    -> FirewallPlan<Self::Action>;
+    fn plan(
+        &self,
+        desired: &Self::Desired,
+        observed: &Self::Observed,
+    ) -> FirewallPlan<Self::Action>;
 
     /// Makes one write.
     async fn apply(&self, action: Self::Action) -> Result<(), CloudError>;

@@ -70,7 +70,8 @@ impl Cluster {
         let slices = self.slices.as_ref().map(Cache::subscribe);
         // An Ingress can lead to a Service of any type.
         let has_ingresses = ingresses.is_some();
-        let may_need_ports = move |it: &ServiceView| has_ingresses || it.kind != ServiceKind::Internal;
+        let may_need_ports =
+            move |it: &ServiceView| has_ingresses || it.kind != ServiceKind::Internal;
         async move {
             tokio::join!(
                 follow(queue, Some(services), may_need_ports),
@@ -91,7 +92,8 @@ impl Cluster {
         let services = self.list().await?;
         let ingresses = if self.ingresses.is_some() { self.list().await? } else { Vec::new() };
         // An entry is stored before the object shows its load balancer, so it is read after.
-        let api = Api::<ConfigMap>::namespaced(self.context.client.clone(), &self.context.namespace);
+        let api =
+            Api::<ConfigMap>::namespaced(self.context.client.clone(), &self.context.namespace);
         let stored = api.get_opt(Registry::NAME).await?.and_then(|it| it.data);
         Ok(self.exposure(&services, &ingresses, &Registry::decode(&stored.unwrap_or_default())))
     }
@@ -112,10 +114,12 @@ impl Cluster {
         let (provider, mut exposure) = (&self.context.provider, Exposure::default());
         let driver = provider.load_balancers();
         let parser = driver.as_ref().map(|it| it.parser());
-        exposure.services = services.iter().map(|it| engine::exposed(parser, it, registry)).collect();
+        exposure.services =
+            services.iter().map(|it| engine::exposed(parser, it, registry)).collect();
         let driver = provider.ingresses();
         let parser = driver.as_ref().map(|it| it.parser());
-        exposure.ingresses = ingresses.iter().map(|it| engine::exposed(parser, it, registry)).collect();
+        exposure.ingresses =
+            ingresses.iter().map(|it| engine::exposed(parser, it, registry)).collect();
         for slice in self.slices.as_ref().map(Cache::snapshot).unwrap_or_default().iter() {
             let ports = exposure.endpoint_ports.entry(slice.service.clone()).or_default();
             ports.extend(slice.ports.iter().cloned());
@@ -131,7 +135,8 @@ async fn follow<T>(
 ) {
     let Some(mut changes) = changes else { return };
     loop {
-        let began = burst(&mut changes, |it| it.old.iter().chain(&it.new).any(|it| matters(it))).await;
+        let began =
+            burst(&mut changes, |it| it.old.iter().chain(&it.new).any(|it| matters(it))).await;
         queue.changed_since([FIREWALL.to_owned()], began);
     }
 }

@@ -57,7 +57,8 @@ impl Controller for FirewallController {
         if let Some(reason) = &idle_reason {
             tracing::warn!("managing no firewall: {reason}");
         }
-        let cluster = idle_reason.is_none().then(|| Cluster::watch(&context, firewalls.admits_pods()));
+        let cluster =
+            idle_reason.is_none().then(|| Cluster::watch(&context, firewalls.admits_pods()));
         let (memory, is_sweep_due) = Default::default();
         Ok(Self { flags, context, firewalls, cluster, memory, is_sweep_due })
     }
@@ -160,7 +161,8 @@ impl FirewallController {
         let FirewallPlan { mut steps, digest, unread, .. } = plan;
         let is_drift = applied.is(&digest);
         if is_drift && self.reports() && !steps.is_empty() {
-            let message = format!("the firewall was changed outside the cluster; a repair would {steps}");
+            let message =
+                format!("the firewall was changed outside the cluster; a repair would {steps}");
             events.lasting_warning(self.context.lease.clone(), "DriftDetected", &message);
             steps.withhold(|_| true);
         }

@@ -33,7 +33,8 @@ impl<K: Source> Reconciler<K> {
             objects.iter().filter_map(|it| Some((it, self.source.duty(it)?))).collect();
         for &(object, duty) in &due {
             let (subject, object) = (format!("{} {}", K::View::KIND, object.key()), object.clone());
-            let describe = move |it| self.describe(it, object.clone(), duty, dry_run.as_of, outcomes);
+            let describe =
+                move |it| self.describe(it, object.clone(), duty, dry_run.as_of, outcomes);
             pending.push(Preview::patiently(subject, describe));
         }
         let (count, mut previews) = (pending.len(), Vec::new());
@@ -125,11 +126,14 @@ impl<K: Source> Reconciler<K> {
         own.apply(&stored.into_iter().chain(changes.clone()).collect());
         let settings = cluster.driver.parser().declared(object).settings;
         let record = Record::of(&**object, &settings).filter(|_| !decision.report.is_removal);
-        let applied = record.and_then(|it| engine::once_applied(it, &settings, &decision.report, &own));
+        let applied =
+            record.and_then(|it| engine::once_applied(it, &settings, &decision.report, &own));
         let (record, entry) = applied.unzip();
         changes.extend(entry.into_iter().flatten());
         let mut object = with_record(&**object, &Metadata::default(), record.as_ref());
-        object.suppose_new_balancer(steps.iter().any(|it| it.concern == Concern::Create && it.is_creation));
+        object.suppose_new_balancer(
+            steps.iter().any(|it| it.concern == Concern::Create && it.is_creation),
+        );
         (object, changes)
     }
 

@@ -32,7 +32,8 @@ fn balancers<O: Frontend>(parser: &dyn Parser<O>, object: &O, registry: &Registr
     let applied = record.as_ref().and_then(|it| it.matching(&declared.settings));
     let serving = |id: Option<&str>, proof, is_applied| {
         let mut serving = Serving::new(id, proof, is_applied && is_managed);
-        let failure = head.condition.filter(|it| it.status != "True" && it.reason != "Provisioning");
+        let failure =
+            head.condition.filter(|it| it.status != "True" && it.reason != "Provisioning");
         serving.revision.extend(failure.filter(|_| !serving.is_applied).map(|it| &*it.reason));
         serving
     };
@@ -42,7 +43,10 @@ fn balancers<O: Frontend>(parser: &dyn Parser<O>, object: &O, registry: &Registr
         if head.addresses.is_empty() && record.as_ref().is_some_and(is_first) {
             return Vec::new();
         }
-        return entry.held().map(|id| serving(Some(id), Proof::Registry, applied == Some(id))).collect();
+        return entry
+            .held()
+            .map(|id| serving(Some(id), Proof::Registry, applied == Some(id)))
+            .collect();
     }
 
     // The vendor's CCM serves it, or a release that kept no registry.
@@ -51,8 +55,11 @@ fn balancers<O: Frontend>(parser: &dyn Parser<O>, object: &O, registry: &Registr
         return Vec::new();
     }
     let noted = noted_id(head).filter(|_| O::HAS_FULL_STATUS);
-    let id = (noted.or(record.as_ref().and_then(|it| it.state.published())))
-        .or(declared.hints.first().or(declared.reference.as_ref()).map(String::as_str));
+    let id = (noted.or(record.as_ref().and_then(|it| it.state.published()))).or(declared
+        .hints
+        .first()
+        .or(declared.reference.as_ref())
+        .map(String::as_str));
     let is_anothers = |id| !parser.product().is_shared && registry.holders(id).next().is_some();
     if id.is_some_and(is_anothers) {
         return Vec::new();
@@ -85,9 +92,10 @@ impl Record {
     /// The load balancer that is known to match these settings.
     fn matching(&self, settings: &Settings) -> Option<&str> {
         let matches = match &self.state {
-            State::Replacing { phase: Phase::Building { settings: asked, complete_since, .. }, .. } => {
-                complete_since.is_some() && *asked == settings.digest()
-            }
+            State::Replacing {
+                phase: Phase::Building { settings: asked, complete_since, .. },
+                ..
+            } => complete_since.is_some() && *asked == settings.digest(),
             _ => self.baseline(settings) == Baseline::Applied,
         };
         self.state.id().filter(|_| matches)

@@ -180,7 +180,8 @@ fn exposes(service: &Revision, port: u64, source: &IpNet, has_ingress: bool) -> 
     let has = |field: &str| items(&spec["ports"]).iter().any(|it| it[field] == port);
     let is_the_cloud = range(CLOUD_SERVICES).is_some_and(|it| it.contains(source));
     // The history does not show what a port's name stands for.
-    let is_of_pods = has("targetPort") || items(&spec["ports"]).iter().any(|it| it["targetPort"].is_string());
+    let is_of_pods =
+        has("targetPort") || items(&spec["ports"]).iter().any(|it| it["targetPort"].is_string());
     match text(&spec["type"]) {
         _ if has_ingress && is_the_cloud && is_of_pods => true,
         "NodePort" => has("nodePort"),

@@ -112,14 +112,17 @@ async fn undoes_or_reports_console_edits_and_touches_no_other_firewall() -> Resu
     assert!(fixture.event(SUBJECT, "DriftDetected").await?.contains("tcp/22"));
     reporter.stop().await?;
     // The next leader knows that the difference was made by hand.
-    let reporter = firewall_controller(&fixture, "--drift-period=100ms --drift=report").start().await?;
+    let reporter =
+        firewall_controller(&fixture, "--drift-period=100ms --drift=report").start().await?;
     reporter.reconciles(3).await?;
     assert_eq!(fixture.writes().len(), 1);
     reporter.stop().await?;
     // What the Services asked for while nobody led is no drift.
     fixture.cluster.create(Service, &node_port("a", 30001)).await?;
-    let reporter = firewall_controller(&fixture, "--drift-period=1h --drift=report").start().await?;
-    until("the port is open", || fixture.cloud.firewalls()[0].to_string().contains("30001")).await?;
+    let reporter =
+        firewall_controller(&fixture, "--drift-period=1h --drift=report").start().await?;
+    until("the port is open", || fixture.cloud.firewalls()[0].to_string().contains("30001"))
+        .await?;
     fixture.remove(Service, "a").await?;
     until("the port is closed", || permissions(&fixture.cloud.firewalls()[0]).is_empty()).await?;
     reporter.stop().await?;
@@ -203,7 +206,11 @@ async fn a_forged_record_or_id_neither_opens_nor_shadows_anothers_rules() -> Res
     for (name, victim, is_managed) in forgeries {
         let uid = fixture.cluster.get(Service, name).await?["metadata"]["uid"].take();
         let record = json!({"format": 2, "uid": uid, "state": "managed", "id": victim["id"], "applied": "x"});
-        let pairs = [pointing_at(victim), format!("hawser/applied={record}"), format!("hawser/firewall-managed={is_managed}")];
+        let pairs = [
+            pointing_at(victim),
+            format!("hawser/applied={record}"),
+            format!("hawser/firewall-managed={is_managed}"),
+        ];
         fixture.annotate(name, &pairs.each_ref().map(String::as_str)).await?;
     }
     let expected = [vec!["tcp/80 192.0.2.0/24".to_owned()], probes_of(&narrow)];
@@ -211,10 +218,14 @@ async fn a_forged_record_or_id_neither_opens_nor_shadows_anothers_rules() -> Res
     opens(&fixture, &expected).await?;
 
     // With no registry, as under the vendor's CCM, the status shows the same.
-    let (writes, registry) = (fixture.writes(), "/api/v1/namespaces/kube-system/configmaps/hawser-load-balancers");
+    let (writes, registry) =
+        (fixture.writes(), "/api/v1/namespaces/kube-system/configmaps/hawser-load-balancers");
     fixture.cluster.send("DELETE", registry, &json!({})).await?;
     for (name, ..) in forgeries {
-        fixture.cluster.patch(Service, &format!("{name}/status"), json!({"status": {"conditions": null}})).await?;
+        fixture
+            .cluster
+            .patch(Service, &format!("{name}/status"), json!({"status": {"conditions": null}}))
+            .await?;
     }
     controller.reconciles(3).await?;
     assert_eq!(fixture.writes(), writes);

@@ -79,7 +79,8 @@ async fn every_verb_that_is_granted_is_used() -> Result<()> {
         running.push(fixture.launch(name)?.flags(flags).start().await?);
     }
     // Only under this policy is the firewall's digest stored.
-    let reporter = fixture.launch("firewall-controller")?.flags("--firewall=sg-other --drift=report");
+    let reporter =
+        fixture.launch("firewall-controller")?.flags("--firewall=sg-other --drift=report");
     fixture.cloud.seed(&json!({"security_groups": [{"SecurityGroupId": "sg-other"}]}));
     running.push(reporter.start().await?);
     fixture.cluster.patch(Node, "node-a", json!({"spec": {"podCIDR": "172.20.1.0/24"}})).await?;

@@ -11,8 +11,8 @@ use proptest::{
     test_runner::RngSeed,
 };
 use provider_sdk::{
-    AnyAction, Applied, Exposed, Exposure, Proof, Serving, Fence, Freshness, Goal, Inputs, NodeView, Operation, Outcome,
-    Plan, Provider, ProviderConfig, Role, ServiceView, Target,
+    AnyAction, Applied, Exposed, Exposure, Fence, Freshness, Goal, Inputs, NodeView, Operation,
+    Outcome, Plan, Proof, Provider, ProviderConfig, Role, ServiceView, Serving, Target,
 };
 use tokio::time::Instant;
 
@@ -158,9 +158,16 @@ async fn live_through(kind: &str, history: Vec<Moment>) -> Result<()> {
         ensure!(rest.is_empty(), "left over: {rest}");
 
         let serving = Serving::new(Some(&id), Proof::Registry, true);
-let exposure = Exposure::of(vec![Exposed::new(Arc::new(service), vec![serving])]);
+        let exposure = Exposure::of(vec![Exposed::new(Arc::new(service), vec![serving])]);
         let firewall = async || {
-            connect(&cloud).firewalls().unwrap().desire(&exposure).0.plan(Instant::now()).await.map(|it| it.steps)
+            connect(&cloud)
+                .firewalls()
+                .unwrap()
+                .desire(&exposure)
+                .0
+                .plan(Instant::now())
+                .await
+                .map(|it| it.steps)
         };
         apply(firewall().await?).await;
         let rest = firewall().await?;

@@ -121,8 +121,7 @@ async fn take_over(
         return Ok(0);
     }
     let steps =
-        crate::cli::planned_steps(launch(fixture, "hawser", &[&environment["env"]])?)
-            .await?;
+        crate::cli::planned_steps(launch(fixture, "hawser", &[&environment["env"]])?).await?;
     ensure!(steps.is_empty(), "the plan for the takeover is {steps:#?}");
     let _lb = launch(fixture, "lb-controller", &[&environment["env"]])?.start().await?;
     let mut faults = Vec::new();

@@ -12,7 +12,11 @@ fn told(fixture: &mut Fixture, name: &str) -> String {
     let service = Arc::new(fixture.get(name).clone());
     let word = |it: &Serving| {
         let doubt = if it.proof == Proof::Registry { "" } else { "?" };
-        format!("{}{doubt}{}", it.id.as_deref().unwrap_or("-"), if it.is_applied { "" } else { "!" })
+        format!(
+            "{}{doubt}{}",
+            it.id.as_deref().unwrap_or("-"),
+            if it.is_applied { "" } else { "!" }
+        )
     };
     let all = exposed(Some(&fixture.toy), &service, &fixture.registry).balancers;
     all.iter().map(word).collect::<Vec<_>>().join(" ")

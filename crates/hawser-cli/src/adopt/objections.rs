@@ -112,7 +112,10 @@ impl Claims {
                 signs.join(", and ")
             )
         });
-        elsewhere.into_iter().chain(candidate.obstacle.as_ref().map(|it| it.message.clone())).collect()
+        elsewhere
+            .into_iter()
+            .chain(candidate.obstacle.as_ref().map(|it| it.message.clone()))
+            .collect()
     }
 
     /// Whose the registry and the marks say that the load balancer is.

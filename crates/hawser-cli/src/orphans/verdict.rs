@@ -33,7 +33,8 @@ impl Evidence {
 
     pub(super) fn is_retained(&self, balancer: &CloudBalancer) -> bool {
         let mut holders = self.registry.holders(&balancer.id);
-        balancer.is_retained || holders.any(|(_, entry, it)| entry.retain || entry.preserve || it.released)
+        balancer.is_retained
+            || holders.any(|(_, entry, it)| entry.retain || entry.preserve || it.released)
     }
 
     /// Whether the mark is shown to be this cluster's. Given one cluster's ID and another's

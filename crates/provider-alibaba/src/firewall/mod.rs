@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use provider_sdk::{
-    CheckError, CloudError, ConfigError, ErrorKind, Exposure, FirewallPlan, Firewalls, ProviderConfig, Role,
-    ServiceProblem,
+    CheckError, CloudError, ConfigError, ErrorKind, Exposure, FirewallPlan, Firewalls,
+    ProviderConfig, Role, ServiceProblem,
 };
 use rules::{Action, Opening, Openings, Rule};
 use serde_json::{Value, json};

@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use provider_sdk::{
-    FirewallPlan, Protocol, ServiceKind, ServiceProblem, ServiceView, annotations::Reader, security_group,
+    FirewallPlan, Protocol, ServiceKind, ServiceProblem, ServiceView, annotations::Reader,
+    security_group,
 };
 use serde_json::{Value, json};
 

@@ -44,10 +44,7 @@ struct Forwarding {
 }
 
 impl Desired {
-    pub(super) fn of(
-        cluster: &Cluster,
-        exposure: &Exposure,
-    ) -> (Self, Vec<ServiceProblem>) {
+    pub(super) fn of(cluster: &Cluster, exposure: &Exposure) -> (Self, Vec<ServiceProblem>) {
         let (mut desired, mut problems) = (Self::default(), Vec::new());
         for Exposed { object: service, balancers, .. } in
             exposure.services.iter().filter(|it| it.object.kind != ServiceKind::Internal)
@@ -61,15 +58,28 @@ impl Desired {
                 reader.into_problems().into_iter().map(|problem| (service.clone(), problem)),
             );
             if service.kind == ServiceKind::LoadBalancer {
-                let spec = read_spec(cluster, service).0.filter(|it| it.shape.is_public_pass_through());
+                let spec =
+                    read_spec(cluster, service).0.filter(|it| it.shape.is_public_pass_through());
                 for serving in balancers {
-                    let forwarding = spec.as_ref().filter(|_| serving.is_applied).map(|it| Forwarding::of(&it.shape));
+                    let forwarding = spec
+                        .as_ref()
+                        .filter(|_| serving.is_applied)
+                        .map(|it| Forwarding::of(&it.shape));
                     if serving.proof == Proof::Foreseen && is_managed {
-                        desired.foreseen.extend(forwarding.map(|it| (format!("of {}", service.key()), it)));
+                        desired
+                            .foreseen
+                            .extend(forwarding.map(|it| (format!("of {}", service.key()), it)));
                     } else if let Some(id) = serving.id.as_deref().and_then(uuid) {
                         let (proof, revision) = (serving.proof.clone(), serving.revision.clone());
                         let has_address = !service.ingress.is_empty();
-                        desired.balanced.push(Balanced { id, proof, revision, has_address, is_managed, forwarding });
+                        desired.balanced.push(Balanced {
+                            id,
+                            proof,
+                            revision,
+                            has_address,
+                            is_managed,
+                            forwarding,
+                        });
                     }
                 }
             } else if is_managed {
@@ -102,7 +112,8 @@ impl Desired {
             let ranked = claims.filter_map(|it| Some((it.proof.rank(balancer.addresses())?, it)));
             let holder = ranked.max_by_key(|(rank, _)| *rank).map(|(_, holder)| holder);
             let Some(holder) = holder.filter(|holder| holder.is_managed) else { continue };
-            let forwarding = holder.forwarding.clone().unwrap_or_else(|| Forwarding::of(&balancer.shape));
+            let forwarding =
+                holder.forwarding.clone().unwrap_or_else(|| Forwarding::of(&balancer.shape));
             forwarding.allow(&mut rules, &balancer.id);
         }
         self.foreseen.iter().for_each(|(name, forwarding)| forwarding.allow(&mut rules, name));

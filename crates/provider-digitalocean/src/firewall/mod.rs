@@ -8,8 +8,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use provider_sdk::{
-    Change, CloudError, Concern, ErrorKind, Exposure, FirewallPlan, Firewalls, Operation, Plan, Resource,
-    ServiceProblem, Step,
+    Change, CloudError, Concern, ErrorKind, Exposure, FirewallPlan, Firewalls, Operation, Plan,
+    Resource, ServiceProblem, Step,
 };
 use tokio::time::Instant;
 
@@ -126,60 +126,59 @@ impl Firewalls for DropletFirewall {
     }
 }
 
-    fn steps(FirewallConfig { name, tags }: &FirewallConfig, inbound: &Rules, observed: &Observed) -> Plan<Write> {
-let (mut plan, outbound) = (Plan::new(), Rules::all_outbound());
-        let actual =
-            observed.firewall.as_ref().map(|firewall| firewall.body.clone()).unwrap_or_default();
-        let as_text = |tags: &[String]| format!("{:?}", BTreeSet::from_iter(tags));
-        let present = Rules::read(&actual.inbound_rules);
-let inbound_change = present.change_to(inbound, "inbound");
-        let body = FirewallBody {
-            name: name.clone(),
-            inbound_rules: inbound.as_inbound(),
-            outbound_rules: outbound.as_outbound(),
-            // Detaching a droplet that somebody added by hand would open all its ports.
-            droplet_ids: actual.droplet_ids,
-            tags: tags.clone(),
-        };
-        let Some(firewall) = &observed.firewall else {
-            let caution = format!(
-                "creating firewall {name} closes SSH and every other port that no Service lists, on all \
+fn steps(
+    FirewallConfig { name, tags }: &FirewallConfig,
+    inbound: &Rules,
+    observed: &Observed,
+) -> Plan<Write> {
+    let (mut plan, outbound) = (Plan::new(), Rules::all_outbound());
+    let actual =
+        observed.firewall.as_ref().map(|firewall| firewall.body.clone()).unwrap_or_default();
+    let as_text = |tags: &[String]| format!("{:?}", BTreeSet::from_iter(tags));
+    let present = Rules::read(&actual.inbound_rules);
+    let inbound_change = present.change_to(inbound, "inbound");
+    let body = FirewallBody {
+        name: name.clone(),
+        inbound_rules: inbound.as_inbound(),
+        outbound_rules: outbound.as_outbound(),
+        // Detaching a droplet that somebody added by hand would open all its ports.
+        droplet_ids: actual.droplet_ids,
+        tags: tags.clone(),
+    };
+    let Some(firewall) = &observed.firewall else {
+        let caution = format!(
+            "creating firewall {name} closes SSH and every other port that no Service lists, on all \
                  droplets tagged {}; open what you need, and traffic between Nodes, in a second firewall",
-                tags.join(" or ")
-            );
-            let step = Step::new(
-                Concern::Create,
-                Operation::Create,
-                Resource::new("firewall", name),
-                Write(None, body),
-            );
-            plan.push(step.changing(inbound_change).with_caution(caution));
-            return plan;
-        };
-        let plain =
-            [("name", actual.name, name.clone()), ("tags", as_text(&actual.tags), as_text(tags))];
-        let changes: Vec<_> = inbound_change
-            .into_iter()
-            .chain(Rules::read(&actual.outbound_rules).change_to(&outbound, "outbound"))
-            .chain(
-                plain
-                    .into_iter()
-                    .filter(|(_, old, new)| old != new)
-                    .map(|(field, old, new)| Change::new(field, old, new)),
-            )
-            .collect();
-        if !changes.is_empty() {
-            let write = Write(Some(firewall.id.clone()), body);
-            plan.push(
-                Step::new(
-                    Concern::Settings,
-                    Operation::Update,
-                    Resource::new("firewall", name),
-                    write,
-                )
-                .changing(changes).dropping_traffic(present.is_narrowed_by(inbound)),
-            );
-        }
-        plan
+            tags.join(" or ")
+        );
+        let step = Step::new(
+            Concern::Create,
+            Operation::Create,
+            Resource::new("firewall", name),
+            Write(None, body),
+        );
+        plan.push(step.changing(inbound_change).with_caution(caution));
+        return plan;
+    };
+    let plain =
+        [("name", actual.name, name.clone()), ("tags", as_text(&actual.tags), as_text(tags))];
+    let changes: Vec<_> = inbound_change
+        .into_iter()
+        .chain(Rules::read(&actual.outbound_rules).change_to(&outbound, "outbound"))
+        .chain(
+            plain
+                .into_iter()
+                .filter(|(_, old, new)| old != new)
+                .map(|(field, old, new)| Change::new(field, old, new)),
+        )
+        .collect();
+    if !changes.is_empty() {
+        let write = Write(Some(firewall.id.clone()), body);
+        plan.push(
+            Step::new(Concern::Settings, Operation::Update, Resource::new("firewall", name), write)
+                .changing(changes)
+                .dropping_traffic(present.is_narrowed_by(inbound)),
+        );
     }
-
+    plan
+}

@@ -104,7 +104,9 @@ impl Rules {
                 (Peer::Network(wide), Peer::Network(own)) => wide.contains(own),
                 (wide, own) => wide == own,
             };
-            has_peer && wide.protocol == it.protocol && [&it.ports, ALL_PORTS].contains(&&*wide.ports)
+            has_peer
+                && wide.protocol == it.protocol
+                && [&it.ports, ALL_PORTS].contains(&&*wide.ports)
         };
         self.0.difference(&wanted.0).any(|it| !wanted.0.iter().any(|wide| covers(wide, it)))
     }
@@ -196,10 +198,17 @@ mod tests {
             rules.allow("tcp", port, [Peer::address(source)]);
             rules
         };
-        for (port, source, narrows) in
-            [(80, "192.0.2.0/24", false), (80, "0.0.0.0/0", false), (80, "192.0.2.0/25", true), (81, "0.0.0.0/0", true)]
-        {
-            assert_eq!(rules(80, "192.0.2.0/24").is_narrowed_by(&rules(port, source)), narrows, "{port} {source}");
+        for (port, source, narrows) in [
+            (80, "192.0.2.0/24", false),
+            (80, "0.0.0.0/0", false),
+            (80, "192.0.2.0/25", true),
+            (81, "0.0.0.0/0", true),
+        ] {
+            assert_eq!(
+                rules(80, "192.0.2.0/24").is_narrowed_by(&rules(port, source)),
+                narrows,
+                "{port} {source}"
+            );
         }
     }
 

@@ -71,9 +71,9 @@ impl Desired {
                         desired.openings.open(port.protocol, port.node_port, &[EVERYONE]);
                     }
                 }
-                _ => {
-                    balancers.iter().for_each(|it| desired.add_service(exposure, service, it, &mut reader))
-                }
+                _ => balancers
+                    .iter()
+                    .for_each(|it| desired.add_service(exposure, service, it, &mut reader)),
             }
             let mut own = reader.into_problems();
             own.dedup();
@@ -100,7 +100,8 @@ impl Desired {
             self.unapplied.push(Unapplied { serving, uid, is_ingress: false, is_direct, ports });
             return;
         };
-        let is_public = |it: &Ingress| matches!(it, Ingress::Ip(IpAddr::V4(ip), _) if !ip.is_private());
+        let is_public =
+            |it: &Ingress| matches!(it, Ingress::Ip(IpAddr::V4(ip), _) if !ip.is_private());
         let asks_for_private = spec.instance.is_private && spec.instance.reused.is_none();
         let is_private = asks_for_private
             || !(serving.proof == Proof::Foreseen || service.ingress.iter().any(is_public));
@@ -134,11 +135,13 @@ impl Desired {
     fn add_ingress(&mut self, exposure: &Exposure, ingress: &IngressView, serving: &Serving) {
         let names = ingress.services();
         let services = exposure.services.iter().map(|it| &*it.object);
-        let behind = services.filter(|it| it.namespace == ingress.namespace && names.contains(&&*it.name));
+        let behind =
+            services.filter(|it| it.namespace == ingress.namespace && names.contains(&&*it.name));
         let managed = behind.filter(|it| Reader::new(&it.annotations).is_firewall_managed());
         let mut ports: Vec<_> = managed.flat_map(|it| Port::all(exposure, it)).collect();
         ports.retain(|it| it.protocol == Protocol::Tcp);
-        let is_direct = ingresses::is_direct(&mut Reader::new(&ingress.annotations)).unwrap_or(true);
+        let is_direct =
+            ingresses::is_direct(&mut Reader::new(&ingress.annotations)).unwrap_or(true);
         if !serving.is_applied {
             let (serving, uid) = (serving.clone(), ingress.uid.clone());
             self.unapplied.push(Unapplied { serving, uid, is_ingress: true, is_direct, ports });
@@ -154,7 +157,13 @@ impl Desired {
 impl Openings {
     /// Lets a CLB reach a backend's port. TCP and UDP listeners keep the client's address, so the
     /// same `clients` must be let in. Says whether they are.
-    pub(super) fn admit(&mut self, protocol: Protocol, port: u16, is_pods: bool, clients: &[IpNet]) -> bool {
+    pub(super) fn admit(
+        &mut self,
+        protocol: Protocol,
+        port: u16,
+        is_pods: bool,
+        clients: &[IpNet],
+    ) -> bool {
         self.open(protocol, Some(port), &[CLB]);
         self.all.extend((protocol == Protocol::Udp).then_some(PING));
         let is_safe = !is_pods || !(is_of_the_nodes(port) || self.node_ports.contains(&port));
@@ -164,7 +173,8 @@ impl Openings {
 
     fn open(&mut self, protocol: Protocol, port: Option<u16>, sources: &[IpNet]) {
         let Some(port) = port else { return };
-        self.all.extend(sources.iter().map(|&source| Opening { port: Some((protocol, port)), source }));
+        self.all
+            .extend(sources.iter().map(|&source| Opening { port: Some((protocol, port)), source }));
     }
 }
 
@@ -228,7 +238,13 @@ mod tests {
             ("address-type=PRIVATE", &[], "203.0.113.1", 30080, private),
             ("id=clb-1", &[], "10.0.0.1", 30080, private),
             ("protocol-port=http:80", &[], "203.0.113.1", 30080, "100.64.0.0/10"),
-            ("acl-status=on acl-type=white acl-id=acl-1", &[], "203.0.113.1", 30080, "100.64.0.0/10"),
+            (
+                "acl-status=on acl-type=white acl-id=acl-1",
+                &[],
+                "203.0.113.1",
+                30080,
+                "100.64.0.0/10",
+            ),
             ("pass-through=true", &[], "203.0.113.1", 8080, "0.0.0.0/0 100.64.0.0/10"),
             ("pass-through=true", &[], "203.0.113.1", 22, "100.64.0.0/10"),
             ("pass-through=true", &[], "203.0.113.1", 31000, "100.64.0.0/10"),

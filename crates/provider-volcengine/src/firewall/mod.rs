@@ -12,8 +12,8 @@ use desire::Desired;
 use futures::{StreamExt, stream};
 use openings::{Opening, Permission};
 use provider_sdk::{
-    CheckError, CloudError, ConfigError, ErrorKind, Exposure, FirewallPlan, Firewalls, ProviderConfig, Role,
-    ServiceProblem,
+    CheckError, CloudError, ConfigError, ErrorKind, Exposure, FirewallPlan, Firewalls,
+    ProviderConfig, Role, ServiceProblem,
     security_group::{self, Action, Rule},
 };
 use serde::Deserialize;
@@ -106,8 +106,12 @@ impl Firewalls for SecurityGroup {
 
     async fn observe(&self, desired: &Desired, _as_of: Instant) -> Result<Observed, CloudError> {
         let permissions = self.permissions().await?;
-        let reads: Vec<_> = desired.unapplied.iter().map(|it| it.flows(&self.account.api)).collect();
-        Ok(Observed { permissions, flows: stream::iter(reads).buffered(READS_AT_ONCE).collect().await })
+        let reads: Vec<_> =
+            desired.unapplied.iter().map(|it| it.flows(&self.account.api)).collect();
+        Ok(Observed {
+            permissions,
+            flows: stream::iter(reads).buffered(READS_AT_ONCE).collect().await,
+        })
     }
 
     fn plan(&self, desired: &Desired, observed: &Observed) -> FirewallPlan<Self::Action> {
@@ -121,7 +125,8 @@ impl Firewalls for SecurityGroup {
         let rule = |it: &Permission| {
             let cluster = it.description.strip_prefix("hawser=");
             let is_ours = cluster.is_some_and(|id| self.account.cluster.is_called(id));
-            let is_kept = it.opening().is_some_and(|it| unread.iter().any(|(own, _)| own.may_need(it)));
+            let is_kept =
+                it.opening().is_some_and(|it| unread.iter().any(|(own, _)| own.may_need(it)));
             Rule::new(it.clone(), it.opening(), is_ours && !is_kept, it.to_string())
         };
         let rules: Vec<_> = observed.permissions.iter().map(rule).collect();

@@ -44,7 +44,8 @@ impl Unapplied {
             return Ok(Vec::new());
         };
         let filter = json!({"LoadBalancerId": id});
-        let instance = api.get::<Instance>(Product::Clb, "DescribeLoadBalancerAttributes", filter.clone());
+        let instance =
+            api.get::<Instance>(Product::Clb, "DescribeLoadBalancerAttributes", filter.clone());
         let is_proven = |it: &Instance| self.serving.proof.rank(it.addresses()).is_some();
         let Some(instance) = instance.await?.filter(is_proven) else { return Ok(Vec::new()) };
         if self.is_ingress {
@@ -60,7 +61,8 @@ impl Unapplied {
         let Some((protocol, number)) = opening.port else {
             return self.ports.iter().any(|it| it.protocol == Protocol::Udp);
         };
-        let leads_there = |it: &Port| it.node_port == Some(number) || it.pod_ports.contains(&number);
+        let leads_there =
+            |it: &Port| it.node_port == Some(number) || it.pod_ports.contains(&number);
         self.ports.iter().any(|it| it.protocol == protocol && leads_there(it))
     }
 
@@ -73,7 +75,8 @@ impl Unapplied {
         let mut flows = Vec::new();
         for listener in listeners.iter().filter(|it| !self.is_anothers(&it.tags)) {
             let protocol = if listener.protocol == "UDP" { Protocol::Udp } else { Protocol::Tcp };
-            let port = self.ports.iter().find(|it| (it.protocol, it.number) == (protocol, listener.port));
+            let port =
+                self.ports.iter().find(|it| (it.protocol, it.number) == (protocol, listener.port));
             let targets = self.targets(api, &listener.group, &listener.tags, port).await?;
             let clients = match targets.is_empty() || listener.protocol.starts_with("HTTP") {
                 true => Vec::new(),
@@ -90,8 +93,15 @@ impl Unapplied {
         for group in groups.iter().filter(|it| !self.is_anothers(&it.tags)) {
             let part = group.tags.get(PART_TAG);
             let port = self.ports.iter().find(|it| it.aliases.iter().any(|it| Some(&**it) == part));
-            let flow = |(port, is_pods)| Flow { protocol: Protocol::Tcp, port, is_pods, clients: Vec::new() };
-            flows.extend(self.targets(api, &group.id, &group.tags, port).await?.into_iter().map(flow));
+            let flow = |(port, is_pods)| Flow {
+                protocol: Protocol::Tcp,
+                port,
+                is_pods,
+                clients: Vec::new(),
+            };
+            flows.extend(
+                self.targets(api, &group.id, &group.tags, port).await?.into_iter().map(flow),
+            );
         }
         Ok(flows)
     }
@@ -135,9 +145,14 @@ impl Unapplied {
         if listener.attribute("AclType") != "white" || !is_id(&id, "acl-") {
             return Ok(Vec::new());
         }
-        let list = api.get::<Described>(Product::Clb, "DescribeAclAttributes", json!({"AclId": id}));
+        let list =
+            api.get::<Described>(Product::Clb, "DescribeAclAttributes", json!({"AclId": id}));
         let own = list.await?.filter(|it| it.tags.get(OWNER_TAG) == Some(&self.uid));
-        Ok(own.iter().flat_map(|it| &it.acl_entries).filter_map(|it| parse_range(&it.entry)).collect())
+        Ok(own
+            .iter()
+            .flat_map(|it| &it.acl_entries)
+            .filter_map(|it| parse_range(&it.entry))
+            .collect())
     }
 
     fn is_anothers(&self, tags: &Tags) -> bool {

@@ -230,7 +230,8 @@ impl<C: Bare> Harness<C> {
         let mut open = self.services().remove(0);
         open.kind = provider_sdk::ServiceKind::NodePort;
         let exposed = provider_sdk::Exposed::new(Arc::new(open), Vec::new());
-        let (desired, _) = provider.firewalls().unwrap().desire(&provider_sdk::Exposure::of(vec![exposed]));
+        let (desired, _) =
+            provider.firewalls().unwrap().desire(&provider_sdk::Exposure::of(vec![exposed]));
         Ok(desired.plan(Instant::now()).await?.steps)
     }
 }

@@ -62,11 +62,16 @@ impl Renamed for Volcengine {
 }
 
 /// Buys a machine in the cloud of `testbed`, and makes it a Node of `cluster`.
-async fn add_node<C: Subject>(testbed: &Testbed<C>, cluster: &Testbed<C>, number: u8) -> Result<Machine> {
+async fn add_node<C: Subject>(
+    testbed: &Testbed<C>,
+    cluster: &Testbed<C>,
+    number: u8,
+) -> Result<Machine> {
     let machine = testbed.cloud.buy(number);
     let mut node = joining(&machine, &format!("172.20.{number}.0/24"));
     let addresses = ["InternalIP", "ExternalIP"].into_iter().zip(&machine.addresses);
-    let addresses: Value = addresses.map(|(kind, ip)| json!({"type": kind, "address": ip})).collect();
+    let addresses: Value =
+        addresses.map(|(kind, ip)| json!({"type": kind, "address": ip})).collect();
     let ready = json!({"type": "Ready", "status": "True"});
     node["spec"] = json!({"providerID": machine.provider_id});
     node["status"] = json!({"addresses": addresses, "conditions": [ready]});
@@ -125,7 +130,9 @@ async fn restore<C: Renamed>() -> Result<()> {
     let in_old = |name| anyhow::Ok(C::launch(&old, name)?.flags("--drift-period=1h"));
     // Only the cluster of `new` is used.
     let in_new = |name| match name {
-        "hawser" => Ok(C::launch_elsewhere(&old, name)?.env("KUBECONFIG", new.cluster.kubeconfig())),
+        "hawser" => {
+            Ok(C::launch_elsewhere(&old, name)?.env("KUBECONFIG", new.cluster.kubeconfig()))
+        }
         _ => C::launch_elsewhere(&old, name)?.flags("--drift-period=1h").in_cluster(&new.cluster),
     };
     let (lb, mut ids) = (in_old("lb-controller")?.start().await?, Vec::new());
@@ -145,7 +152,13 @@ async fn restore<C: Renamed>() -> Result<()> {
     run(in_new("hawser")?.flags("orphans"), "").await?.says(0, &["has 0 orphans"]);
 
     let all = || anyhow::Ok(in_new("hawser")?.flags("adopt --all"));
-    let said = [&ids[0], "afterwards: owned", "stop its controller first", "asks for", "nothing is handed over"];
+    let said = [
+        &ids[0],
+        "afterwards: owned",
+        "stop its controller first",
+        "asks for",
+        "nothing is handed over",
+    ];
     println!("{}", run(all()?, "y\n").await?.says(1, &said).out);
     assert_eq!(new.registry().await?, [Value::Null; 0]);
     let events = new.cluster.list(Event).await?;
@@ -195,7 +208,8 @@ async fn move_between_namespaces<C: Subject>() -> Result<()> {
     let testbed = Checked::<C>::new(C::quick()).await?;
     add_node(&testbed, &testbed, 1).await?;
     let (cluster, key) = (&testbed.cluster, format!("{}/web", C::NAMESPACE));
-    let adopt = async || run(C::launch(&testbed, "hawser")?.flags(&format!("adopt {key}")), "yes\n").await;
+    let adopt =
+        async || run(C::launch(&testbed, "hawser")?.flags(&format!("adopt {key}")), "yes\n").await;
     let _lb = C::launch(&testbed, "lb-controller")?.flags("--drift-period=1h").start().await?;
     cluster.send("POST", "/api/v1/namespaces", &json!({"metadata": {"name": "blog"}})).await?;
     let theirs = "/api/v1/namespaces/blog/services";
@@ -206,7 +220,13 @@ async fn move_between_namespaces<C: Subject>() -> Result<()> {
     let own = settled(&testbed, "web").await?;
 
     let edit = |it: Value| json!({"metadata": {"annotations": it}});
-    cluster.patch(Service, "web", edit(claiming::<C>("web", &moving.id)["metadata"]["annotations"].take())).await?;
+    cluster
+        .patch(
+            Service,
+            "web",
+            edit(claiming::<C>("web", &moving.id)["metadata"]["annotations"].take()),
+        )
+        .await?;
     is_told(&testbed, "web", "held by Service blog/front").await?;
     adopt().await?.says(1, &["is held by Service blog/front", "0 load balancers to hand over"]);
 
@@ -214,7 +234,8 @@ async fn move_between_namespaces<C: Subject>() -> Result<()> {
     is_told(&testbed, "web", &format!("`hawser adopt {key}`")).await?;
     let writes = testbed.writes();
     // Where the ID asks for reuse, the load balancer stays reserved for its namespace.
-    let outcome = if C::SHOWS_TAGS { "afterwards: reused" } else { "taken from: Service blog/front" };
+    let outcome =
+        if C::SHOWS_TAGS { "afterwards: reused" } else { "taken from: Service blog/front" };
     let said = ["blog/front, which has left it", outcome, &format!("allow-replace: \"{own}\"")];
     println!("{}", adopt().await?.says(0, &said).out);
     assert_eq!(testbed.writes(), writes);
@@ -224,7 +245,9 @@ async fn move_between_namespaces<C: Subject>() -> Result<()> {
     cluster.patch(Service, "web", edit(annotations(&[&consent(&own)]))).await?;
     testbed.event("web", "ReplacementEnded").await?;
     assert_eq!(settled(&testbed, "web").await?, moving.id);
-    testbed.sees(Service, "web", "/status/loadBalancer/ingress/0/ip", json!(moving.address)).await?;
+    testbed
+        .sees(Service, "web", "/status/loadBalancer/ingress/0/ip", json!(moving.address))
+        .await?;
     assert_eq!(balancer(&testbed, &own), None);
     Ok(())
 }
@@ -236,9 +259,11 @@ async fn retained_in_format_1<C: Subject + Restorable>() -> Result<()> {
     let file = e2e::root().join(format!("e2e/cases/format-1/{}/retained.json", C::NAME));
     let sample = restore_objects(&testbed.cluster, &std::fs::read_to_string(file)?).await?;
     testbed.cloud.restore_from(&sample["cloud"])?;
-    let launch = |name| anyhow::Ok(<C as Subject>::launch(&testbed, name)?.flags("--drift-period=1h"));
+    let launch =
+        |name| anyhow::Ok(<C as Subject>::launch(&testbed, name)?.flags("--drift-period=1h"));
     let objects = sample["objects"].to_string();
-    let retained = testbed.cloud.balancers().into_iter().find(|it| !objects.contains(&it.id)).unwrap();
+    let retained =
+        testbed.cloud.balancers().into_iter().find(|it| !objects.contains(&it.id)).unwrap();
     run(launch("hawser")?.flags("orphans --delete"), "yes\n").await?.says(0, &["takes 0"]);
 
     let _lb = launch("lb-controller")?.start().await?;
@@ -252,7 +277,9 @@ async fn retained_in_format_1<C: Subject + Restorable>() -> Result<()> {
         run(adopt, "yes\n").await?.says(0, &["no record of", "handed over 1"]);
     }
     assert_eq!(settled(&testbed, "claim").await?, retained.id);
-    testbed.sees(Service, "claim", "/status/loadBalancer/ingress/0/ip", json!(retained.address)).await?;
+    testbed
+        .sees(Service, "claim", "/status/loadBalancer/ingress/0/ip", json!(retained.address))
+        .await?;
     testbed.check_logs()
 }
 
@@ -270,12 +297,19 @@ async fn an_ingress_is_restored_and_a_yes_holds_only_for_what_was_shown() -> Res
     let live = old.cluster.get(Ingress, "shop").await?;
     manifest["metadata"]["annotations"] = live["metadata"]["annotations"].clone();
     let ports = old.cluster.get(Service, "app").await?["spec"]["ports"].take();
-    let app = new.cluster.create(Service, &json!({"metadata": {"name": "app"}, "spec": {"ports": ports}})).await?;
+    let app = new
+        .cluster
+        .create(Service, &json!({"metadata": {"name": "app"}, "spec": {"ports": ports}}))
+        .await?;
     new.cluster.set_endpoints(&app, &json!([{"ip": "10.0.9.1"}]), "").await?;
     new.cluster.create(Ingress, &manifest).await?;
 
     let in_new = |name| anyhow::Ok(old.launch(name)?.env("VOLCENGINE_CLUSTER_ID", "new"));
-    let adopt = || anyhow::Ok(in_new("hawser")?.env("KUBECONFIG", new.cluster.kubeconfig()).flags("adopt --all"));
+    let adopt = || {
+        anyhow::Ok(
+            in_new("hawser")?.env("KUBECONFIG", new.cluster.kubeconfig()).flags("adopt --all"),
+        )
+    };
     let _controller = in_new("ingress-controller")?.in_cluster(&new.cluster)?.start().await?;
     new.ingress_says("shop", "HeldByAnotherCluster", "hawser adopt shop/shop").await?;
     let asking = asked(adopt()?).await?;

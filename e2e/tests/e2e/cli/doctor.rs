@@ -37,8 +37,14 @@ async fn cluster_tier_finds_each_fault_and_says_what_to_do() -> Result<()> {
     let webhook = fixture.start_webhook(fixture.launch("readiness-gate-webhook")?, address).await?;
     let lb = fixture.launch("lb-controller")?.flags("--leader-elect=true").start().await?;
     lb.says("leading").await?;
-    let healthy =
-        ["ok    rbac", "ok    registry", "ok    nodes", "ok    webhook", "ok    vendor", "0 failures, 0 warnings"];
+    let healthy = [
+        "ok    rbac",
+        "ok    registry",
+        "ok    nodes",
+        "ok    webhook",
+        "ok    vendor",
+        "0 failures, 0 warnings",
+    ];
     println!("{}", run(doctor(), "").await?.says(0, &healthy).out);
     let status = run(fixture.launch("hawser")?.flags("status -o json"), "").await?.json(0);
     assert!(text(&status["leaders"][0]["holder"]).contains("_lb-controller_"), "{status}");
@@ -48,7 +54,8 @@ async fn cluster_tier_finds_each_fault_and_says_what_to_do() -> Result<()> {
     let binding = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/hawser-node-controller";
     send("DELETE", binding, json!({})).await?;
     fixture.cluster.create(Node, &node_of(&droplet(7, "no-droplet"))).await?;
-    let role = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles/hawser-lb-controller";
+    let role =
+        "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles/hawser-lb-controller";
     let mut rules = send("GET", role, Value::Null).await?["rules"].take();
     rules.as_array_mut().unwrap().retain(|it| it["resources"] != json!(["configmaps"]));
     send("PATCH", role, json!({"rules": rules})).await?;
@@ -70,7 +77,7 @@ async fn cluster_tier_finds_each_fault_and_says_what_to_do() -> Result<()> {
     let failures: Vec<_> =
         items(&report["findings"]).iter().filter(|it| it["result"] == "failure").collect();
     let expected = [
-        ("rbac", "lb-controller may not get configmaps/hawser-load-balancers"),
+        ("rbac", "lb-controller may not list configmaps/hawser-load-balancers"),
         ("rbac", "node-controller may not get nodes"),
         ("nodes", "Node no-droplet is not initialised"),
         ("webhook", "does not reach it"),

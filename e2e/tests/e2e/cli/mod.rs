@@ -31,7 +31,8 @@ fn start(launch: Launch) -> Result<Child> {
 async fn asked(launch: Launch) -> Result<Child> {
     let mut child = start(launch)?;
     let mut said = BufReader::new(child.stderr.take().unwrap());
-    let question = tokio::task::spawn_blocking(move || said.read_line(&mut String::new()).map(|_| said));
+    let question =
+        tokio::task::spawn_blocking(move || said.read_line(&mut String::new()).map(|_| said));
     child.stderr = Some(question.await??.into_inner());
     Ok(child)
 }
@@ -102,8 +103,16 @@ async fn let_read<C: Cloud>(testbed: &Testbed<C>, user: &str, resources: &[&str]
 
 /// The flag for a user who may only get and list what docs/cli.md names.
 async fn as_reader<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
-    let resources =
-        ["nodes", "services", "pods", "endpointslices", "ingresses", "leases", "namespaces", "configmaps"];
+    let resources = [
+        "nodes",
+        "services",
+        "pods",
+        "endpointslices",
+        "ingresses",
+        "leases",
+        "namespaces",
+        "configmaps",
+    ];
     let_read(testbed, "reader", &resources).await?;
     let mut config: Value = serde_json::from_slice(&std::fs::read(testbed.cluster.kubeconfig())?)?;
     config["users"][0]["user"]["as"] = json!("reader");

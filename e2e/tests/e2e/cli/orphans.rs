@@ -91,12 +91,15 @@ async fn hazard_20_on_digitalocean_and_what_delete_must_leave() -> Result<()> {
     // A tenant makes a load balancer of the operator's look like one that was made for a Service.
     let uid_name = |digit: &str| format!("a{}", digit.repeat(31));
     let (lb, given) = (launch("lb-controller")?.start().await?, fixture.build_by_hand(json!({}))?);
-    fixture.serve(&service("reuser", &[&pointing_at(&given), &format!("name={}", uid_name("0"))])).await?;
+    fixture
+        .serve(&service("reuser", &[&pointing_at(&given), &format!("name={}", uid_name("0"))]))
+        .await?;
     fixture.serve(&service("disowner", &[])).await?;
     fixture.annotate("disowner", &["service.kubernetes.io/do-loadbalancer-disown=true"]).await?;
     fixture.condition("disowner", "Disowned").await?;
     lb.stop().await?;
-    let (reused, disowned) = (force_delete(&fixture, "reuser").await?, force_delete(&fixture, "disowner").await?);
+    let (reused, disowned) =
+        (force_delete(&fixture, "reuser").await?, force_delete(&fixture, "disowner").await?);
 
     fixture.cloud.put_droplet(droplet(9, "elsewhere"));
     let unregistered = fixture.build_by_hand(json!({"name": uid_name("1")}))?;
@@ -104,7 +107,9 @@ async fn hazard_20_on_digitalocean_and_what_delete_must_leave() -> Result<()> {
     fixture.build_by_hand(json!({"name": uid_name("2"), "droplet_ids": [1, 9]}))?;
     fixture.build_by_hand(json!({"name": uid_name("3"), "droplet_ids": [9]}))?;
     fixture.build_by_hand(json!({"name": uid_name("4"), "droplet_ids": []}))?;
-    let (writes, delete) = (fixture.writes(), |ids: &str| launch("hawser").unwrap().flags("orphans --delete").flags(ids));
+    let (writes, delete) = (fixture.writes(), |ids: &str| {
+        launch("hawser").unwrap().flags("orphans --delete").flags(ids)
+    });
     let said = ["the registry lacks it", "no Nodes of this cluster: 9", "has 4 orphans", "takes 0"];
     run(delete(""), "yes\n").await?.says(0, &said);
     run(delete(&reused), "yes\n").await?.says(1, &["is no orphan"]);
@@ -112,9 +117,12 @@ async fn hazard_20_on_digitalocean_and_what_delete_must_leave() -> Result<()> {
     assert_eq!(fixture.writes(), writes);
 
     // Another account lacks them all, and that proves nothing.
-    let is_registered = async || anyhow::Ok(json!(fixture.registry().await?).to_string().contains(&disowned));
+    let is_registered =
+        async || anyhow::Ok(json!(fixture.registry().await?).to_string().contains(&disowned));
     fixture.cloud.console("DELETE", &format!("/v2/load_balancers/{disowned}"), Value::Null)?;
-    run(delete("").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN), "yes\n").await?.says(0, &["has 0 orphans"]);
+    run(delete("").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN), "yes\n")
+        .await?
+        .says(0, &["has 0 orphans"]);
     run(delete(""), "no\n").await?.says(1, &["default/disowner is gone"]);
     assert!(is_registered().await?);
     run(delete(""), "yes\n").await?.says(0, &["drops it from the registry"]);
@@ -181,7 +189,8 @@ async fn cluster_tier_hazard_20_on_alibaba_with_a_clb_and_an_nlb() -> Result<()>
     // The default ID is other clusters' too, so the UID of kube-system stands in for it.
     let uid = fixture.cluster.send("GET", "/api/v1/namespaces/kube-system", &Value::Null).await?;
     for id in [Value::Null, json!("clusterid")] {
-        let delete = fixture.launch_with("hawser", json!({"clusterID": id}))?.flags("orphans --delete");
+        let delete =
+            fixture.launch_with("hawser", json!({"clusterID": id}))?.flags("orphans --delete");
         run(delete, "yes\n").await?.says(0, &[text(&uid["metadata"]["uid"]), "takes 0"]);
     }
     Ok(())
@@ -216,7 +225,8 @@ async fn cluster_tier_hazard_20_on_volcengine_with_a_service_and_an_ingress() ->
 
     // A Service leaves its parts on a reused CLB, beside those of one that lives. A certificate has
     // outlived its Ingress and that one's CLB.
-    let (reused, lb) = (fixture.clb_by_hand(None)?, fixture.launch("lb-controller")?.start().await?);
+    let (reused, lb) =
+        (fixture.clb_by_hand(None)?, fixture.launch("lb-controller")?.start().await?);
     let on_reused = |name, port| volcengine::service(name, port, &[&format!("id={reused}")]);
     let before = (fixture.serve(&on_reused("living", 81)).await?, fixture.all("acls"));
     let mut guest = on_reused("guest", 82);

@@ -54,7 +54,8 @@ pub(super) async fn replaces_as_planned<C: Cloud>(
     said: &[&str],
 ) -> Result<()> {
     let service = testbed.cluster.get(Service, name).await?;
-    let record: Value = serde_json::from_str(text(&service["metadata"]["annotations"]["hawser/applied"]))?;
+    let record: Value =
+        serde_json::from_str(text(&service["metadata"]["annotations"]["hawser/applied"]))?;
     let edit = annotations(&[edit, &consent(text(&record["id"]))]);
     testbed.cluster.patch(Service, name, json!({"metadata": {"annotations": edit}})).await?;
     let hawser = || launch("hawser").unwrap().flags("plan --only=lb-controller");
@@ -79,7 +80,8 @@ async fn objects<C: Cloud>(testbed: &Testbed<C>) -> Result<Vec<Value>> {
 }
 
 #[tokio::test]
-async fn cluster_tier_lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Result<()> {
+async fn cluster_tier_lists_exactly_what_the_controllers_then_do_and_writes_nothing() -> Result<()>
+{
     let fixture = Fixture::with_nodes().await?;
     let reader = as_reader(&fixture).await?;
     let firewall = |launch: Launch| {
@@ -168,8 +170,13 @@ async fn cluster_tier_lists_exactly_what_the_controllers_then_do_and_writes_noth
         .await?
         .says(1, &["hawser/allow-replace"]);
     lb.stop().await?;
-    let said =
-        ["in place of", "region: fra1", "- delete load balancer", "-next -> a", "2 destructive"];
+    let said = [
+        "network: EXTERNAL -> INTERNAL",
+        "region: fra1",
+        "- delete load balancer",
+        "-next -> a",
+        "2 destructive",
+    ];
     replaces_as_planned(&fixture, |it| fixture.launch(it), ["web", "network=INTERNAL"], &said)
         .await?;
     manifest["metadata"] = json!({"name": "fresh"});
@@ -233,6 +240,7 @@ async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
     );
 
     lb.stop().await?;
+    fixture.let_nodes_answer().await?;
     let edit = alibaba::long_key("address-type=intranet");
     let said = ["AddressType: intranet", "ListenerPort: 80", "LoadBalancerId: the instance"];
     replaces_as_planned(&fixture, |it| fixture.launch(it), ["clb", &edit], &said).await?;
@@ -249,7 +257,8 @@ async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
 async fn a_manifest_over_a_live_service_is_planned_as_it_is_then_applied() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let launch = |name| anyhow::Ok(DigitalOcean::launch(&fixture, name)?.flags("--drift=report"));
-    let (lb, firewall) = (launch("lb-controller")?.start().await?, launch("firewall-controller")?.start().await?);
+    let (lb, firewall) =
+        (launch("lb-controller")?.start().await?, launch("firewall-controller")?.start().await?);
     let mut manifest = service("web", &[]);
     fixture.serve(&manifest).await?;
     fixture.serve(&service("other", &["allow-rules=cidr:192.0.2.0/24"])).await?;
@@ -261,15 +270,21 @@ async fn a_manifest_over_a_live_service_is_planned_as_it_is_then_applied() -> Re
     fixture.annotate("other", &["name=renamed"]).await?;
     (manifest["apiVersion"], manifest["kind"]) = (json!("v1"), json!("Service"));
     manifest["spec"]["loadBalancerSourceRanges"] = json!(["198.51.100.0/24"]);
-    let plan = run(launch("hawser")?.flags("plan -o json -n default -f -"), manifest.to_string()).await?.json(2);
+    let plan = run(launch("hawser")?.flags("plan -o json -n default -f -"), manifest.to_string())
+        .await?
+        .json(2);
     let names: Vec<_> = items(&plan["subjects"]).iter().map(|it| text(&it["name"])).collect();
     assert_eq!(names, ["Service default/web", "firewall"]);
     assert_eq!(plan["subjects"][1]["steps"][0]["destructive"], true, "{plan:#}");
 
     fixture.annotate("other", &["name"]).await?;
-    fixture.cluster.patch(Service, "web", json!({"spec": {"loadBalancerSourceRanges": ["198.51.100.0/24"]}})).await?;
+    fixture
+        .cluster
+        .patch(Service, "web", json!({"spec": {"loadBalancerSourceRanges": ["198.51.100.0/24"]}}))
+        .await?;
     let events = fixture.cluster.list(Event).await?;
-    let (lb, _firewall) = (launch("lb-controller")?.start().await?, launch("firewall-controller")?.start().await?);
+    let (lb, _firewall) =
+        (launch("lb-controller")?.start().await?, launch("firewall-controller")?.start().await?);
     eventually(async || {
         let opened = fixture.event("hawser-firewall-controller", "UpdatedFirewall").await?;
         let taken = [taken(&fixture, &lb, &events).await?, [opened].into()];

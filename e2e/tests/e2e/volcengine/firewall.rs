@@ -27,11 +27,15 @@ fn on_node_port(name: &str, protocol: &str, node_port: u16, pairs: &[&str]) -> V
 
 /// Waits until each `protocol port` is open to exactly these ranges, and nothing else is.
 async fn holds(fixture: &Fixture, expected: &[(&str, &[&str])]) -> Result<()> {
-    let lines = |(port, all): &(&str, &[&str])| Vec::from_iter(all.iter().map(|it| format!("{port} {it}")));
+    let lines =
+        |(port, all): &(&str, &[&str])| Vec::from_iter(all.iter().map(|it| format!("{port} {it}")));
     let expected: BTreeSet<_> = expected.iter().flat_map(lines).collect();
-    let line = |it: &Value| format!("{} {} {}", text(&it["Protocol"]), it["PortStart"], text(&it["CidrIp"]));
+    let line = |it: &Value| {
+        format!("{} {} {}", text(&it["Protocol"]), it["PortStart"], text(&it["CidrIp"]))
+    };
     eventually(async || {
-        let found: BTreeSet<_> = items(&fixture.all("security_groups")[0]["Permissions"]).iter().map(line).collect();
+        let found: BTreeSet<_> =
+            items(&fixture.all("security_groups")[0]["Permissions"]).iter().map(line).collect();
         ensure!(found == expected, "the group has {found:?}, not {expected:?}");
         Ok(())
     })
@@ -43,7 +47,13 @@ fn rules_written(fixture: &Fixture) -> usize {
 }
 
 /// Sees that the group is not written to while the Service has this reason.
-async fn stays(fixture: &Fixture, controller: &Controller, name: &str, pairs: &[&str], reason: &str) -> Result<()> {
+async fn stays(
+    fixture: &Fixture,
+    controller: &Controller,
+    name: &str,
+    pairs: &[&str],
+    reason: &str,
+) -> Result<()> {
     let before = rules_written(fixture);
     fixture.annotate(name, pairs).await?;
     fixture.condition(name, reason).await?;
@@ -53,8 +63,11 @@ async fn stays(fixture: &Fixture, controller: &Controller, name: &str, pairs: &[
 }
 
 #[tokio::test(start_paused = true)]
-async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_only() -> Result<()> {
-    let fixture = Fixture::new(Behaviour { busy_for: Duration::from_millis(20), ..Behaviour::quick() }).await?;
+async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_only() -> Result<()>
+{
+    let fixture =
+        Fixture::new(Behaviour { busy_for: Duration::from_millis(20), ..Behaviour::quick() })
+            .await?;
     fixture.add_node("node-a").await?;
     for (port, description) in [(22, "by hand"), (30099, "hawser=another-cluster")] {
         let rule = json!({
@@ -67,7 +80,8 @@ async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_
     assert!(!misled.exit().await?.success());
     misled.says("has no group sg-none").await?;
 
-    let (_lb, controller) = (fixture.lb().start().await?, firewall(&fixture, "200ms").start().await?);
+    let (_lb, controller) =
+        (fixture.lb().start().await?, firewall(&fixture, "200ms").start().await?);
     for (name, port) in [("a", 30001), ("b", 30002)] {
         fixture.serve(&on_node_port(name, "UDP", port, &[&ranges("192.0.2.0/24")])).await?;
     }
@@ -88,7 +102,8 @@ async fn hazard_25_hazard_26_the_security_group_lets_in_the_clb_and_its_clients_
     fixture.remove(Service, "b").await?;
     holds(&fixture, &all[..4]).await?;
     // A CLB takes no such range.
-    stays(&fixture, &controller, "a", &["scheduler", &ranges("0.0.0.0/1")], "InvalidSettings").await?;
+    stays(&fixture, &controller, "a", &["scheduler", &ranges("0.0.0.0/1")], "InvalidSettings")
+        .await?;
 
     // A CLB that cannot be read keeps its rules, and holds up no other Service.
     fixture.fail("GET", "/clb/DescribeListeners", usize::MAX, Mishap::Refuse(403, "AccessDenied"));
@@ -164,6 +179,15 @@ async fn admits_ingresses_and_pods_and_opens_no_port_of_the_nodes_to_clients() -
     fixture.condition("direct", "InvalidSettings").await?;
     tokio::time::sleep(Duration::from_secs(5)).await;
     assert_eq!(rules_written(&fixture), writes);
+
+    // What this cloud adds to the controller's role is used.
+    let shipped =
+        e2e::manifests::every_controller_on(e2e::assets::Assets::shared()?, "volcengine")?;
+    let mut unused = fixture.cluster.unused_permissions(&shipped);
+    unused.retain(|it| {
+        it.starts_with(LEASE) && (it.ends_with("ingresses") || it.ends_with("slices"))
+    });
+    assert_eq!(unused, BTreeSet::new());
 
     fixture.remove(Ingress, "shop").await?;
     holds(&fixture, &all[1..]).await?;

@@ -97,6 +97,8 @@ async fn cluster_tier_pods_behind_an_ingress_get_gates_and_a_drain_and_mistakes_
     eventually(async || {
         let mut unused = shop.cluster.unused_permissions(&shipped);
         unused.retain(|it| it.contains("ingress") && !it.ends_with("leases"));
+        // It does not run here.
+        unused.retain(|it| !it.starts_with("hawser-firewall-controller "));
         ensure!(unused.is_empty(), "granted and not used: {unused:#?}");
         Ok(())
     })

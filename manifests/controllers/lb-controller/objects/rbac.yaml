@@ -24,4 +24,4 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [hawser-load-balancers]
-    verbs: [get, list, watch, create, patch]
+    verbs: [list, watch, create, patch]
