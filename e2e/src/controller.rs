@@ -90,6 +90,15 @@ impl Launch {
         Ok(Self { command, log, wiring: None })
     }
 
+    /// Runs the binary of the same name in another folder, such as an earlier release's.
+    pub fn built_in(self, folder: &Path) -> Self {
+        let name = Path::new(self.command.get_program()).file_name().unwrap_or_default();
+        let variables = self.command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        let mut command = Command::new(folder.join(name));
+        command.env_clear().envs(variables).args(self.command.get_args());
+        Self { command, ..self }
+    }
+
     /// Flags with spaces between them. A later one overrides an earlier one.
     pub fn flags(mut self, flags: &str) -> Self {
         self.command.args(flags.split_whitespace());
@@ -102,12 +111,12 @@ impl Launch {
         self
     }
 
-    /// An empty value unsets the variable.
     pub fn without_env(mut self, name: &str) -> Self {
         self.command.env_remove(name);
         self
     }
 
+    /// An empty value unsets the variable.
     pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
         match value.as_ref().is_empty() {
             true => self.command.env_remove(name),

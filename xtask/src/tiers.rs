@@ -11,7 +11,7 @@ use crate::{
 
 /// What the project does not hold: the variable with its path, part of the names of the ignored
 /// tests that need it, and what goes unchecked without it.
-const OUTSIDE: [(&str, &str, &str); 3] = [
+const OUTSIDE: [(&str, &str, &str); 4] = [
     (
         "HAWSER_SPECS",
         "against_the_api_description",
@@ -19,6 +19,7 @@ const OUTSIDE: [(&str, &str, &str); 3] = [
     ),
     ("HAWSER_SDK_PYTHON", "the_official_sdks", "the vendors' SDKs do not drive the simulators"),
     ("HAWSER_PROMETHEUS", "under_prometheus", "no alert and no query of the dashboard is run"),
+    ("HAWSER_FORMAT_1", "an_earlier_release", "no earlier release leads during an upgrade"),
 ];
 
 /// Every tier that needs no root.

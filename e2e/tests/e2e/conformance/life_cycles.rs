@@ -26,7 +26,7 @@ pub(crate) async fn becomes<T: PartialEq + Debug>(wanted: T, read: impl Fn() -> 
     .await
 }
 
-/// Stops the controller, and sees that its successor looks several times and writes nothing.
+/// Stops the controller, and sees that its successor reconciles several times and writes nothing.
 async fn restart<C: Subject>(
     testbed: &Testbed<C>,
     old: Controller,

@@ -1,10 +1,11 @@
 //! The same life cycles on every cloud. A cloud joins with a [`Subject`] and a line below.
 
 pub(crate) mod alibaba;
+mod crashes;
 mod digitalocean;
 mod life_cycles;
-mod orders;
-mod partings;
+mod replacement;
+mod stored_state;
 mod volcengine;
 
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
@@ -32,12 +33,23 @@ macro_rules! conforms {
             #[tokio::test(start_paused = true)]
             async fn a_replacement_survives_every_crash_and_a_retained_one_is_claimed() -> Result<()>
             {
-                partings::replacement_and_retention::<$cloud>().await
+                replacement::replacement_and_retention::<$cloud>().await
             }
 
             #[tokio::test(start_paused = true)]
-            async fn a_crash_neither_doubles_an_order_nor_undoes_a_publication() -> Result<()> {
-                orders::across_crashes::<$cloud>().await
+            async fn a_crash_neither_doubles_a_create_nor_undoes_a_publication() -> Result<()> {
+                crashes::across_crashes::<$cloud>().await
+            }
+
+            #[tokio::test(start_paused = true)]
+            async fn a_registry_that_cannot_be_written_costs_no_second_one() -> Result<()> {
+                stored_state::refused_registry::<$cloud>().await
+            }
+
+            #[tokio::test]
+            #[ignore = "needs HAWSER_FORMAT_1, a folder with the binaries of 8685e19"]
+            async fn cluster_tier_an_earlier_release_that_leads_does_no_harm() -> Result<()> {
+                stored_state::earlier_release_leads::<$cloud>().await
             }
 
             #[tokio::test(start_paused = true)]
@@ -70,7 +82,7 @@ pub(crate) trait Subject: Cloud {
     /// Those without which a load balancer is protected from a replacement.
     const UNPROTECTED: &[&str] = &[];
 
-    /// Whether an order that is sent twice makes one load balancer.
+    /// Whether a create that is sent twice makes one load balancer.
     const HAS_TOKENS: bool = true;
 
     /// Whether a load balancer's tags can be read back.

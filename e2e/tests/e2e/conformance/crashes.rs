@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Balancer, Subject,
     life_cycles::join,
-    partings::{annotate, is_settled, published},
+    replacement::{annotate, is_settled, published},
 };
 use crate::{
     checked::Checked,
@@ -36,19 +36,19 @@ async fn only_a_new_one<C: Subject>(
     .await
 }
 
-/// Kills a controller whose order has landed, and has the next one order while no list shows that.
+/// Kills a controller whose create has landed, and has the next one create while no list shows that.
 async fn crash_while_hidden<C: Subject>(testbed: &Testbed<C>) -> Result<Controller> {
     let (before, writes) = (testbed.cloud.balancers().len(), testbed.writes().len());
     testbed.cloud.hide_new(Duration::from_secs(3600));
     testbed.fail("POST", "/", 1, Mishap::HoldReply(CancellationToken::new()));
     let doomed = C::launch(testbed, "lb-controller")?.spawn()?;
-    until("the order has landed", || testbed.cloud.balancers().len() > before).await?;
+    until("the create has landed", || testbed.cloud.balancers().len() > before).await?;
     drop(doomed);
     let next = start(testbed).await?;
-    until("it is ordered again", || testbed.writes().len() > writes + 1).await?;
+    until("it is created again", || testbed.writes().len() > writes + 1).await?;
     assert_eq!(testbed.cloud.balancers().len() - before, if C::HAS_TOKENS { 1 } else { 2 });
     if !C::HAS_TOKENS {
-        // So the second order is a twin, until a list shows both.
+        // So the second create makes a twin, until a list shows both.
         testbed.cluster.excuse(Invariant::OneBalancer, "web");
         // This cloud hides them from a read by ID too.
         testbed.cloud.hide_new(Duration::ZERO);
@@ -71,7 +71,7 @@ pub(super) async fn across_crashes<C: Subject>() -> Result<()> {
     let controller = crash_while_hidden(&testbed).await?;
     let first = only_a_new_one(&testbed, &[]).await?;
 
-    // The same order for the same UID is a new one, once the first has been deleted.
+    // The same request for the same UID is a new one, once the first has been deleted.
     let ports = testbed.cluster.get(Service, "web").await?["spec"]["ports"].take();
     testbed.cluster.patch(Service, "web", json!({"spec": {"type": "ClusterIP"}})).await?;
     testbed.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
