@@ -127,9 +127,6 @@ impl Cluster {
         etcd.args([
             "--data-dir=etcd",
             "--unsafe-no-fsync",
-            // Even a lone member waits for an election.
-            "--heartbeat-interval=20",
-            "--election-timeout=100",
             "--experimental-watch-progress-notify-interval=1s",
         ])
         .args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url])

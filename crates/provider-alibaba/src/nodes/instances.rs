@@ -41,7 +41,7 @@ impl Machines {
             *next = turn + GAP;
             turn
         };
-        tokio::time::sleep_until(turn.into()).await;
+        tokio::time::sleep_until(turn).await;
     }
 
     /// One answer per Node, in order.
