@@ -34,14 +34,14 @@ impl Machines {
         Self { account, disables_source_check, next_lookup: Mutex::new(Instant::now()) }
     }
 
-    async fn wait_for_turn(&self) {
+    async fn wait_for_slot(&self) {
         let slot = {
             let mut next = self.next_lookup.lock();
             let slot = Instant::now().max(*next);
             *next = slot + GAP;
             slot
         };
-        tokio::time::sleep_until(slot.into()).await;
+        tokio::time::sleep_until(slot).await;
     }
 
     /// One answer per Node, in order.
@@ -126,7 +126,7 @@ impl Instances for Machines {
     }
 
     async fn lookup(&self, nodes: &[Arc<NodeView>], _as_of: Instant) -> Vec<Answer> {
-        self.wait_for_turn().await;
+        self.wait_for_slot().await;
         self.ask(nodes).await
     }
 
