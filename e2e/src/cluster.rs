@@ -25,7 +25,7 @@ use crate::{
 const START_ATTEMPTS: usize = 3;
 
 /// Objects that have a namespace are those of the cluster's own namespace.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Node,
     Service,

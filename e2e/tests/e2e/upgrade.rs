@@ -146,6 +146,11 @@ async fn reset<C: Restorable>(testbed: &mut Testbed<C>) -> Result<()> {
             testbed.remove(kind, name).await?;
         }
     }
+    // The next cloud gives out the same IDs.
+    if !testbed.registry().await?.is_empty() {
+        let registry = "/api/v1/namespaces/kube-system/configmaps/hawser-load-balancers";
+        testbed.cluster.send("DELETE", registry, &Value::Null).await?;
+    }
     testbed.cloud = C::simulate(C::quick()).await?;
     testbed.discard_logs()
 }

@@ -31,6 +31,8 @@ pub(super) struct Account {
     pub(super) certificates: Table,
     /// What ends TLS with each certificate, those of Certificate Center too.
     pub(super) tls: HashMap<String, Arc<ServerConfig>>,
+    /// Each CLB's `CreateTime`. It is kept out of the state, which runs are compared by.
+    pub(super) created: HashMap<String, String>,
     pub(super) hidden_until: HashMap<String, Instant>,
     /// By the ID of what is busy: until when, and its status afterwards.
     jobs: HashMap<String, (Instant, &'static str)>,

@@ -80,6 +80,8 @@ pub struct Behaviour {
     pub health_delay: Duration,
     /// How long a second of a health check's interval lasts.
     pub health_second: Duration,
+    /// A fault: the deletion of a CLB is accepted and has no effect.
+    pub keeps_deleted_clbs: bool,
     pub clb_quota: usize,
     /// Per CLB, summed over its groups.
     pub backend_quota: usize,
@@ -101,6 +103,7 @@ impl Default for Behaviour {
             backend_lag: Duration::ZERO,
             health_delay: Duration::ZERO,
             health_second: Duration::from_secs(1),
+            keeps_deleted_clbs: false,
             clb_quota: 60,
             backend_quota: 200,
             route_quota: 200,

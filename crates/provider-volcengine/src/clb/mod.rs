@@ -68,3 +68,6 @@ impl Clb {
         self.slots.lock().entry(instance.to_owned()).or_default().clone()
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -12,9 +12,8 @@ impl Exposed for Volcengine {
     const HANDOVERS: &[&str] = &[];
     const REFUSALS: [&str; 3] = ["InvalidAccessKey", "FlowLimitExceeded", "InternalError"];
 
-    /// The ID has no default, so the nearest mistake is to give two clusters the same.
     fn launch_anonymous(testbed: &Testbed<Self>) -> Result<Launch> {
-        testbed.launch("lb-controller")
+        Ok(testbed.launch("lb-controller")?.env("VOLCENGINE_CLUSTER_ID", ""))
     }
 
     fn everything(&self) -> Value {
@@ -44,7 +43,7 @@ impl Vpc for Volcengine {
     ];
     const INDIRECT: &str = "service.beta.kubernetes.io/volcengine-loadbalancer-pass-through=false";
     const GATE: &str = "service.readiness.hawser/";
-    const GATE_REASONS: [&str; 3] = ["Healthy", "NotHealthy", "NotABackend"];
+    const GATE_REASONS: [&str; 3] = ["ServerRegistered", "HealthCheckFailing", "NotABackend"];
     const CONFLICT: &str = "SyncLoadBalancerFailed";
 
     fn add_pod_addresses(&self, addresses: &[&str]) {
@@ -76,8 +75,8 @@ impl Vpc for Volcengine {
     }
 
     fn build_by_hand(&self, _: &Product, ports: &[u16]) -> Result<String> {
-        let order = json!({"RegionId": REGION, "Type": "public", "SubnetId": SUBNET_ID});
-        let id = self.console("clb", "CreateLoadBalancer", order)?["LoadBalancerId"].take();
+        let params = json!({"RegionId": REGION, "Type": "public", "SubnetId": SUBNET_ID});
+        let id = self.console("clb", "CreateLoadBalancer", params)?["LoadBalancerId"].take();
         let group = self.console("clb", "CreateServerGroup", json!({"LoadBalancerId": id}))?;
         for port in ports {
             let listener = json!({

@@ -35,6 +35,8 @@ const INGRESS: Product = Product {
     name: "ingress",
     kind: Kind::Ingress,
     prefix: "ingress.vke.volcengine.com/loadbalancer-",
+    // Nothing here answers a health check, which a replacement would wait for.
+    always: &["healthcheck-enabled=false"],
     settings: [
         &["name=$NAME-one", "scheduler=wrr", "port=80"],
         &["name=$NAME-two", "scheduler=wlc", "port=8080"],

@@ -61,7 +61,7 @@ async fn a_gate_opens_when_the_clb_calls_its_pod_healthy_and_says_why_until_then
     let _lb = fixture.lb().flags(NO_SWEEP).start().await?;
     let clb = fixture.serve(&service("web", 80, &[DIRECT, "health-check-flag=on"])).await?;
     fixture.set_endpoints("web", &json!([waiting("10.0.9.2")])).await?;
-    gate_shows(&fixture, "10.0.9.2", "False/NotHealthy").await?;
+    gate_shows(&fixture, "10.0.9.2", "False/HealthCheckFailing").await?;
     let start = fixture.cloud.calls().len();
     until("it has looked twice more", || fixture.actions_since(start).len() >= 2).await?;
     assert_eq!(
@@ -82,7 +82,7 @@ async fn a_gate_opens_when_the_clb_calls_its_pod_healthy_and_says_why_until_then
     );
     gate_shows(&fixture, "10.0.9.2", "False/HealthUnknown").await?;
     fixture.cloud.heal();
-    gate_shows(&fixture, "10.0.9.2", "True/Healthy").await?;
+    gate_shows(&fixture, "10.0.9.2", "True/ServerRegistered").await?;
     let entrance = fixture
         .cloud
         .traffic()
@@ -91,10 +91,10 @@ async fn a_gate_opens_when_the_clb_calls_its_pod_healthy_and_says_why_until_then
     assert_eq!(e2e::web::get(entrance, "/").await?.1, "a pod");
 
     fixture.set_endpoints("web", &json!([waiting("10.0.9.3"), waiting("10.0.9.99")])).await?;
-    gate_shows(&fixture, "10.0.9.99", "False/NoNetworkInterface").await?;
-    gate_shows(&fixture, "10.0.9.3", "False/NotHealthy").await?;
+    gate_shows(&fixture, "10.0.9.99", "False/ServerInvalidServer").await?;
+    gate_shows(&fixture, "10.0.9.3", "False/HealthCheckFailing").await?;
     fixture.annotate("web", &["health-check-flag"]).await?;
-    gate_shows(&fixture, "10.0.9.3", "True/Registered").await?;
+    gate_shows(&fixture, "10.0.9.3", "True/ServerRegistered").await?;
     fixture.annotate("web", &["pass-through"]).await?;
     gate_shows(&fixture, "10.0.9.99", "True/NotABackend").await?;
     has_members(&fixture, "Type", ["ecs"]).await?;
@@ -154,11 +154,19 @@ async fn nodes_follow_their_endpoints_and_one_that_is_gone_holds_up_no_other() -
     let b = ids.pop();
     has_members(&fixture, "InstanceId", ids.clone()).await?;
     fixture.set_ready("node-a", "Unknown").await?;
+    fixture.condition("web", "MembersKept").await?;
+    has_members(&fixture, "InstanceId", ids.clone()).await?;
+    fixture.set_ready("node-a", "True").await?;
+    fixture.condition("web", "Ready").await?;
+    let exclude = |value: Value| {
+        let label = json!({"node.kubernetes.io/exclude-from-external-load-balancers": value});
+        fixture.cluster.patch(Node, "node-a", json!({"metadata": {"labels": label}}))
+    };
+    exclude(json!("")).await?;
     fixture.event("web", "UnAvailableLoadBalancer").await?;
     has_members(&fixture, "InstanceId", ids.clone()).await?;
-    for name in ["node-a", "node-b"] {
-        fixture.set_ready(name, "True").await?;
-    }
+    exclude(Value::Null).await?;
+    fixture.set_ready("node-b", "True").await?;
 
     fixture.set_spec("web", json!({"externalTrafficPolicy": "Local"})).await?;
     let mut endpoints = ready(1..=3);
@@ -170,4 +178,28 @@ async fn nodes_follow_their_endpoints_and_one_that_is_gone_holds_up_no_other() -
     has_members(&fixture, "InstanceId", b).await?;
     lb.stop().await?;
     fixture.check_nothing_was_refused()
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_no_node_is_ready_pods_and_local_nodes_stay_members() -> Result<()> {
+    for (pair, policy) in [(DIRECT, "Cluster"), ("pass-through=false", "Local")] {
+        let fixture = Fixture::with_nodes().await?;
+        add_interface(&fixture, 1..=1);
+        let _lb = fixture.lb().flags(NO_SWEEP).start().await?;
+        let mut manifest = service("web", 80, &[pair]);
+        manifest["spec"]["externalTrafficPolicy"] = json!(policy);
+        fixture.serve(&manifest).await?;
+        fixture.set_endpoints("web", &json!(ready(1..=1))).await?;
+        let count = || members(&fixture.all("clbs")[0]).len();
+        until("it has a member", || count() == 1).await?;
+        for node in ["node-b", "node-a"] {
+            fixture.set_ready(node, "Unknown").await?;
+        }
+        fixture.set_endpoints("web", &json!([])).await?;
+        fixture.condition("web", "MembersKept").await?;
+        assert_eq!(count(), 1, "{pair}");
+        fixture.set_ready("node-b", "True").await?;
+        until("it has left", || count() == 0).await?;
+    }
+    Ok(())
 }

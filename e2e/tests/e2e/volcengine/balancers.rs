@@ -63,10 +63,10 @@ async fn annotations_reach_the_cloud_and_a_bad_certificate_costs_no_listener() -
     assert_eq!((fixture.writes(), fixture.warnings().await?), (writes.clone(), BTreeSet::new()));
 
     fixture.annotate("web", &["protocol-port=https:80", "cert-id=cert-none"]).await?;
-    fixture.says("web", "InvalidSettings", "there is no \"cert-none\"").await?;
+    fixture.says("web", "InvalidSettings", "there is no certificate cert-none").await?;
     assert_eq!(fixture.writes(), writes);
     fixture.annotate("web", &["cert-source=cert_center"]).await?;
-    fixture.says("web", "ReplacementNeeded", "if cert-none is wrong").await?;
+    fixture.says("web", "ConsentNeeded", "if cert-none is wrong").await?;
     let list = fixture.by_hand("CreateAcl", json!({}), "AclId")?;
     let guard = json!({"ListenerId": listener(&clb, 80)["ListenerId"], "AclStatus": "on", "AclIds": [list]});
     fixture.cloud.console("clb", "ModifyListenerAttributes", guard)?;
@@ -187,10 +187,10 @@ async fn hazard_06_a_fixed_setting_waits_for_consent_and_for_a_successor_that_ca
     let old = fixture.serve(&service("web", 80, &[])).await?;
     fixture.annotate("web", &["address-type=PRIVATE"]).await?;
     fixture.says("web", "ReplacementNeeded", "was made with public").await?;
-    fixture.annotate("web", &["subnet-id=subnet-none", "hawser/allow-replace=true"]).await?;
+    fixture.annotate("web", &["subnet-id=subnet-none", &consent(id_of(&old))]).await?;
     fixture.says("web", "InvalidSettings", "has no subnet subnet-none").await?;
     fixture.annotate("web", &["subnet-id", "id=clb-none"]).await?;
-    fixture.says("web", "InvalidSettings", "there is no CLB clb-none").await?;
+    fixture.says("web", "InvalidSettings", "there is no load balancer clb-none").await?;
     fixture
         .sees(Service, "web", "/status/loadBalancer/ingress/0/ip", old["EipAddress"].clone())
         .await?;
@@ -203,28 +203,26 @@ async fn hazard_06_a_fixed_setting_waits_for_consent_and_for_a_successor_that_ca
     fixture
         .sees(Service, "web", address, fixture.clb_of("web").await?["EniAddress"].take())
         .await?;
-    fixture.condition("web", "Ready").await?;
-    assert_eq!(fixture.all("clbs").len(), 1);
+    fixture.has_listeners(&["TCP:80"]).await?;
 
-    let lent = fixture.clb_by_hand(None)?;
-    fixture.annotate("web", &[&format!("id={lent}")]).await?;
-    fixture.sees(Service, "web", address, fixture.clb(&lent)?["EipAddress"].take()).await?;
-    fixture.condition("web", "Ready").await?;
-    assert_eq!(fixture.all("clbs").len(), 1);
+    let (private, reused) = (fixture.clb_of("web").await?, fixture.clb_by_hand(None)?);
+    fixture.annotate("web", &[&format!("id={reused}"), &consent(id_of(&private))]).await?;
+    fixture.sees(Service, "web", address, fixture.clb(&reused)?["EipAddress"].take()).await?;
+    fixture.has_listeners(&["TCP:80"]).await?;
 
-    fixture.annotate("web", &["id"]).await?;
+    fixture.annotate("web", &["id", &consent(&reused)]).await?;
     fixture.cloud_sees("web", "/Type", json!("private")).await?;
-    until("it has left the lent one", || listeners(&fixture.clb(&lent).unwrap()).is_empty())
+    until("it has left the reused one", || listeners(&fixture.clb(&reused).unwrap()).is_empty())
         .await?;
     fixture.condition("web", "Ready").await?;
 
-    // A twin, as a crash can leave one, is reported and goes with the Service.
+    // A twin, as a crash can leave one, is deleted.
     let (twin, tags) = (fixture.clb_by_hand(None)?, fixture.clb_of("web").await?["Tags"].take());
     let marks = json!({"ResourceType": "clb", "ResourceIds": [twin], "Tags": tags});
     fixture.cloud.console("clb", "TagResources", marks)?;
-    assert!(fixture.event("web", "LoadBalancerLeftOver").await?.contains(&twin));
+    until("the twin is gone", || fixture.clb(&twin).is_err()).await?;
     fixture.remove(Service, "web").await?;
-    assert_eq!(fixture.all("clbs"), [fixture.clb(&lent)?]);
+    assert_eq!(fixture.all("clbs"), [fixture.clb(&reused)?]);
     Ok(())
 }
 

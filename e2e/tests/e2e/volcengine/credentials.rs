@@ -54,7 +54,7 @@ async fn follows_a_file_that_rotates_and_a_role_that_expires() -> Result<()> {
     controller.stop().await?;
 
     for (launch, sentence) in [
-        (keyless(&fixture)?.env("VOLCENGINE_CLUSTER_ID", ""), "VOLCENGINE_CLUSTER_ID is required"),
+        (keyless(&fixture)?.env("VOLCENGINE_VPC_ID", ""), "VOLCENGINE_VPC_ID is required"),
         (keyless(&fixture)?.env("VOLCENGINE_SECRET_KEY", SECRET_KEY), "set both"),
         (
             keyless(&fixture)?.env("VOLCENGINE_ECS_METADATA_DISABLED", "true"),

@@ -12,7 +12,7 @@ pub(crate) use e2e::{Kind::*, Launch, eventually, has, items, pod_name, text, un
 pub(crate) use serde_json::{Value, json};
 
 use crate::checked::Checked;
-pub(crate) use crate::fixture::message;
+pub(crate) use crate::fixture::{consent, message};
 
 const PREFIX: &str = "service.beta.kubernetes.io/volcengine-loadbalancer-";
 pub(crate) const ID_LABEL: &str = "service.beta.kubernetes.io/volcengine-loadbalancer-id";
@@ -121,6 +121,22 @@ impl Fixture {
         Ok([self.by_hand("CreateListener", listener, "ListenerId")?, group])
     }
 
+    /// Puts a new allow list on the listener in the console, and returns its ID.
+    pub(crate) fn list_by_hand(&self, listener: &Value) -> Result<String> {
+        let list = self.by_hand("CreateAcl", json!({}), "AclId")?;
+        let params = json!({
+            "ListenerId": listener["ListenerId"], "AclStatus": "on", "AclType": "white", "AclIds": [list],
+        });
+        self.cloud.console("clb", "ModifyListenerAttributes", params)?;
+        Ok(list)
+    }
+
+    /// Waits until the account's CLBs, the oldest first, have these listeners.
+    pub(crate) async fn has_listeners(&self, all: &[&str]) -> Result<()> {
+        eventually(async || has(&self.all("clbs").iter().map(listeners).collect(), "", &json!(all)))
+            .await
+    }
+
     /// The actions of the calls from this one on.
     pub(crate) fn actions_since(&self, start: usize) -> Vec<String> {
         let calls = self.cloud.calls().into_iter().skip(start);
@@ -136,6 +152,10 @@ impl Fixture {
             .find(|it| !it.is_injected && ![200, 404].contains(&it.status));
         refused.map_or(Ok(()), |call| anyhow::bail!("{call}: {}", call.reply))
     }
+}
+
+pub(crate) fn id_of(clb: &Value) -> &str {
+    text(&clb["LoadBalancerId"])
 }
 
 /// The members of all groups of a CLB.

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use e2e::Kind;
 pub(super) use e2e::ingress::{annotations, answers, backend, fetch, manifest, rules};
 
 pub(super) use super::fixture::*;
@@ -42,6 +43,48 @@ impl Shop {
     pub(super) async fn edit(&self, name: &str, pairs: &[&str], spec: Value) -> Result<Value> {
         let patch = json!({"metadata": {"annotations": annotations(pairs)}, "spec": spec});
         self.cluster.patch(Ingress, name, patch).await
+    }
+
+    /// The controller of Services or of Ingresses, with no sweep.
+    pub(super) fn controller_of(&self, kind: Kind) -> Launch {
+        if kind == Service { self.lb() } else { self.controller() }.flags("--drift-period=1h")
+    }
+
+    /// Starts that, and waits until an object `web` with these annotations is ready. Returns its CLB.
+    pub(super) async fn start_with(
+        &self,
+        kind: Kind,
+        pairs: &[&str],
+    ) -> Result<(e2e::Controller, Value)> {
+        let controller = self.controller_of(kind).start().await?;
+        let clb = match kind == Service {
+            true => self.serve(&service("web", 80, pairs)).await?,
+            false => self.expose(&manifest("web", pairs, &["/ Prefix a"])).await?,
+        };
+        Ok((controller, clb))
+    }
+
+    /// Annotates the object `web`.
+    pub(super) async fn set(&self, kind: Kind, pairs: &[&str]) -> Result<Value> {
+        match kind == Service {
+            true => self.annotate("web", pairs).await,
+            false => self.edit("web", pairs, json!({})).await,
+        }
+    }
+
+    /// Waits until the condition of the object `web` has this reason, and a message with these words.
+    pub(super) async fn reports(&self, kind: Kind, reason: &str, words: &str) -> Result<()> {
+        match kind == Service {
+            true => self.says("web", reason, words).await,
+            false => self.ingress_says("web", reason, words).await.map(drop),
+        }
+    }
+
+    /// Waits until the object `web` is ready on this CLB.
+    pub(super) async fn is_served_by(&self, kind: Kind, clb: &Value) -> Result<()> {
+        self.reports(kind, "Ready", "").await?;
+        let address = &clb[if clb["Type"] == "public" { "EipAddress" } else { "EniAddress" }];
+        self.sees(kind, "web", "/status/loadBalancer/ingress/0/ip", address.clone()).await
     }
 
     /// Fails if anything is written to the cloud during several sweeps.

@@ -77,10 +77,10 @@ async fn cluster_tier_pods_behind_an_ingress_get_gates_and_a_drain_and_mistakes_
     shop.cloud.add_pod_interface(text(&shop.all("instances")[0]["InstanceId"]), &[late, never]);
     let waiting = [late, never].map(|ip| json!({"ip": ip, "ready": false, "pod": {}}));
     shop.cluster.set_endpoints(&service, &json!(waiting), GATE).await?;
-    gate_says(&shop, late, "False", "NotHealthy").await?;
+    gate_says(&shop, late, "False", "HealthCheckFailing").await?;
     shop.cloud.traffic().wire(late.parse()?, None, web::serve_page("late".into()).await?);
-    gate_says(&shop, late, "True", "Healthy").await?;
-    gate_says(&shop, never, "False", "NotHealthy").await?;
+    gate_says(&shop, late, "True", "ServerRegistered").await?;
+    gate_says(&shop, never, "False", "HealthCheckFailing").await?;
     assert_eq!(fetch(shop.ingress_entrance("site", 80).await?, "h.test/").await?, "late");
 
     shop.remove(Ingress, "site").await?;

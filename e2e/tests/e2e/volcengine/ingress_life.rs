@@ -98,15 +98,12 @@ async fn hazard_21_an_ingress_outlives_edits_mistakes_and_its_class() -> Result<
 
     shop.edit("site", &["address-type=private"], json!({})).await?;
     shop.ingress_says("site", "ReplacementNeeded", "hawser/allow-replace").await?;
-    shop.edit("site", &["hawser/allow-replace=true", "subnet-id=subnet-typo"], json!({})).await?;
+    shop.edit("site", &[&consent(id_of(&clb)), "subnet-id=subnet-typo"], json!({})).await?;
     shop.ingress_says("site", "InvalidSettings", "no subnet subnet-typo").await?;
     assert_eq!(shop.clb_behind("site").await?["LoadBalancerId"], clb["LoadBalancerId"]);
     shop.edit("site", &["subnet-id"], json!({})).await?;
-    shop.ingress_says("site", "Ready", "").await?;
-    assert_eq!(
-        (shop.clb_behind("site").await?["Type"].take(), shop.all("clbs").len()),
-        (json!("private"), 1)
-    );
+    until("the old one is gone", || shop.clb(id_of(&clb)).is_err()).await?;
+    assert_eq!(shop.clb_behind("site").await?["Type"], "private");
 
     // Hazard 21: it serves without its class, and goes without valid settings.
     shop.cluster.send("DELETE", &format!("{CLASSES}/clb"), &Value::Null).await?;
@@ -172,7 +169,7 @@ async fn console_edits_of_an_ingress_are_undone_whatever_was_renamed() -> Result
     }
     let (tampered, reporter) =
         (shop.clb_behind("site").await?, shop.controller().flags("--drift=report").start().await?);
-    shop.ingress_says("site", "DriftDetected", "delete rules h.test /app/x").await?;
+    shop.ingress_says("site", "DriftDetected", "remove rules h.test /app/x").await?;
     assert_eq!(shop.clb_behind("site").await?["Listeners"], tampered["Listeners"]);
     reporter.stop().await?;
 
@@ -205,14 +202,14 @@ async fn console_edits_of_an_ingress_are_undone_whatever_was_renamed() -> Result
     eventually(async || shop.clb_behind("site").await).await?;
     answers(shop.ingress_entrance("site", 80).await?, "h.test/app", "a").await?;
 
-    // A twin, as a crash can leave one, is reported and goes with the rest.
+    // A twin, as a crash can leave one, is deleted.
     let (twin, tags) = (shop.clb_by_hand(None)?, shop.clb_behind("site").await?["Tags"].take());
     shop.cloud.console(
         "clb",
         "TagResources",
         json!({"ResourceType": "CLB", "ResourceIds": [twin], "Tags": tags}),
     )?;
-    assert!(shop.event("site", "LoadBalancerLeftOver").await?.contains(&twin));
+    until("the twin is gone", || shop.clb(&twin).is_err()).await?;
 
     // Another class takes it, with nothing of ours left on it or in the cloud.
     shop.edit("site", &[], json!({"ingressClassName": "nginx"})).await?;

@@ -1,15 +1,15 @@
-//! Ingresses on a CLB that is lent, or that VKE has left.
+//! Ingresses on a CLB that is reused, or that VKE has left.
 
 use cloud_sim::volcengine::OTHER_SUBNET_ID;
 
 use super::ingress_fixture::*;
 
 #[tokio::test(start_paused = true)]
-async fn an_ingress_borrows_only_a_clb_that_is_free_to_lend() -> Result<()> {
+async fn an_ingress_reuses_only_a_clb_that_is_free() -> Result<()> {
     let shop = Shop::with_apps(&["a"]).await?;
-    let [lent, managed, ours, theirs, of_vke] = [(); 5].map(|()| shop.clb_by_hand(None).unwrap());
+    let [reused, managed, ours, theirs, of_vke] = [(); 5].map(|()| shop.clb_by_hand(None).unwrap());
     let far = shop.clb_by_hand(Some(OTHER_SUBNET_ID))?;
-    shop.listener_by_hand(&lent, 22, &[], 22)?;
+    shop.listener_by_hand(&reused, 22, &[], 22)?;
     shop.listener_by_hand(&theirs, 6443, &[], 6443)?;
     shop.cloud.amend(&managed, json!({"ServiceManaged": true}));
     let api_server = json!({
@@ -33,22 +33,26 @@ async fn an_ingress_borrows_only_a_clb_that_is_free_to_lend() -> Result<()> {
     let controller = shop.controller().start().await?;
     let made = shop.expose(&manifest("maker", &[], &["/ Prefix a"])).await?;
     let on = |id: &str, port: u16| [format!("id={id}"), format!("port={port}")];
-    shop.expose(&manifest("first", &on(&lent, 80).each_ref().map(String::as_str), &["/ Prefix a"]))
-        .await?;
+    shop.expose(&manifest(
+        "first",
+        &on(&reused, 80).each_ref().map(String::as_str),
+        &["/ Prefix a"],
+    ))
+    .await?;
     answers(shop.ingress_entrance("first", 80).await?, "h.test/", "a").await?;
 
     let writes = shop.writes();
     shop.cluster.create(Ingress, &manifest("second", &["id=clb-none"], &["/ Prefix a"])).await?;
-    shop.ingress_says("second", "InvalidSettings", "there is no CLB clb-none").await?;
+    shop.ingress_says("second", "InvalidSettings", "there is no load balancer clb-none").await?;
     for (id, port, reason, words) in [
         (&*far, 81, "LoadBalancerInOtherVpc", "vpc-other"),
-        (text(&made["LoadBalancerId"]), 81, "LoadBalancerMadeByController", "ingress/shop/maker"),
+        (text(&made["LoadBalancerId"]), 81, "HeldByAnotherService", "Ingress shop/maker"),
         (&of_vke, 81, "LoadBalancerMadeByController", "service/shop/a"),
         (&managed, 81, "LoadBalancerFrontsApiServer", "managed by a cloud service"),
         (&ours, 81, "LoadBalancerFrontsApiServer", "this cluster's API server"),
         (&theirs, 81, "LoadBalancerFrontsApiServer", "6443"),
-        (&lent, 22, "PortConflict", "taken by listener lsn-"),
-        (&lent, 80, "PortConflict", "taken by ingress/shop/first"),
+        (&reused, 22, "PortConflict", "taken by listener lsn-"),
+        (&reused, 80, "PortConflict", "taken by ingress/shop/first"),
     ] {
         shop.edit("second", &on(id, port).each_ref().map(String::as_str), json!({})).await?;
         let refused = shop.ingress_says("second", reason, words).await?;
@@ -58,22 +62,23 @@ async fn an_ingress_borrows_only_a_clb_that_is_free_to_lend() -> Result<()> {
 
     // The port passes to the Ingress that waits for it, which then moves with consent.
     shop.remove(Ingress, "first").await?;
-    shop.ingress_says("second", "Ready", &lent).await?;
+    shop.ingress_says("second", "Ready", &reused).await?;
     shop.edit("second", &["id"], json!({})).await?;
-    shop.ingress_says("second", "ReplacementNeeded", &lent).await?;
+    shop.ingress_says("second", "ReplacementNeeded", &reused).await?;
     shop.stays_quiet(&controller).await?;
     controller.stop().await?;
     let _without_sweeps = shop.controller().flags("--drift-period=1h").start().await?;
-    shop.edit("second", &["hawser/allow-replace=true"], json!({})).await?;
+    shop.edit("second", &[&consent(&reused)], json!({})).await?;
+    shop.event("second", "ReplacementEnded").await?;
     shop.ingress_says("second", "Ready", "").await?;
-    assert_ne!(shop.clb_behind("second").await?["LoadBalancerId"], lent);
+    assert_ne!(shop.clb_behind("second").await?["LoadBalancerId"], reused);
     assert!(!shop.warnings().await?.contains("LoadBalancerRecreated"));
     for name in ["second", "maker"] {
         shop.remove(Ingress, name).await?;
     }
     assert_eq!(shop.all("clbs"), before);
 
-    // A CLB that was made for an Ingress can be borrowed once it is retained.
+    // A CLB that was made for an Ingress can be reused once it is retained.
     let made =
         shop.expose(&manifest("old", &["hawser/retain=true"], &["h.test/ Prefix a"])).await?;
     let id = text(&made["LoadBalancerId"]);
@@ -86,7 +91,7 @@ async fn an_ingress_borrows_only_a_clb_that_is_free_to_lend() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_ingress_is_taken_over_from_vke_in_place_and_its_clb_counts_as_lent() -> Result<()> {
+async fn an_ingress_is_taken_over_from_vke_in_place_and_its_clb_counts_as_reused() -> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let clb = shop.clb_by_hand(None)?;
     let group = |name: &str| {
@@ -132,7 +137,8 @@ async fn an_ingress_is_taken_over_from_vke_in_place_and_its_clb_counts_as_lent()
     }
 
     let controller = shop.controller().start().await?;
-    shop.ingress_says("site", "ReplacementNeeded", &format!("served by {clb}")).await?;
+    shop.ingress_says("site", "OwnershipUnproven", &format!("{clb} has this Ingress's address"))
+        .await?;
     shop.ingress_says("migrant", "Ready", "").await?;
     assert!(!shop.warnings().await?.contains("DriftRepaired"));
     shop.remove(Ingress, "migrant").await?;
@@ -155,7 +161,7 @@ async fn an_ingress_is_taken_over_from_vke_in_place_and_its_clb_counts_as_lent()
     has(&shop.clb(&clb)?, "/Listeners/0/Rules", &left_by_vke["Listeners"][0]["Rules"])?;
     assert!(shop.writes().iter().all(|it| !it.contains("TagResources")));
 
-    shop.edit("site", &["example.com/edited=yes"], json!({})).await?;
+    shop.edit("site", &["scheduler=wrr"], json!({})).await?;
     shop.ingress_says("site", "Ready", "").await?;
     assert_eq!(
         [fetch(entrance, "h.test/app").await?, fetch(entrance, "h.test/apple").await?],

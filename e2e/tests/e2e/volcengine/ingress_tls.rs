@@ -150,12 +150,12 @@ async fn hazard_15_a_broken_certificate_holds_up_only_its_own_ingress() -> Resul
     let id = plain().await?["ListenerId"].take();
     shop.cluster.patch(Secret, "by-id", naming("cert-typo", "cert_center")).await?;
     shop.edit("by-id", &["protocol=https"], json!({})).await?;
-    shop.ingress_says("by-id", "ReplacementNeeded", "if cert-typo is wrong").await?;
+    shop.ingress_says("by-id", "ConsentNeeded", "if cert-typo is wrong").await?;
     let list = shop.by_hand("CreateAcl", json!({}), "AclId")?;
     let guard = json!({"ListenerId": id, "AclStatus": "on", "AclType": "white", "AclIds": [list]});
     shop.cloud.console("clb", "ModifyListenerAttributes", guard)?;
     shop.cluster.patch(Secret, "by-id", naming(&uploaded_id, "clb")).await?;
-    shop.edit("by-id", &["example.com/edited=yes"], json!({})).await?;
+    shop.edit("by-id", &["scheduler=wrr"], json!({})).await?;
     shop.ingress_says("by-id", "InvalidSettings", &format!("lose its access list {list}")).await?;
     assert_eq!(plain().await?["ListenerId"], id);
     for port in [8444, 8443] {
@@ -194,9 +194,9 @@ async fn hazard_15_a_broken_certificate_holds_up_only_its_own_ingress() -> Resul
         json!({"status": {"loadBalancer": {"ingress": [{"ip": shop.clb(&clb)?["EipAddress"]}]}}});
     shop.cluster.patch(Ingress, "old/status", status).await?;
     let _controller = shop.controller().start().await?;
-    shop.ingress_says("old", "ChangesHeld", "upload certificate").await?;
+    shop.ingress_says("old", "ChangesHeld", "create certificate").await?;
     serves(&shop, ("old", 443), &uploaded[0], "a").await?;
-    shop.edit("old", &["example.com/edited=yes"], json!({})).await?;
+    shop.edit("old", &["scheduler=wrr"], json!({})).await?;
     serves(&shop, ("old", 443), &third[0], "a").await?;
     Ok(())
 }

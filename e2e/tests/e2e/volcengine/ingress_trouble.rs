@@ -124,7 +124,7 @@ async fn a_not_found_reply_about_a_certificate_or_a_subnet_costs_an_ingress_noth
         usize::MAX,
         Mishap::Refuse(404, "InvalidSubnet.NotFound"),
     );
-    shop.edit("site", &["subnet-id=subnet-none", "hawser/allow-replace=true"], json!({})).await?;
+    shop.edit("site", &["subnet-id=subnet-none", &consent(id_of(&clb))], json!({})).await?;
     shop.ingress_says("site", "InvalidSettings", "no subnet subnet-none").await?;
     controller.stop().await?;
 

@@ -31,9 +31,9 @@ async fn services_share_a_busy_clb_one_change_at_a_time_and_leave_it_as_it_was()
     fixture.cloud.behave(|it| it.busy_for = Duration::from_millis(40));
     fixture.condition("slow", "Ready").await?;
 
-    fixture.cluster.create(Service, &service("rival", 7001, &[&pair])).await?;
-    fixture.says("rival", "PortConflict", "service/shop/game-7001").await?;
-    fixture.remove(Service, "rival").await?;
+    fixture.cluster.create(Service, &service("second", 7001, &[&pair])).await?;
+    fixture.says("second", "PortConflict", "service/shop/game-7001").await?;
+    fixture.remove(Service, "second").await?;
     assert!(listeners(&fixture.clb(&id)?).contains("TCP:7001"));
 
     for name in names.iter().map(|(name, _)| name.as_str()).chain(["slow"]) {
@@ -44,7 +44,7 @@ async fn services_share_a_busy_clb_one_change_at_a_time_and_leave_it_as_it_was()
 }
 
 #[tokio::test(start_paused = true)]
-async fn refuses_what_it_may_not_borrow_each_with_its_reason() -> Result<()> {
+async fn refuses_what_it_may_not_reuse_each_with_its_reason() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
     let made = fixture.serve(&service("owner", 80, &[])).await?;

@@ -26,13 +26,13 @@ async fn left_by_vke(
 #[tokio::test(start_paused = true)]
 async fn takes_over_from_vke_with_no_write_and_tags_with_the_first_edit() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let [own, shared, lent, unnamed, joined, mixed] =
+    let [own, shared, reused, unnamed, joined, mixed] =
         [(); 6].map(|()| fixture.clb_by_hand(None).unwrap());
     left_by_vke(&fixture, "own", &own, 80, &format!("{CREATED}={own}")).await?;
     left_by_vke(&fixture, "maker", &shared, 81, &format!("{CREATED}={shared}")).await?;
     left_by_vke(&fixture, "guest", &shared, 82, &format!("id={shared}")).await?;
-    left_by_vke(&fixture, "lent", &lent, 83, &format!("id={lent}")).await?;
-    fixture.annotate("lent", &["scheduler=sh"]).await?;
+    left_by_vke(&fixture, "reused", &reused, 83, &format!("id={reused}")).await?;
+    fixture.annotate("reused", &["scheduler=sh"]).await?;
     left_by_vke(&fixture, "unnamed", &unnamed, 84, "scheduler=wrr").await?;
     fixture.cluster.patch(Service, "unnamed", json!({"metadata": {"labels": null}})).await?;
     let group = left_by_vke(&fixture, "joined", &joined, 85, &format!("id={joined}")).await?;
@@ -58,8 +58,8 @@ async fn takes_over_from_vke_with_no_write_and_tags_with_the_first_edit() -> Res
     for name in ["renamed", "ruled", "default"] {
         fixture.says(name, "ChangesHeld", "create server group").await?;
     }
-    fixture.says("lent", "ChangesHeld", "Scheduler: wrr -> sh").await?;
-    fixture.says("unnamed", "ReplacementNeeded", "names no CLB that has it").await?;
+    fixture.says("reused", "ChangesHeld", "Scheduler: wrr -> sh").await?;
+    fixture.says("unnamed", "OwnershipUnproven", "set this key to its ID").await?;
 
     // What was taken over stays the Service's through a `kubectl replace`, which drops the record.
     eventually(async || {
@@ -80,14 +80,14 @@ async fn takes_over_from_vke_with_no_write_and_tags_with_the_first_edit() -> Res
     assert_eq!(fixture.writes(), [""; 0]);
 
     fixture.add_node("node-c").await?;
-    for (clb, count) in [(&own, 3), (&shared, 6), (&lent, 3), (&joined, 3)] {
+    for (clb, count) in [(&own, 3), (&shared, 6), (&reused, 3), (&joined, 3)] {
         until("the backends follow", || members(&fixture.clb(clb).unwrap()).len() == count).await?;
     }
     assert!(fixture.writes().iter().all(|it| it.contains("AddServerGroupBackendServers")));
 
-    fixture.set_spec("lent", json!({"ports": [{"port": 93}]})).await?;
-    fixture.condition("lent", "Ready").await?;
-    assert_eq!(listeners(&fixture.clb(&lent)?), "TCP:93");
+    fixture.set_spec("reused", json!({"ports": [{"port": 93}]})).await?;
+    fixture.condition("reused", "Ready").await?;
+    assert_eq!(listeners(&fixture.clb(&reused)?), "TCP:93");
     fixture.annotate("guest", &["scheduler=sh"]).await?;
     fixture.cloud_sees("guest", "/Listeners/1/Scheduler", json!("sh")).await?;
     let tagged = fixture.clb(&shared)?;
@@ -98,10 +98,10 @@ async fn takes_over_from_vke_with_no_write_and_tags_with_the_first_edit() -> Res
         );
     }
 
-    for name in ["own", "maker", "lent", "unnamed", "joined", "renamed", "ruled", "default"] {
+    for name in ["own", "maker", "reused", "unnamed", "joined", "renamed", "ruled", "default"] {
         fixture.remove(Service, name).await?;
     }
-    assert!(fixture.event("maker", "LoadBalancerKept").await?.contains("service/shop/guest"));
+    assert!(fixture.event("maker", "LoadBalancerKept").await?.contains("Service shop/guest"));
     let summary = |it: &Value| format!("{} with {}", listeners(it), members(it).len());
     let left: Vec<_> = fixture.all("clbs").iter().map(summary).collect();
     assert_eq!(

@@ -81,6 +81,7 @@ pub(super) fn create(account: &mut Account, request: &Request) -> Answer {
         clb["Eip"] = eip;
     }
     account.clbs.insert(id.clone(), clb);
+    account.created.insert(id.clone(), crate::clock::now().strftime("%FT%T+00:00").to_string());
     account.hidden_until.insert(id.clone(), Instant::now() + request.behaviour.hidden_for);
     account.occupy(&id, ["Provisioning", "Active"], request.behaviour.provisioning);
     Ok(json!({"LoadBalancerId": id}))
@@ -109,7 +110,8 @@ pub(super) fn list(account: &mut Account, request: &Request) -> Answer {
     found.retain(|it| {
         admits(ids, &it["LoadBalancerId"]) && request.selects(it, filters) && !is_hidden(it)
     });
-    page(request, "LoadBalancers", found.into_iter().map(|it| without(it.clone(), "Eip")).collect())
+    let listed = found.into_iter().map(|it| dated(account, without(it.clone(), "Eip")));
+    page(request, "LoadBalancers", listed.collect())
 }
 
 pub(super) fn describe(account: &mut Account, request: &Request) -> Answer {
@@ -118,7 +120,14 @@ pub(super) fn describe(account: &mut Account, request: &Request) -> Answer {
     let briefly = |table, fields| children(table, id).map(|it| pick(it, fields)).collect();
     clb["Listeners"] = briefly(&account.listeners, "ListenerId ListenerName");
     clb["ServerGroups"] = briefly(&account.groups, "ServerGroupId ServerGroupName");
-    Ok(clb)
+    Ok(dated(account, clb))
+}
+
+fn dated(account: &Account, mut clb: Value) -> Value {
+    if let Some(time) = account.created.get(text(&clb["LoadBalancerId"])) {
+        clb["CreateTime"] = time.as_str().into();
+    }
+    clb
 }
 
 pub(super) fn modify(account: &mut Account, request: &Request) -> Answer {
@@ -146,7 +155,9 @@ pub(super) fn delete(account: &mut Account, request: &Request) -> Answer {
             }
             table.retain(|_, it| it["LoadBalancerId"] != id);
         }
-        account.clbs.remove(id);
+        if !request.behaviour.keeps_deleted_clbs {
+            account.clbs.remove(id);
+        }
         Ok(json!({}))
     })
 }
