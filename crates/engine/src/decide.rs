@@ -5,8 +5,8 @@ use provider_sdk::{
 };
 
 use crate::{
-    Baseline, Changes, Decision, Entry, Holding, Input, Need, Policy, Reads, Record, State,
-    consent, input::Subject,
+    Baseline, Changes, Decision, Entry, Holding, Input, Need, Options, Policy, Reads, Record,
+    State, consent, input::Subject,
 };
 
 /// What to do next for an object, or else what must be read first.
@@ -27,7 +27,11 @@ pub fn decide<O: Frontend>(input: &Input<'_, O>, reads: &Reads) -> Result<Decisi
         nodes: input.nodes,
         registry: input.registry,
         history: input.history,
-        options: input.options,
+        // One that comes back from another type may have left a load balancer that still has its name.
+        options: Options {
+            is_new: input.options.is_new && input.registry.entry(head.uid).is_none(),
+            ..input.options
+        },
         cluster: input,
     };
     let first = || Record::first(head, subject.settings(), input.registry);
