@@ -1,5 +1,5 @@
-//! What is the Service's although it has another name: a former owner's, or one with the default
-//! cluster ID on a reused instance. The plan sees all of it under the Service's own names.
+//! What is the Service's although it has another name: a former owner's, one with an earlier cluster
+//! ID, or one with the default ID on a reused instance. The plan sees it under the Service's names.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -30,6 +30,8 @@ pub(super) struct Adoption<'a> {
     former_cluster: Option<String>,
     /// The Service's names under the default cluster ID, which other clusters have too.
     ambiguous: Option<Names>,
+    /// Its names under the cluster ID that its own instance was made with.
+    earlier: Option<Names>,
     tenants: BTreeSet<String>,
 }
 
@@ -64,6 +66,12 @@ impl<'a> Adoption<'a> {
             former_tag,
             ambiguous: is_ambiguous
                 .then(|| Names::new(cluster, service, names.kind, Ownership::Owned)),
+            earlier: (target.is_owned() && *in_names != cluster.id && !has_former_mark).then(
+                || {
+                    let cluster = Cluster { id: in_names.clone(), ..cluster.clone() };
+                    Names::new(&cluster, service, names.kind, Ownership::Owned)
+                },
+            ),
             tenants: tenants.clone(),
         }
     }
@@ -80,12 +88,16 @@ impl<'a> Adoption<'a> {
 
     /// Whether the group's members are worth reading.
     pub(super) fn may_be_ours(&self, group: &Group) -> bool {
-        self.names.is_ours(&group.name)
+        self.is_ours(&group.name)
             || self.has_own_tag(group)
             || self.has_former_tag(group)
             || self.is_former(&group.name)
             || (self.is_ambiguous(&group.name)
                 && (self.surveys() || self.target.parts.contains_key(&group.id)))
+    }
+
+    fn is_ours(&self, name: &str) -> bool {
+        self.names.is_ours(name) || self.earlier.as_ref().is_some_and(|it| it.is_ours(name))
     }
 
     fn has_own_tag(&self, group: &Group) -> bool {
@@ -131,7 +143,9 @@ impl<'a> Adoption<'a> {
         for (index, listener) in layout.listeners.iter_mut().enumerate() {
             let is_former = self.is_former(&listener.description);
             remarks.listeners.extend(is_former.then_some(index));
-            if is_former || is_part(&listener.at.to_string()) {
+            let is_earlier =
+                self.earlier.as_ref().is_some_and(|it| it.is_ours(&listener.description));
+            if is_former || is_earlier || is_part(&listener.at.to_string()) {
                 listener.description = names.of_listener(&listener.at);
             }
         }
@@ -140,11 +154,13 @@ impl<'a> Adoption<'a> {
                 remarks.group_tags.push(index);
                 group.tags.extend(names.marks.clone());
             }
+            // Once a reused NLB has gone, only its groups show which names the Service had there.
+            let own_name = self.has_own_tag(group).then(|| group.name.clone());
             let is_former = self.is_former(&group.name);
             let is_adopted = is_part(&group.id) || self.has_own_tag(group);
             remarks.group_names.extend(is_former.then_some(index));
             // A long name that the cloud once took stays there, and counts as its short form.
-            if is_former || is_adopted || names.is_ours(&group.name) {
+            if is_former || is_adopted || self.is_ours(&group.name) {
                 group.name = names.renamed(&group.name);
             }
             let mut marked = Vec::new();
@@ -153,7 +169,8 @@ impl<'a> Adoption<'a> {
                 let is_former = self.is_former(name);
                 let is_adopted = self.is_ambiguous(name)
                     && (is_adopted || is_part(&member_key(&group.id, member)));
-                if is_former || is_adopted || names.is_ours(name) {
+                if is_former || is_adopted || self.is_ours(name) || own_name.as_ref() == Some(name)
+                {
                     member.description = names.renamed(name);
                 }
                 marked.extend(is_former.then(|| member.clone()));

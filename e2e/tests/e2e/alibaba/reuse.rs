@@ -43,6 +43,19 @@ async fn a_preserved_instance_that_is_reused_is_never_deleted() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_service_that_comes_back_finds_its_preserved_instance_by_name() -> Result<()> {
+    let fixture = Fixture::with_nodes().await?;
+    let _lb = fixture.lb().start().await?;
+    let before = fixture.serve(&service("web", &["preserve-lb-on-delete=true"])).await?;
+    fixture.cluster.patch(Service, "web", json!({"spec": {"type": "ClusterIP"}})).await?;
+    fixture.sees(Service, "web", "/metadata/finalizers", Value::Null).await?;
+    fixture.cluster.patch(Service, "web", json!({"spec": {"type": "LoadBalancer"}})).await?;
+    fixture.condition("web", "Ready").await?;
+    assert_eq!(fixture.balancer_of("web").await?["Address"], before["Address"]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_instance_is_replaced_only_if_its_successor_will_do() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let taken = json!({"Listeners": [{"ListenerProtocol": "tcp", "ListenerPort": 80, "Description": "k8s/80/web/shop/other"}]});

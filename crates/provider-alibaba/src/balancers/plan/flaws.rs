@@ -49,7 +49,7 @@ impl Planner<'_> {
                 Maker::Service(key) if self.observed.tenants.contains(&key) => {
                     format!("Service {key}")
                 }
-                Maker::OtherCluster if !self.target.is_owned() => {
+                Maker::OtherCluster => {
                     format!("another cluster ({})", actual.description)
                 }
                 _ if self.desired.tenancy.overrides_listeners => continue,

@@ -122,6 +122,18 @@ fn an_instance_of_its_own_keeps_the_vendors_names_and_needs_no_step() {
 }
 
 #[test]
+fn on_an_instance_of_its_own_the_cluster_id_that_it_was_made_with_counts_too() {
+    let mut fixture = Fixture::new(Goal::Serve, &[]);
+    fixture.instance.tags.insert("ack.aliyun.com".into(), "earlier".into());
+    let Layout { listeners, groups, .. } = &mut fixture.layout;
+    listeners[0].description = "k8s/80/web/shop/earlier".into();
+    groups[0].name = "k8s/30080/web/shop/earlier".into();
+    groups[0].members.truncate(1);
+    groups[0].members[0].description = groups[0].name.clone();
+    assert_eq!(fixture.steps(), [format!("add i-b:30080 to group {GROUP}")]);
+}
+
+#[test]
 fn a_group_from_before_an_edit_follows_the_nodes_at_its_own_port() {
     let mut fixture = Fixture::new(Goal::Follow, &["scheduler=none"]);
     fixture

@@ -72,6 +72,8 @@ async fn reset(fixture: &mut Fixture, case: &Value) -> Result<()> {
     for node in items(&case["given"]["nodes"]) {
         fixture.cluster.delete(Node, text(&node["metadata"]["name"])).await?;
     }
+    // The next simulator gives out the same IDs.
+    fixture.delete_registry().await?;
     fixture.0.replace_cloud(Alibaba::simulate(Behaviour::quick()).await?)
 }
 

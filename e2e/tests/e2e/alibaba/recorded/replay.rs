@@ -46,6 +46,10 @@ pub(super) async fn run(fixture: &Fixture, case: &Value) -> Result<()> {
         manifest["metadata"]["labels"][HASH_LABEL] =
             case["expect"]["labels_added"][HASH_LABEL].clone();
     }
+    // It adds its finalizer before it makes an instance.
+    if case["given"].to_string().contains("$DEFAULT_NAME") {
+        manifest["metadata"]["finalizers"] = case["expect"]["finalizers"].clone();
+    }
     // The last case's node ports are freed a moment after its Service has gone.
     let service = eventually(async || fixture.cluster.create(Service, &manifest).await).await?;
     let (case, name) =
