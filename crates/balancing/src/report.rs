@@ -187,6 +187,7 @@ impl<K: Source> Reconciler<K> {
         policy: Policy,
         report: &Report,
     ) {
+        tracing::debug!("a step was taken: {}", step.summary());
         let (events, is_drift) = (self.events(), policy.is_drift(step.concern));
         if is_drift {
             self.metrics.repaired();

@@ -91,6 +91,7 @@ pub struct Traffic {
 struct State {
     wires: HashMap<(IpAddr, Option<u16>), SocketAddr>,
     dials_directly: bool,
+    assumes_healthy: bool,
     health: HashMap<Member, Health>,
     picks: usize,
 }
@@ -125,6 +126,11 @@ impl Traffic {
             .wires
             .insert((backend, port), (Ipv4Addr::LOCALHOST, loopback_port).into());
         self.reaches_backends.cancel();
+    }
+
+    /// Reports every backend as healthy without a probe, for a test that sends no traffic.
+    pub fn assume_healthy(&self) {
+        self.state.lock().assumes_healthy = true;
     }
 
     /// Opens a loopback socket that stands for a load balancer's address and port.
@@ -214,6 +220,9 @@ impl Traffic {
     /// Whether all of a pool's backends are up. `None` if one has not been probed.
     pub(crate) fn is_healthy(&self, pool: &Pool) -> Option<bool> {
         let state = self.state.lock();
+        if state.assumes_healthy {
+            return Some(true);
+        }
         let is_up = |backend: &IpAddr| Some(state.health.get(&pool.member(*backend))?.is_up);
         pool.backends.iter().try_fold(true, |all, backend| Some(is_up(backend)? && all))
     }

@@ -3,6 +3,7 @@
 //!
 //! A test makes an [`ApiServer`] and its simulator's [`axum::Router`], starts a [`Process`] for
 //! each controller, and waits with [`eventually`]. Time moves only when every task is waiting.
+//! A driver gets a whole set of such tests from [`mod@suite`].
 
 #![expect(clippy::indexing_slicing, reason = "reading a missing JSON field gives null")]
 
@@ -10,8 +11,10 @@ mod api;
 mod clock;
 mod link;
 mod process;
+pub mod suite;
 mod telemetry;
 
+pub use anyhow::Result;
 pub use api::{ApiServer, Exchange, Target};
 pub use clock::{eventually, is_paused, on_paused_time, until, within};
 pub use process::{Process, Setup};

@@ -11,6 +11,7 @@ mod certificates;
 mod checked;
 mod cli;
 mod conformance;
+mod contract_suite;
 mod docs;
 mod drift;
 mod firewall;

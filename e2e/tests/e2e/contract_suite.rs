@@ -1,0 +1,315 @@
+//! The contract suite on every product that serves Services.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use axum::body::Bytes;
+use cloud_sim::{
+    alibaba::{self, Alibaba},
+    digitalocean::{self, DigitalOcean},
+    volcengine::{self, Volcengine},
+};
+use contract::suite::{Annotations, Balancer, Cloud, Connection, Machine, Setting};
+use e2e::{CLUSTER_ID, cloud_variables, items, text};
+use http::Request;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::conformance::{self, Subject};
+
+contract::suite!(on_digitalocean: Regional);
+contract::suite!(on_alibaba_clb: Slb<false>);
+contract::suite!(on_alibaba_nlb: Slb<true>);
+contract::suite!(on_volcengine: Clb);
+
+fn connection<C: e2e::Cloud>(cloud: &C, variables: &[(&str, &str)]) -> Connection {
+    let endpoints = cloud_variables(cloud.url()).map(|(name, it)| (name.into(), it.into()));
+    let own = variables.iter().map(|(name, it)| (name.to_string(), it.to_string()));
+    Connection {
+        connect: providers::connect,
+        flags: vec![format!("--cloud-provider={}", C::NAME)],
+        variables: endpoints.chain(own).collect(),
+        url: cloud.url().into(),
+        router: cloud.router(),
+    }
+}
+
+fn machine(cloud: &impl Subject, number: u8) -> Machine {
+    let conformance::Machine { id, provider_id, addresses, .. } = cloud.buy(number);
+    Machine { id, provider_id, addresses }
+}
+
+/// `documents` are in the order of [`Subject::balancers`], and `settings` reads one of them.
+fn balancers<'a>(
+    cloud: &impl Subject,
+    documents: impl IntoIterator<Item = &'a Value>,
+    settings: impl Fn(&Value) -> [String; 2],
+) -> Vec<Balancer> {
+    let balancer = |(it, document): (conformance::Balancer, &Value)| {
+        let conformance::Balancer { id, address, ports, backends, .. } = it;
+        let ports = ports.into_iter().map(|it| it.try_into().unwrap()).collect();
+        let [mutable, immutable] = settings(document);
+        Balancer { id, address, ports, backends, mutable, immutable, document: document.clone() }
+    };
+    cloud.balancers().into_iter().zip(documents).map(balancer).collect()
+}
+
+fn find(cloud: &impl Subject, id: &str) -> conformance::Balancer {
+    cloud.balancers().into_iter().find(|it| it.id == id).unwrap()
+}
+
+/// The schedulers of these listeners or groups, each once.
+fn schedulers<'a>(parts: impl IntoIterator<Item = &'a Value>) -> String {
+    let all = parts.into_iter().map(|it| text(&it["Scheduler"]));
+    Vec::from_iter(all.collect::<std::collections::BTreeSet<_>>()).join(",")
+}
+
+fn is_writing_action(action: &str) -> bool {
+    !["Describe", "List", "Get"].iter().any(|it| action.starts_with(it))
+}
+
+struct Regional(DigitalOcean);
+
+impl Cloud for Regional {
+    const ANNOTATIONS: Annotations = Annotations {
+        class: None,
+        always: &[("service.beta.kubernetes.io/do-loadbalancer-type", "REGIONAL")],
+        mutable: Setting {
+            key: "service.beta.kubernetes.io/do-loadbalancer-enable-proxy-protocol",
+            default: "false",
+            other: "true",
+        },
+        immutable: Setting {
+            key: "service.beta.kubernetes.io/do-loadbalancer-network",
+            default: "EXTERNAL",
+            other: "INTERNAL",
+        },
+        invalid: ("service.beta.kubernetes.io/do-loadbalancer-protocol", "nonsense"),
+        reference: crate::fixture::ID,
+        reuse: &[],
+    };
+
+    async fn start() -> Result<Self> {
+        Ok(Self(DigitalOcean::start(DigitalOcean::quick()).await?))
+    }
+
+    fn connection(&self) -> Result<Connection> {
+        let (token, region) = (digitalocean::TOKEN, digitalocean::REGION);
+        let own = [("DO_ACCESS_TOKEN", token), ("DO_CLUSTER_ID", CLUSTER_ID), ("REGION", region)];
+        Ok(connection(&self.0, &own))
+    }
+
+    fn is_write(request: &Request<Bytes>) -> bool {
+        request.method() != "GET"
+    }
+
+    fn add_machine(&self, number: u8) -> Machine {
+        machine(&self.0, number)
+    }
+
+    fn balancers(&self) -> Vec<Balancer> {
+        balancers(&self.0, &self.0.balancers(), |it| {
+            [(it["enable_proxy_protocol"] == true).to_string(), text(&it["network"]).into()]
+        })
+    }
+
+    fn create_by_hand(&self) -> Result<String> {
+        let rule = json!({"entry_protocol": "tcp", "entry_port": 22, "target_protocol": "tcp", "target_port": 22});
+        let body = json!({"name": "by-hand", "region": "fra1", "droplet_ids": [1], "forwarding_rules": [rule]});
+        Ok(text(&crate::fixture::build(&self.0, body)?["id"]).into())
+    }
+
+    fn remove_listener(&self, id: &str, port: u16) -> Result<()> {
+        self.0.remove_listener(&find(&self.0, id), port)
+    }
+
+    fn delete_by_hand(&self, id: &str) -> Result<()> {
+        self.0.delete_balancer(&find(&self.0, id))
+    }
+}
+
+/// Alibaba Cloud's NLB or CLB, and the file with the cloud-config.
+struct Slb<const IS_NLB: bool>(Alibaba, NamedTempFile);
+
+macro_rules! slb {
+    ($name:literal) => {
+        concat!("service.beta.kubernetes.io/alibaba-cloud-loadbalancer-", $name)
+    };
+}
+
+const SLB: Annotations = Annotations {
+    class: None,
+    always: &[(slb!("delete-protection"), "off")],
+    mutable: Setting { key: slb!("scheduler"), default: "rr", other: "wrr" },
+    immutable: Setting { key: slb!("address-type"), default: "internet", other: "intranet" },
+    invalid: (slb!("proxy-protocol"), "nonsense"),
+    reference: slb!("id"),
+    reuse: &[(slb!("force-override-listeners"), "true")],
+};
+
+const NLB: Annotations = Annotations {
+    class: Some("alibabacloud.com/nlb"),
+    always: &[(slb!("zone-maps"), "cn-hangzhou-j:vsw-j,cn-hangzhou-k:vsw-k")],
+    mutable: Setting { key: slb!("scheduler"), default: "wrr", other: "rr" },
+    immutable: Setting { key: slb!("ip-version"), default: "ipv4", other: "DualStack" },
+    ..SLB
+};
+
+impl<const IS_NLB: bool> Cloud for Slb<IS_NLB> {
+    const ANNOTATIONS: Annotations = if IS_NLB { NLB } else { SLB };
+
+    async fn start() -> Result<Self> {
+        static RECORDED: LazyLock<Value> =
+            LazyLock::new(|| e2e::departures::environment("alibaba").unwrap());
+        let (cloud, file) = (Alibaba::start(Alibaba::quick()).await?, NamedTempFile::new()?);
+        cloud.seed(&json!({"vpc": RECORDED["vpc"], "vswitches": RECORDED["vswitches"]}));
+        cloud.traffic().assume_healthy();
+        std::fs::write(&file, json!({"Global": RECORDED["cloud_config"]}).to_string())?;
+        Ok(Self(cloud, file))
+    }
+
+    fn connection(&self) -> Result<Connection> {
+        let (id, secret) = (alibaba::ACCESS_KEY_ID, alibaba::ACCESS_KEY_SECRET);
+        let mut it = connection(&self.0, &[("ACCESS_KEY_ID", id), ("ACCESS_KEY_SECRET", secret)]);
+        it.flags.push(format!("--cloud-config={}", self.1.path().display()));
+        Ok(it)
+    }
+
+    fn is_write(request: &Request<Bytes>) -> bool {
+        request
+            .headers()
+            .get("x-acs-action")
+            .is_some_and(|it| is_writing_action(it.to_str().unwrap()))
+    }
+
+    fn add_machine(&self, number: u8) -> Machine {
+        machine(&self.0, number)
+    }
+
+    fn balancers(&self) -> Vec<Balancer> {
+        let state = self.0.state();
+        // An NLB's groups are kept beside it, and a change of one must show in its document.
+        let with_groups = |it: &Value| {
+            let is_used = |group: &&Value| {
+                items(&it["Listeners"])
+                    .iter()
+                    .any(|it| it["ServerGroupId"] == group["ServerGroupId"])
+            };
+            let mut whole = it.clone();
+            whole["Groups"] =
+                items(&state["server_groups"]).iter().filter(is_used).cloned().collect();
+            whole
+        };
+        let documents: Vec<_> = conformance::alibaba::instances(&state).map(with_groups).collect();
+        let [parts, fixed] =
+            if IS_NLB { ["Groups", "AddressIpVersion"] } else { ["Listeners", "AddressType"] };
+        balancers(&self.0, &documents, |it| {
+            [schedulers(items(&it[parts])), text(&it[fixed]).into()]
+        })
+    }
+
+    fn separate_parts(&self) -> usize {
+        let state = self.0.state();
+        items(&state["server_groups"]).len() + items(&state["security_groups"]).len()
+    }
+
+    fn create_by_hand(&self) -> Result<String> {
+        let zone =
+            |it| json!({"ZoneId": format!("cn-hangzhou-{it}"), "VSwitchId": format!("vsw-{it}")});
+        let (id, list) = if IS_NLB { ("nlb-by-hand", "nlbs") } else { ("lb-by-hand", "clbs") };
+        let mut made = json!({"LoadBalancerId": id, "LoadBalancerName": "by-hand"});
+        match IS_NLB {
+            true => made["ZoneMappings"] = json!([zone("j"), zone("k")]),
+            false => made["Address"] = "203.0.113.9".into(),
+        }
+        self.0.seed(&json!({list: [made]}));
+        Ok(id.into())
+    }
+
+    fn remove_listener(&self, id: &str, port: u16) -> Result<()> {
+        self.0.remove_listener(&find(&self.0, id), port)
+    }
+
+    fn delete_by_hand(&self, id: &str) -> Result<()> {
+        self.0.delete_balancer(&find(&self.0, id))
+    }
+
+    fn allow_replacement(&self, id: &str) -> Result<()> {
+        if IS_NLB {
+            let unprotected = json!({"LoadBalancerId": id, "DeletionProtectionEnabled": false});
+            self.0.console("nlb", "UpdateLoadBalancerProtection", unprotected)?;
+        }
+        Ok(())
+    }
+}
+
+struct Clb(Volcengine);
+
+macro_rules! clb {
+    ($name:literal) => {
+        concat!("service.beta.kubernetes.io/volcengine-loadbalancer-", $name)
+    };
+}
+
+impl Cloud for Clb {
+    const ANNOTATIONS: Annotations = Annotations {
+        class: None,
+        always: &[],
+        mutable: Setting { key: clb!("scheduler"), default: "wrr", other: "wlc" },
+        immutable: Setting { key: clb!("address-type"), default: "PUBLIC", other: "PRIVATE" },
+        invalid: (clb!("proxy-protocol"), "nonsense"),
+        reference: clb!("id"),
+        reuse: &[],
+    };
+
+    async fn start() -> Result<Self> {
+        let cloud = Volcengine::start(Volcengine::quick()).await?;
+        cloud.traffic().assume_healthy();
+        Ok(Self(cloud))
+    }
+
+    fn connection(&self) -> Result<Connection> {
+        let own = [
+            ("VOLCENGINE_ACCESS_KEY", volcengine::ACCESS_KEY),
+            ("VOLCENGINE_SECRET_KEY", volcengine::SECRET_KEY),
+            ("VOLCENGINE_REGION", volcengine::REGION),
+            ("VOLCENGINE_VPC_ID", volcengine::VPC_ID),
+            ("VOLCENGINE_SUBNET_ID", volcengine::SUBNET_ID),
+            ("VOLCENGINE_CLUSTER_ID", CLUSTER_ID),
+        ];
+        Ok(connection(&self.0, &own))
+    }
+
+    fn is_write(request: &Request<Bytes>) -> bool {
+        let query = request.uri().query().unwrap_or_default();
+        query.split('&').filter_map(|it| it.strip_prefix("Action=")).any(is_writing_action)
+    }
+
+    fn add_machine(&self, number: u8) -> Machine {
+        machine(&self.0, number)
+    }
+
+    fn balancers(&self) -> Vec<Balancer> {
+        balancers(&self.0, items(&self.0.state()["clbs"]), |it| {
+            [schedulers(items(&it["Listeners"])), text(&it["Type"]).into()]
+        })
+    }
+
+    fn separate_parts(&self) -> usize {
+        items(&self.0.state()["acls"]).len()
+    }
+
+    fn create_by_hand(&self) -> Result<String> {
+        let (region, subnet) = (volcengine::REGION, volcengine::SUBNET_ID);
+        let made = json!({"RegionId": region, "Type": "public", "SubnetId": subnet});
+        Ok(text(&self.0.console("clb", "CreateLoadBalancer", made)?["LoadBalancerId"]).into())
+    }
+
+    fn remove_listener(&self, id: &str, port: u16) -> Result<()> {
+        self.0.remove_listener(&find(&self.0, id), port)
+    }
+
+    fn delete_by_hand(&self, id: &str) -> Result<()> {
+        self.0.delete_balancer(&find(&self.0, id))
+    }
+}
