@@ -4,6 +4,7 @@
 mod bench;
 mod cargo;
 mod images;
+mod outside;
 mod soak;
 mod tiers;
 
@@ -48,6 +49,12 @@ enum Task {
     Bench(bench::Options),
     /// Play random histories of edits and faults against every controller
     Soak(soak::Soak),
+    /// Build and test examples/outside, as `test` also does
+    Outside {
+        /// For the test harness, such as part of a test's name
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Check formatting, and run clippy on all targets with warnings denied
     Lint,
     /// Rewrite the generated pages under docs/
@@ -76,10 +83,12 @@ fn main() -> Result<()> {
             run(lab()?.arg("assets"))?;
             soak.run()
         }
+        Task::Outside { arguments } => outside::test(&arguments),
         Task::Lint => {
             run(cargo().args(["fmt", "--all", "--check"]))?;
             let targets = ["--workspace", "--all-targets", "--test", "full"];
-            run(cargo().arg("clippy").args(targets).args(["--locked", "--", "-D", "warnings"]))
+            run(cargo().arg("clippy").args(targets).args(["--locked", "--", "-D", "warnings"]))?;
+            outside::lint()
         }
         Task::Judge { files } => {
             build(&[])?;

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    controller_kit::main::<dns_controller::DnsController>(toy_cloud::connect)
+}
