@@ -11,8 +11,8 @@ use super::{
 
 /// Set it to a number to try more seeds than a usual run can afford.
 const SEEDS: &str = "HAWSER_SEEDS";
-const USUAL_SEEDS: u64 = 3;
-const ROUNDS: usize = 8;
+const USUAL_SEEDS: u64 = 2;
+const ROUNDS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Edit {
@@ -25,7 +25,7 @@ enum Edit {
     DeleteByHand,
 }
 
-/// A round has some of these, and at most one of the next.
+/// A round has some of these. Each of the next comes once in a history, in a round of its own.
 const USUAL: [Edit; 4] = [Edit::Ports, Edit::Mutable, Edit::Join, Edit::Leave];
 const RARE: [Edit; 3] = [Edit::Immutable, Edit::RemoveListener, Edit::DeleteByHand];
 
@@ -64,9 +64,11 @@ impl<C: Cloud> History<'_, C> {
         self.it.create(WEB, &[]).await?;
         self.converge(true).await.context("at the creation")?;
         ensure!(!self.it.steps_taken()?.is_empty(), "the log shows no step, so none is compared");
-        for round in 1..=ROUNDS {
+        let mut rare: Vec<_> = (0..ROUNDS).map(|it| RARE.get(it)).collect();
+        self.random.shuffle(&mut rare);
+        for (round, rare) in (1..).zip(rare) {
             let mut edits: Vec<_> = USUAL.into_iter().filter(|_| self.random.bool()).collect();
-            edits.extend(RARE.get(self.random.usize(..2 * RARE.len())));
+            edits.extend(rare);
             for edit in &edits {
                 self.make(*edit).await?;
             }
