@@ -27,6 +27,7 @@ struct Metadata {
 
 #[derive(Deserialize)]
 struct Package {
+    name: String,
     dependencies: Vec<Dependency>,
 }
 
@@ -85,7 +86,9 @@ fn on_copy(subcommand: &str) -> Result<Command> {
 fn asking_for_the_same(packages: &[Package]) -> String {
     let mut wanted = BTreeMap::<_, (bool, BTreeSet<_>)>::new();
     let is_built = |it: &&Dependency| it.source.is_some() && !it.optional && it.target.is_none();
-    for it in packages.iter().flat_map(|it| &it.dependencies).filter(is_built) {
+    // The tests are built without xtask.
+    let tested = packages.iter().filter(|it| it.name != "xtask");
+    for it in tested.flat_map(|it| &it.dependencies).filter(is_built) {
         let (defaults, features) = wanted.entry((&it.name, &it.req)).or_default();
         *defaults |= it.uses_default_features;
         features.extend(&it.features);

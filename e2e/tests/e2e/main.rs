@@ -20,6 +20,7 @@ mod hazards;
 mod in_process;
 mod invariants;
 mod nodes;
+mod outside;
 mod ownership;
 mod plans;
 mod recorded;

@@ -10,7 +10,7 @@ use super::{
 };
 
 /// Set it to a number to try more seeds than a usual run can afford.
-const SEEDS: &str = "HAWSER_SEEDS";
+const SEEDS: &str = "HAWSER_SUITE_SEEDS";
 const USUAL_SEEDS: u64 = 2;
 const ROUNDS: usize = 6;
 
@@ -34,7 +34,7 @@ const RARE: [Edit; 3] = [Edit::Immutable, Edit::RemoveListener, Edit::DeleteByHa
 /// - the controller has taken the steps that a preview listed,
 /// - a second preview lists none, and
 /// - nothing has touched a load balancer that was made by hand, or another namespace's orphan.
-pub async fn random_histories_go_as_previewed_and_touch_nothing_else<C: Cloud>() -> Result<()> {
+pub async fn seeded_histories_go_as_previewed_and_touch_nothing_else<C: Cloud>() -> Result<()> {
     for seed in 0..std::env::var(SEEDS).map_or(Ok(USUAL_SEEDS), |it| it.parse())? {
         run::<C, _>("--v=4", async |it| {
             let (orphan, by_hand) = (it.serve(BLOG, &[]).await?.id, it.cloud.create_by_hand()?);

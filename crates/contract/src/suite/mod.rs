@@ -159,7 +159,7 @@ macro_rules! suite {
             a_crash_at_any_write_changes_no_outcome
             a_failure_at_any_write_changes_no_outcome
             a_lost_reply_at_any_write_changes_no_outcome
-            random_histories_go_as_previewed_and_touch_nothing_else
+            seeded_histories_go_as_previewed_and_touch_nothing_else
         }
     };
     (@cases $module:ident, $cloud:ty, $($case:ident)*) => {
