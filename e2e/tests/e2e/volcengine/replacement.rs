@@ -1,7 +1,7 @@
 //! While an object has two CLBs.
 
 use super::ingress_fixture::*;
-use crate::cluster_tier::cli::planned_steps;
+use crate::cli::planned_steps;
 
 const DIRECT: [&str; 2] = ["pass-through=true", "health-check-flag=on"];
 
