@@ -13,8 +13,8 @@ pub(crate) const ID: Annotation = declare(
 pub(crate) const OVERRIDE: Annotation = declare(
     "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-force-override-listeners",
     OneOf(&["true", "false"]),
-    "On a reused instance, makes the Service's listeners, and takes over hand-made ones on \
-     its ports.",
+    "Takes over hand-made listeners on the Service's ports. On a reused instance, no listener \
+     is made without it.",
 )
 .default("false")
 .forgiving();

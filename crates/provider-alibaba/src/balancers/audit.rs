@@ -14,12 +14,17 @@ use super::{
     names::{OWNER_TAG, REUSED_TAG, cluster_mark, is_marked},
     nlb,
 };
-use crate::{api::Product, config::Cluster};
+use crate::{
+    api::Product,
+    config::{Cluster, DEFAULT_CLUSTER_ID},
+};
 
 #[async_trait]
 impl Audit for Balancers {
     fn cluster_id(&self) -> Result<String, ConfigError> {
-        self.account.cluster.identity().ok_or_else(|| {
+        let Cluster { id, uid, .. } = &self.account.cluster;
+        let stated = Some(id.as_str()).filter(|id| *id != DEFAULT_CLUSTER_ID);
+        stated.or(uid.get()).map(str::to_owned).ok_or_else(|| {
             ConfigError::new("the cluster cannot be read, and the cloud-config has no clusterID")
         })
     }
