@@ -116,6 +116,12 @@ fn balancer<C: Subject>(testbed: &Testbed<C>, id: &str) -> Option<Balancer> {
     testbed.cloud.balancers().into_iter().find(|it| it.id == id)
 }
 
+/// Deletes an object of the cluster whose controllers have stopped.
+async fn force_delete<C: Cloud>(testbed: &Testbed<C>, kind: e2e::Kind, name: &str) -> Result<()> {
+    testbed.cluster.patch(kind, name, json!({"metadata": {"finalizers": null}})).await?;
+    testbed.remove(kind, name).await
+}
+
 /// What a backup tool applies to another cluster.
 async fn backup<C: Cloud>(testbed: &Testbed<C>, name: &str, new_name: &str) -> Result<Value> {
     let live = testbed.cluster.get(Service, name).await?;
@@ -180,20 +186,19 @@ async fn restore<C: Renamed>() -> Result<()> {
     .await?;
     assert_eq!(backends(&ids[1]), Some([first.id.clone()].into()));
 
+    new.remove(Service, "twin").await?;
     let named = |name: &str| format!("adopt {}/{name}", C::NAMESPACE);
     run(in_new("hawser")?.flags(&named("api")), "yes\n").await?.says(0, &["handed over 1"]);
     assert_eq!(settled(&new, "api").await?, ids[1]);
     run(in_new("hawser")?.flags(&named("api")), "").await?.says(0, &["waits for no load balancer"]);
     run(in_new("hawser")?.flags(&named("none")), "").await?.says(1, &["no Service or Ingress"]);
-    new.remove(Service, "twin").await?;
+    force_delete(&old, Service, "api").await?;
     new.remove(Service, "api").await?;
     assert_eq!(backends(&ids[1]), None);
     lb.stop().await?;
 
     // The first cluster comes back. Its registry has the load balancer, which now has another's mark.
     let (writes, lb) = (old.writes(), in_old("lb-controller")?);
-    old.cluster.patch(Service, "api", json!({"metadata": {"finalizers": null}})).await?;
-    old.remove(Service, "api").await?;
     let _lb = lb.start().await?;
     is_told(&old, "web", "has been marked for another owner").await?;
     run(in_old("hawser")?.flags("adopt --all"), "yes\n").await?.says(0, &["was not restored"]);
@@ -321,6 +326,7 @@ async fn an_ingress_is_restored_and_a_yes_holds_only_for_what_was_shown() -> Res
     println!("{}", run(adopt()?, "yes\n").await?.says(0, &said).out);
     new.sees(Ingress, "shop", "/status", live["status"].clone()).await?;
     new.ingress_says("shop", "Ready", "").await?;
+    force_delete(&old, Ingress, "shop").await?;
     new.remove(Ingress, "shop").await?;
     assert_eq!(old.all("clbs"), [Value::Null; 0]);
     old.cluster.learn_from(&new.cluster)

@@ -186,14 +186,14 @@ async fn cluster_tier_lists_exactly_what_the_controllers_then_do_and_writes_noth
     run(hawser("plan").env("DO_ACCESS_TOKEN", "refused"), "").await?.says(1, &["cannot be read"]);
     run(hawser("plan").env("DO_ACCESS_TOKEN", OTHER_ACCOUNTS_TOKEN), "")
         .await?
-        .says(1, &["right account"]);
+        .says(1, &["check the credentials and the region"]);
     let other_user = format!("--kubeconfig={}", fixture.cluster.folder().join("nobody").display());
     let config = std::fs::read_to_string(reader.trim_start_matches("--kubeconfig="))?;
     std::fs::write(fixture.cluster.folder().join("nobody"), config.replace("reader", "nobody"))?;
     let plan = async || run(hawser("plan").argument(other_user.clone()), "").await;
     plan().await?.says(1, &["cannot read the Namespace kube-system", "grant get on namespaces"]);
     super::let_read(&fixture, "nobody", &["namespaces"]).await?;
-    plan().await?.says(1, &["cannot list", "forbidden"]);
+    plan().await?.says(1, &["hawser: cannot ", "forbidden"]);
     Ok(())
 }
 
@@ -247,8 +247,11 @@ async fn plans_routes_clbs_and_nlbs_as_they_are_then_made() -> Result<()> {
     let mut manifest =
         alibaba::nlb_service("next", &["cross-zone-enabled=off", "hawser/retain=true"]);
     (manifest["apiVersion"], manifest["kind"]) = (json!("v1"), json!("Service"));
-    let said =
-        ["ZoneMappings.2.VSwitchId: vsw-k", "CrossZoneEnabled: true -> false", "tag the new NLB"];
+    let said = [
+        "ZoneMappings.2.VSwitchId: vsw-k",
+        "CrossZoneEnabled: true -> false",
+        "hawser:retained to NLB",
+    ];
     run(hawser("plan -n shop -f -"), manifest.to_string()).await?.says(2, &said);
     Ok(())
 }
