@@ -75,7 +75,12 @@ impl Decision {
             Some(old) => State::replacing(id, old, Phase::building(settings)),
             None => State::managed(id),
         });
-        (record.keys, record.restored) = (settings.keys(), None);
+        record.keys = match self.replaces {
+            Some(_) => settings.keys(),
+            // Parts can outlast a lost load balancer, with the values of keys that were removed.
+            None => record.keys.union(&settings.keys()),
+        };
+        record.restored = None;
         record
     }
 }

@@ -161,6 +161,16 @@ pub async fn a_lost_load_balancer_is_made_again<C: Cloud>() -> Result<()> {
         it.event(WEB, &["LoadBalancerRecreated"], &lost.id).await?;
         let new = it.settles(WEB, &Shape::plain::<C>()).await?;
         it.has_only(&[&new.id])?;
+
+        // A part that outlasts the load balancer must not keep a setting that was removed meanwhile.
+        let (mutable, plain) = (C::ANNOTATIONS.mutable, Shape::plain::<C>());
+        it.annotate(WEB, &[(mutable.key, mutable.other)]).await?;
+        it.settles(WEB, &Shape { mutable: mutable.other.to_lowercase(), ..plain.clone() }).await?;
+        it.kill();
+        it.annotate(WEB, &[(mutable.key, "")]).await?;
+        it.cloud.delete_by_hand(&new.id)?;
+        it.restart()?;
+        it.has_only(&[&it.settles(WEB, &plain).await?.id])?;
         it.delete(WEB).await?;
         ensure!(it.cloud.separate_parts() == parts, "parts of a load balancer are left");
         it.has_only(&[])
