@@ -88,7 +88,7 @@ impl Cluster {
         site: &Site,
     ) -> Result<Self> {
         let mut complaint = String::new();
-        // Another process can take a port between our look and the server's bind.
+        // Another process can take a port between our check and the server's bind.
         for _ in 0..START_ATTEMPTS {
             let mut cluster = Self::launch(assets, namespace, site).await?;
             let exited = eventually(async || {

@@ -35,7 +35,7 @@ pub use cluster::{Cluster, Kind};
 pub use contract::{eventually, items, text, until, within};
 pub use controller::{Controller, Launch, cloud_variables};
 pub use endpoints::pod_name;
-pub use replica::{Replica, Turns};
+pub use replica::{Reconciles, Replica};
 pub use testbed::{CLUSTER_ID, Cloud, Testbed, has, node_of};
 
 /// The root of the checkout.

@@ -15,16 +15,16 @@ pub struct Replica {
     _running: Controller,
     log: BufReader<File>,
     unread: String,
-    /// The keys whose last turn has not ended, or has asked for another.
+    /// The keys whose last reconcile has not ended, or has asked for another.
     busy: BTreeSet<String>,
     ended: usize,
 }
 
 /// How far a controller has come.
 #[derive(Clone, Copy, Debug)]
-pub struct Turns {
+pub struct Reconciles {
     pub ended: usize,
-    /// No turn is under way, and none has failed or waits for the cloud.
+    /// No reconcile is under way, and none has failed or waits for the cloud.
     pub are_at_rest: bool,
 }
 
@@ -36,7 +36,7 @@ impl Replica {
         Ok(Self { _running: running, log, unread, busy, ended })
     }
 
-    pub fn turns(&mut self) -> Result<Turns> {
+    pub fn reconciles(&mut self) -> Result<Reconciles> {
         while self.log.read_line(&mut self.unread)? > 0 && self.unread.ends_with('\n') {
             let line = std::mem::take(&mut self.unread);
             if let Some((_, key)) = line.split_once("a reconcile began object=") {
@@ -50,6 +50,6 @@ impl Replica {
                 self.ended += 1;
             }
         }
-        Ok(Turns { ended: self.ended, are_at_rest: self.busy.is_empty() })
+        Ok(Reconciles { ended: self.ended, are_at_rest: self.busy.is_empty() })
     }
 }

@@ -54,7 +54,7 @@ impl Secrets {
         if let Some(cache) = self.watch(namespace, name, &key).filter(Cache::is_synced) {
             return Ok(cache.get(&key).map(|cached| cached.view));
         }
-        // A read says why it fails, where a watch would only keep the turn waiting.
+        // A read says why it fails, where a watch would only keep the reconcile waiting.
         let api = Api::<Secret>::namespaced(self.context.client.clone(), namespace);
         match api.get_opt(name).await {
             // Backends must go on following. The watch tells when the Secret can be read.

@@ -116,7 +116,7 @@ impl Endpoints {
         let writes: Vec<_> = patches
             .map(|(name, patch)| async move {
                 match api.patch_status(&name, &PatchParams::default(), &patch).await {
-                    // The next turn must not take the gate for closed.
+                    // The next reconcile must not take the gate for closed.
                     Ok(pod) => drop(self.pods.absorb(&pod)),
                     Err(error) if has_vanished(&error) => {}
                     Err(error) => return Err(Failure::from(error)),

@@ -91,11 +91,11 @@ impl Credentials {
     pub async fn refresh(&self) -> Result<(), CloudError> {
         if self.is_due() {
             // While the old keys work, only one caller waits for the new.
-            let turn = match self.current() {
+            let guard = match self.current() {
                 Ok(_) => self.refreshing.try_lock().ok(),
                 Err(_) => Some(self.refreshing.lock().await),
             };
-            if turn.is_some() && self.is_due() {
+            if guard.is_some() && self.is_due() {
                 let read = self.source.read().await;
                 self.store(read);
             }

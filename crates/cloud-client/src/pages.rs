@@ -28,7 +28,7 @@ impl Pages {
     }
 
     /// Notes a page that promises another. `token` is empty where pages are numbered.
-    pub fn turn(&mut self, items: &[Value], token: &str) -> Result<(), CloudError> {
+    pub fn advance(&mut self, items: &[Value], token: &str) -> Result<(), CloudError> {
         // A filter can leave several pages empty, and only their tokens tell those apart.
         let digest = self.hasher.hash_one((items, items.is_empty().then_some(token)));
         self.items += items.len();
@@ -53,7 +53,7 @@ mod tests {
         let mut pages = Pages::of("List");
         let is_refused = |number: &usize| {
             let (items, token) = page(*number);
-            pages.turn(&items, &token).is_err()
+            pages.advance(&items, &token).is_err()
         };
         (1..5000).find(is_refused).unwrap()
     }

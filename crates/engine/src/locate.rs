@@ -43,7 +43,7 @@ impl Decider<'_> {
             }
             if self.entry.held().any(|it| it == id) {
                 let refusal = self.moved_away(candidate);
-                return Ok(Located::Refused(self.turn_down(candidate, refusal)));
+                return Ok(Located::Refused(self.report_refusal(candidate, refusal)));
             }
         }
         // Once we have seen ours go, its address may be anybody's.
@@ -189,7 +189,7 @@ impl Decider<'_> {
             Err(refusal) if !is_typed && refusal.holder.is_some() => return Ok(None),
             Err(refusal) => refusal,
         };
-        let mut problem = self.turn_down(candidate, refusal);
+        let mut problem = self.report_refusal(candidate, refusal);
         if !is_typed {
             problem.key = APPLIED.key.into();
             problem.message += "; for a new load balancer, remove this key";

@@ -297,7 +297,7 @@ impl Decider<'_> {
     }
 
     /// The problem to report. It also notes what `hawser adopt` could hand over.
-    pub(crate) fn turn_down(&mut self, candidate: &Candidate, refusal: Refusal) -> Problem {
+    pub(crate) fn report_refusal(&mut self, candidate: &Candidate, refusal: Refusal) -> Problem {
         let is_restored = self.record.restored.as_ref() == Some(&candidate.id);
         // Only what a controller made may be deleted by one.
         let was_made = matches!(candidate.mark, Mark::Other(_))

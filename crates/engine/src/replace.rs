@@ -113,7 +113,7 @@ impl Decider<'_> {
         Ok(match self.prove(candidate, false).map_or_else(|| self.admit(candidate, false), Ok) {
             Ok(named) if candidate.conflicts.is_empty() => Ok(Some(named)),
             Ok(named) => Err(as_made(&named).collect()),
-            Err(refusal) => Err(vec![self.turn_down(candidate, refusal)]),
+            Err(refusal) => Err(vec![self.report_refusal(candidate, refusal)]),
         })
     }
 

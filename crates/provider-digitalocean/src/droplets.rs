@@ -61,7 +61,7 @@ impl Droplets {
     ) -> Vec<Result<Found, CloudError>> {
         let (mut names, mut failure) = (Names::of(nodes), None::<CloudError>);
         if !names.droplets.is_empty() {
-            names.look_among(&self.inventory.cached());
+            names.search(&self.inventory.cached());
         }
         let mut answers = Vec::with_capacity(nodes.len());
         for node in nodes {
@@ -100,11 +100,11 @@ impl Droplets {
             });
         }
         if !names.is_fresh {
-            names.look_among(&self.inventory.all(as_of).await?);
+            names.search(&self.inventory.all(as_of).await?);
             names.is_fresh = true;
         }
         if names.pick(node, self.vpc.as_deref()).is_err() && self.probe_for_gpus().await? {
-            names.look_among(&self.inventory.cached());
+            names.search(&self.inventory.cached());
         }
         Ok(names.pick(node, self.vpc.as_deref()).map_or_else(Found::Unmatched, Found::Droplet))
     }
@@ -225,7 +225,7 @@ impl Names {
         }
     }
 
-    fn look_among(&mut self, all: &[Arc<Droplet>]) {
+    fn search(&mut self, all: &[Arc<Droplet>]) {
         self.droplets.values_mut().for_each(Vec::clear);
         for droplet in all {
             let name = droplet.name.to_lowercase();
@@ -323,7 +323,7 @@ mod tests {
         let mut node = NodeView::default();
         (node.name, node.provided_ip) = (name.into(), node_ip.map(String::from));
         let mut names = Names::of(&[Arc::new(node.clone())]);
-        names.look_among(&droplets);
+        names.search(&droplets);
         names.pick(&node, vpc).map(|droplet| droplet.id)
     }
 

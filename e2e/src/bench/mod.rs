@@ -83,24 +83,25 @@ impl Suite {
         let (on_digitalocean, on_alibaba) =
             (Contender::all::<DigitalOcean>(peers), Contender::all::<Alibaba>(peers));
         // Contenders take turns, so that a change in the machine's load meets them all.
-        let turns = |all: &[Contender]| (0..runs).flat_map(|_| all.to_vec()).collect::<Vec<_>>();
+        let interleaved =
+            |all: &[Contender]| (0..runs).flat_map(|_| all.to_vec()).collect::<Vec<_>>();
         match self {
             Self::Digitalocean => {
-                for contender in turns(&on_digitalocean) {
+                for contender in interleaved(&on_digitalocean) {
                     scenarios::on_digitalocean(contender, report).await?;
                 }
             }
             Self::Alibaba => {
-                for contender in turns(&on_alibaba) {
+                for contender in interleaved(&on_alibaba) {
                     scenarios::on_alibaba(contender, report).await?;
                 }
             }
             // Nothing here is timed, so all wait together.
             Self::Idle => {
-                let all = turns(&on_digitalocean).into_iter();
+                let all = interleaved(&on_digitalocean).into_iter();
                 try_join_all(all.map(|it| scenarios::idle(it, report))).await?;
             }
-            Self::Memory => scale::memory(&turns(&on_digitalocean), report).await?,
+            Self::Memory => scale::memory(&interleaved(&on_digitalocean), report).await?,
             Self::Nodes => scale::by_nodes(runs, report).await?,
             Self::Services => scale::by_services(runs, report).await?,
             Self::Endpoints => scale::by_endpoints(runs, report).await?,

@@ -13,7 +13,7 @@ const GATE: &str = "service.readiness.alibabacloud.com";
 
 /// What a switch must leave as it is.
 #[derive(PartialEq)]
-struct Standing {
+struct Inventory {
     resources: BTreeMap<String, Value>,
     addresses: BTreeMap<String, Vec<Value>>,
 }
@@ -33,11 +33,11 @@ pub(super) async fn there_and_back<C: Venue>(
         let arena = Arena::enter(&testbed, builder.clone()).await?;
         arena.serve_these(&services).await?;
         arena.leave().await?;
-        let before = Standing::of(&testbed).await?;
+        let before = Inventory::of(&testbed).await?;
         for (whose, next) in [("What the other built", heir), ("Its own again", builder)] {
-            let sample = take_turn(&testbed, next).await?;
+            let sample = run_until_idle(&testbed, next).await?;
             report.add::<C>(&format!("Switch: {}", whose.to_lowercase()), next, sample);
-            let after = Standing::of(&testbed).await?;
+            let after = Inventory::of(&testbed).await?;
             report.remark(format!("{}: {whose}, {next}: {}", C::TITLE, after.since(&before)));
             ensure!(after == before, "{next} changed what {builder} built");
         }
@@ -76,7 +76,10 @@ async fn recorded_services<C: Venue>(testbed: &Testbed<C>) -> Result<Vec<Value>>
     Ok(services)
 }
 
-async fn take_turn<C: Venue>(testbed: &Testbed<C>, contender: &Contender) -> Result<super::Sample> {
+async fn run_until_idle<C: Venue>(
+    testbed: &Testbed<C>,
+    contender: &Contender,
+) -> Result<super::Sample> {
     let mut arena = Arena { testbed, contender: contender.clone(), crew: Vec::new() };
     let meter = Meter::start(&arena)?;
     arena.start().await?;
@@ -85,7 +88,7 @@ async fn take_turn<C: Venue>(testbed: &Testbed<C>, contender: &Contender) -> Res
     Ok(sample)
 }
 
-impl Standing {
+impl Inventory {
     async fn of<C: Venue>(testbed: &Testbed<C>) -> Result<Self> {
         let services = testbed.cluster.list(Kind::Service).await?;
         let addresses = services.iter().filter(|it| has_address(it)).map(|service| {

@@ -102,7 +102,7 @@ fn is_one_change(past: &Past, users: &[&Owner], first: usize, second: usize) -> 
     !is_by_hand && !users.iter().any(has_two_goals)
 }
 
-/// The controller has yet to finish, so a turn may be under way.
+/// The controller has yet to finish, so a reconcile may be under way.
 fn is_at_work(revision: &Revision) -> bool {
     ["", "Provisioning", "SyncFailed"].contains(&revision.verdict().as_str())
 }

@@ -13,14 +13,16 @@ use crate::{items, text};
 pub(super) enum Claim {
     Foreign,
     /// It may be changed and added to, and never deleted.
-    Lent,
+    Reused,
     Ours,
 }
 
 impl Past<'_> {
     pub(super) fn claim(&self, part: &Part, step: usize) -> Claim {
         let by_origin = match self.owner(part) {
-            Some(owner) if self.has_let_go(owner, step) || self.is_lent_back(part, owner, step) => {
+            Some(owner)
+                if self.has_let_go(owner, step) || self.is_reused_again(part, owner, step) =>
+            {
                 false
             }
             _ => part.marked_for.is_some() || self.is_write(part.born()),
@@ -31,7 +33,7 @@ impl Past<'_> {
             (Kind::Tag, _) => true,
             (Kind::Route, _) => self.is_pod_route(part, step),
             (Kind::Instance, _) => self.is_node(part),
-            (Kind::Firewall, _) if self.is_configured(&part.id) => return Claim::Lent,
+            (Kind::Firewall, _) if self.is_configured(&part.id) => return Claim::Reused,
             (Kind::Firewall, _) if part.first()["name"].is_string() => {
                 part.versions.iter().any(|(_, it)| self.is_configured(text(&it["name"])))
             }
@@ -45,10 +47,10 @@ impl Past<'_> {
                 self.is_taken_along(balancer, step)
                     || listeners.any(|it| {
                         mentions(&it.first().to_string(), &part.id)
-                            && self.is_inherited(it, balancer, claim, step)
+                            && self.is_adopted(it, balancer, claim, step)
                     })
             }
-            (Kind::Rule, Some((_, Claim::Lent))) => {
+            (Kind::Rule, Some((_, Claim::Reused))) => {
                 let mark = text(&part.first()["Description"]).strip_prefix("hawser");
                 mark.and_then(|it| it.rsplit(['/', '=']).next())
                     .is_some_and(|id| self.is_cluster(id))
@@ -59,7 +61,9 @@ impl Past<'_> {
             || self.present(step).any(|it| it.naming(&part.id, self.time(step)).next().is_some());
         match is_ours {
             true => Claim::Ours,
-            false if matches!(part.kind, Kind::Balancer | Kind::Group) && is_named() => Claim::Lent,
+            false if matches!(part.kind, Kind::Balancer | Kind::Group) && is_named() => {
+                Claim::Reused
+            }
             false => Claim::Foreign,
         }
     }
@@ -84,7 +88,7 @@ impl Past<'_> {
         })
     }
 
-    fn is_lent_back(&self, part: &Part, owner: &Owner, step: usize) -> bool {
+    fn is_reused_again(&self, part: &Part, owner: &Owner, step: usize) -> bool {
         let time = self.time(step);
         owner.has_retained(self.time(part.born()), time)
             && owner.naming(&part.id, time).next().is_some()
@@ -97,7 +101,7 @@ impl Past<'_> {
             tags.any(|it| it.strip_prefix("k8s:").is_some_and(|id| self.is_cluster(id)));
         self.present(step).any(|owner| {
             owner.adopts(&balancer.id, self.time(step))
-                || (is_marked && owner.inherited.iter().any(|it| balancer.has_address(it)))
+                || (is_marked && owner.adopted.iter().any(|it| balancer.has_address(it)))
         })
     }
 
@@ -120,15 +124,15 @@ impl Past<'_> {
                 .iter()
                 .any(|it| it.affirms("force-override-listeners") && it.has_port(port(listener)))
         };
-        self.is_inherited(listener, balancer, claim, step)
+        self.is_adopted(listener, balancer, claim, step)
             || self.users(balancer).iter().any(overrides)
     }
 
     /// Whether a listener is on a port of the object that owns the load balancer, or that a
     /// vendor's CCM served with it.
-    fn is_inherited(&self, listener: &Part, balancer: &Part, claim: Claim, step: usize) -> bool {
+    fn is_adopted(&self, listener: &Part, balancer: &Part, claim: Claim, step: usize) -> bool {
         self.users(balancer).iter().any(|owner| {
-            let was_served = owner.inherited.iter().any(|it| balancer.has_address(it));
+            let was_served = owner.adopted.iter().any(|it| balancer.has_address(it));
             let has_port =
                 owner.until(self.time(step)).iter().any(|it| it.has_port(port(listener)));
             (claim == Claim::Ours || was_served) && (has_port || listener.marked_for.is_some())

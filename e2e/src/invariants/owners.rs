@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{History, Revision};
 use crate::{items, text};
 
-/// The endings of the keys that make a load balancer the object's own. Any other only lends it.
+/// The endings of the keys that make a load balancer the object's own. Any other only reuses it.
 const ADOPTING: [&str; 2] = ["digitalocean.com/load-balancer-id", "create-response-id"];
 
 pub(super) struct Owner<'a> {
@@ -19,7 +19,7 @@ pub(super) struct Owner<'a> {
     /// Each annotation and label that a user set, and when. A controller's own prove nothing.
     said: Vec<(SystemTime, &'a str, &'a str)>,
     /// The addresses that a user, or a vendor's CCM, put in the status.
-    pub(super) inherited: Vec<&'a str>,
+    pub(super) adopted: Vec<&'a str>,
 }
 
 pub(super) fn all(history: &History) -> Vec<Owner<'_>> {
@@ -41,18 +41,18 @@ impl<'a> Owner<'a> {
     fn of(uid: &'a str, mut revisions: Vec<&'a Revision>) -> Option<Self> {
         revisions.sort_by_key(|it| (is_gone(it), it.version()));
         let metadata = &revisions.first()?.object["metadata"];
-        let (mut said, mut inherited, mut before) = (Vec::new(), Vec::new(), None::<&Revision>);
+        let (mut said, mut adopted, mut before) = (Vec::new(), Vec::new(), None::<&Revision>);
         for revision in &revisions {
             if !revision.is_by_controller {
                 let is_new = |pair: &_| before.is_none_or(|it| it.pairs().all(|old| old != *pair));
                 said.extend(revision.pairs().filter(is_new).map(|(k, v)| (revision.at, k, v)));
                 let is_new = |ip: &_| before.is_none_or(|it| !it.addresses().contains(ip));
-                inherited.extend(revision.addresses().into_iter().filter(is_new));
+                adopted.extend(revision.addresses().into_iter().filter(is_new));
             }
             before = Some(revision);
         }
         let (name, namespace) = (metadata["name"].as_str()?, text(&metadata["namespace"]));
-        Some(Self { uid, name, namespace, revisions, said, inherited })
+        Some(Self { uid, name, namespace, revisions, said, adopted })
     }
 
     pub(super) fn until(&self, time: SystemTime) -> &[&'a Revision] {

@@ -25,7 +25,7 @@ pub(super) fn foreign_writes(past: &Past) -> Vec<Violation> {
                 Claim::Foreign if is_new => "made it where we have no right to",
                 Claim::Foreign if is_deleted => "deleted it, and it is not ours",
                 Claim::Foreign => "changed it, and it is not ours",
-                Claim::Lent if is_deleted => "deleted it, and it is only lent",
+                Claim::Reused if is_deleted => "deleted it, and it is only reused",
                 _ if is_new && needs_mark && part.marked_for.is_none() => {
                     "made it without the mark of an owner"
                 }

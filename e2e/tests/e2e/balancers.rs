@@ -61,11 +61,13 @@ async fn a_restart_with_fifty_settled_services_costs_at_most_ten_reads_and_no_wr
     assert_eq!(fixture.warnings().await?, ["CreatingFirewall".to_owned()].into());
 
     let (before, services) = (fixture.cloud.calls().len(), fixture.cluster.list(Service).await?);
-    for (name, turns) in names.into_iter().zip([20.0, 50.0, 1.0]) {
+    for (name, reconciles) in names.into_iter().zip([20.0, 50.0, 1.0]) {
         let controller = start(name).await?;
         let done = async || controller.metric(&["hawser_reconciles_total", "done"]).await;
-        eventually(async || (done().await? >= turns).then_some(()).context("it is still checking"))
-            .await?;
+        eventually(async || {
+            (done().await? >= reconciles).then_some(()).context("it is still checking")
+        })
+        .await?;
     }
     let calls = fixture.cloud.calls().split_off(before);
     println!("calls to create: {before}; to restart: {}", calls.len());

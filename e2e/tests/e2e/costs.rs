@@ -56,8 +56,11 @@ async fn an_idle_digitalocean_is_called_no_more_than_the_benchmark_allows() -> R
         testbed.set_ready(&format!("node-{number}"), "False").await?;
     }
     eventually(async || {
-        let turns = crew[1].metric(&["hawser_reconciles_total"]).await?;
-        ensure!(turns >= 4.0 * 50.0, "lb-controller has not swept three times since its start");
+        let reconciles = crew[1].metric(&["hawser_reconciles_total"]).await?;
+        ensure!(
+            reconciles >= 4.0 * 50.0,
+            "lb-controller has not swept three times since its start"
+        );
         Ok(())
     })
     .await?;
@@ -94,7 +97,7 @@ async fn heartbeats_cause_no_reconcile() -> Result<()> {
     for second in 0..40 {
         beat(&testbed, second % 5 + 1, second).await?;
     }
-    // Watches keep their order, so once this has had its turns, the heartbeats have been seen.
+    // Watches keep their order, so once this has had its reconciles, the heartbeats have been seen.
     // It concerns lb-controller alone, which looks at both Services.
     let label = json!({"metadata": {"labels": {"example.com/pool": "blue"}}});
     testbed.cluster.patch(Kind::Node, "node-1", label).await?;

@@ -42,7 +42,7 @@ async fn undoes_console_edits_and_keeps_what_it_does_not_manage() -> Result<()> 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_repair_that_is_undone_before_the_next_look_is_made_again() -> Result<()> {
+async fn a_repair_that_is_undone_before_the_next_sweep_is_made_again() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().start().await?;
     let balancer = fixture.serve(&service("web", &[])).await?;

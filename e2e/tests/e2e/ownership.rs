@@ -73,7 +73,7 @@ async fn an_invalid_service_neither_adopts_nor_deletes() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn hazard_02_a_second_service_is_refused_and_inherits_when_the_first_goes() -> Result<()> {
+async fn hazard_02_a_second_service_is_refused_and_takes_over_when_the_first_goes() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
     let _lb = fixture.lb().flags("--drift-period=1h").start().await?;
     let balancer = fixture.serve(&service("first", &[])).await?;

@@ -166,7 +166,7 @@ fn a_copy_whose_original_lives_takes_nothing() {
 }
 
 #[test]
-fn a_waiting_service_inherits_only_in_its_own_namespace_and_only_if_it_can() {
+fn a_waiting_service_takes_over_only_in_its_own_namespace_and_only_if_it_can() {
     for (key, typed, after_first, after_both) in [
         ("shop/new", "id=lb1", "lb1", "lb1"),
         ("shop/new", "id=lb1 zone=b", "", ""),

@@ -33,14 +33,14 @@ pub(super) async fn examine(
     let (provider, session) = (needs(provider)?, patient.session);
     let (audit, mut pods) =
         (provider.audit().context("this cloud's CCM is not known")?, Vec::new());
-    let look = |pod: Pod| {
+    let note = |pod: Pod| {
         let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
         let roles = containers.filter_map(|it| audit.vendor_roles(&container(it)));
         let name = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
         pods.extend(roles.map(|roles| (name.clone(), roles)));
     };
     let unfinished = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
-    session.each(unfinished, look).await?;
+    session.each(unfinished, note).await?;
 
     let mut holders = BTreeMap::new();
     let mut is_live = async |lease: Option<LeaseName>| {
@@ -69,12 +69,12 @@ pub(super) async fn examine(
 
 impl Vendor {
     fn against(&self, ours: &str, role: Role, is_yielding: bool) -> Option<Finding> {
-        let rivals =
+        let others =
             some_of(self.pods.iter().filter(|(_, it)| it.contains(&role)).map(|(pod, _)| pod));
-        Some(match (is_yielding, rivals.is_empty(), self.pods.is_empty()) {
+        Some(match (is_yielding, others.is_empty(), self.pods.is_empty()) {
             (false, false, _) => failure(
                 format!(
-                    "{ours} does not yield, and the vendor's CCM does the same job in {rivals}"
+                    "{ours} does not yield, and the vendor's CCM does the same job in {others}"
                 ),
                 format!("scale {ours} or that CCM to zero now, or turn that loop off in the CCM"),
             ),

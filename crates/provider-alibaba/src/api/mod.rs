@@ -104,7 +104,7 @@ impl Api {
             let mut page = self.call(Effect::Read, product, action, &params).await?;
             let found = take_list(&mut page, items, action)?;
             let next = page.get("NextToken").and_then(Value::as_str).filter(|it| !it.is_empty());
-            next.map_or(Ok(()), |next| pages.turn(&found, next))?;
+            next.map_or(Ok(()), |next| pages.advance(&found, next))?;
             all.extend(found);
             let Some((next, fields)) = next.zip(params.as_object_mut()) else { return Ok(all) };
             fields.insert("NextToken".into(), next.into());

@@ -36,7 +36,7 @@ impl Source for Instances {
             if page * PAGE_SIZE >= total {
                 return Ok(all);
             }
-            pages.turn(&found, "")?;
+            pages.advance(&found, "")?;
         }
     }
 

@@ -188,7 +188,7 @@ impl Api {
                 return Err(unreadable(Error::custom("it counts items that it does not hold")));
             }
             if has_next {
-                pages.turn(&items, "")?;
+                pages.advance(&items, "")?;
             }
             for item in items {
                 all.push(serde_json::from_value(item).map_err(unreadable)?);

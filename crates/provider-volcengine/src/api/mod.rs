@@ -143,7 +143,7 @@ impl Api {
                 }
             };
             if has_next {
-                pages.turn(&items, next.unwrap_or_default())?;
+                pages.advance(&items, next.unwrap_or_default())?;
             }
             all.extend(typed::<Vec<T>>(action, items.into())?);
             if !has_next {

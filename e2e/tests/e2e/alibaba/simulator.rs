@@ -240,9 +240,9 @@ async fn a_job_takes_effect_when_it_ends_unless_it_fails() -> Result<()> {
 #[tokio::test]
 async fn a_client_token_buys_one_instance_which_protection_keeps() -> Result<()> {
     let cloud = Alibaba::start(Behaviour::quick()).await?;
-    let order = json!({"ClientToken": "once", "DeleteProtection": "on"});
-    let first = call(&cloud, SLB, "CreateLoadBalancer", order.clone()).await?;
-    let second = call(&cloud, SLB, "CreateLoadBalancer", order).await?;
+    let request = json!({"ClientToken": "once", "DeleteProtection": "on"});
+    let first = call(&cloud, SLB, "CreateLoadBalancer", request.clone()).await?;
+    let second = call(&cloud, SLB, "CreateLoadBalancer", request).await?;
     assert_eq!(first["LoadBalancerId"], second["LoadBalancerId"]);
     let id = json!({"LoadBalancerId": first["LoadBalancerId"]});
     let refused = call(&cloud, SLB, "DeleteLoadBalancer", id).await?;

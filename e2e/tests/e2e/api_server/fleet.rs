@@ -53,10 +53,10 @@ impl Fleet {
         self.0.iter().map(|(_, controller)| controller.log().matches(words).count()).collect()
     }
 
-    /// Waits until each has had this many more turns.
+    /// Waits until each has had this many more reconciles.
     pub(super) async fn reconciles(&self, count: u32) -> Result<()> {
-        let turns = self.0.iter().map(|(_, controller)| controller.reconciles(count));
-        futures::future::try_join_all(turns).await.map(drop)
+        let reconciles = self.0.iter().map(|(_, controller)| controller.reconciles(count));
+        futures::future::try_join_all(reconciles).await.map(drop)
     }
 }
 

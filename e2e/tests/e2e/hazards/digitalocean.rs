@@ -34,19 +34,18 @@ impl Exposed for DigitalOcean {
     }
 }
 
-/// The ID annotation adopts, so here a load balancer is lent only together with `hawser/retain`.
 #[tokio::test(start_paused = true)]
 async fn hazard_04_a_users_load_balancer_is_detached_and_kept() -> Result<()> {
     let fixture = Fixture::with_nodes().await?;
-    let lent = fixture.build_by_hand(json!({"droplet_ids": []}))?;
+    let reused = fixture.build_by_hand(json!({"droplet_ids": []}))?;
     let _lb = fixture.lb().start().await?;
-    let pairs = [&*fixture::pointing_at(&lent), "hawser/retain=true"];
+    let pairs = [&*fixture::pointing_at(&reused)];
     fixture.serve(&fixture::service("web", &pairs)).await?;
     fixture.has_backends("web", &[1, 2]).await?;
 
     fixture.remove(Service, "web").await?;
     let [kept] = &fixture.cloud.balancers()[..] else { panic!("{:?}", fixture.writes()) };
-    assert_eq!((&kept["ip"], &kept["droplet_ids"]), (&lent["ip"], &json!([])));
+    assert_eq!((&kept["ip"], &kept["droplet_ids"]), (&reused["ip"], &json!([])));
     Ok(())
 }
 

@@ -62,7 +62,7 @@ mod in_a_vpc {
     use super::{ownership::*, quota::*, routes::*, traffic::*, *};
 
     on!([alibaba: Alibaba, volcengine: Volcengine] {
-        hazard_02_hazard_03_hazard_04_a_lent_load_balancer_is_shared_with_care_and_kept: lending,
+        hazard_02_hazard_03_hazard_04_a_reused_load_balancer_is_shared_with_care_and_kept: reuse,
         hazard_05_foreign_routes_stay_and_hazard_24_ours_follow_their_range: moving_ranges,
         hazard_12_a_node_whose_last_local_endpoint_terminates_leaves_at_once: terminating,
         hazard_13_a_waiting_pod_joins_the_new_group_or_its_gate_opens_with_a_reason: changed_gates,
@@ -92,7 +92,7 @@ trait Exposed: Subject<Behaviour: Default> {
     fn limit_balancers(&self, most: usize);
 }
 
-/// A cloud that has routes, lends load balancers, and sends traffic straight to pods.
+/// A cloud that has routes, shares load balancers, and sends traffic straight to pods.
 trait Vpc: Exposed {
     /// Each `key=value` for pods as backends, with health checks.
     const DIRECT: &[&str];

@@ -94,8 +94,8 @@ pub(super) async fn outage<C: Exposed>() -> Result<()> {
         stage.fail("", "/", usize::MAX, mishap);
         let controllers = start(&[]).await?;
         // Each Node is looked at twice, with more than the grace period between.
-        let turns = controllers.iter().zip([4, 1, 1]).map(|(it, count)| it.reconciles(count));
-        futures::future::try_join_all(turns).await?;
+        let reconciles = controllers.iter().zip([4, 1, 1]).map(|(it, count)| it.reconciles(count));
+        futures::future::try_join_all(reconciles).await?;
         for controller in controllers {
             shows(&controller, &series).await?;
         }
@@ -127,17 +127,17 @@ pub(super) async fn latecomer<C: Exposed>() -> Result<()> {
     let lb = stage.lb().start().await?;
     let mut balancers = serve_all(&stage).await?;
     balancers.push(stage.serve(&C::PRODUCTS[0].service("second", &[])).await?);
-    let turns = async || lb.metric(&["hawser_reconciles_total"]).await;
+    let reconciles = async || lb.metric(&["hawser_reconciles_total"]).await;
 
     let late = [2, 3].map(|number| stage.cloud.buy(number));
     let mut machines = vec![&first];
     for ((number, machine), part) in (2..).zip(&late).zip(["/spec/providerID", "/status/addresses"])
     {
         let whole = initialised(machine, number);
-        let (mut bare, before) = (whole.clone(), turns().await?);
+        let (mut bare, before) = (whole.clone(), reconciles().await?);
         bare.pointer_mut(part).unwrap().take();
         stage.cluster.create(Node, &bare).await?;
-        eventually(async || (turns().await? > before).then_some(()).context("it is not seen"))
+        eventually(async || (reconciles().await? > before).then_some(()).context("it is not seen"))
             .await?;
 
         let name = &machine.name;

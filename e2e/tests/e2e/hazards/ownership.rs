@@ -35,12 +35,12 @@ pub(super) async fn namesakes<C: Exposed>() -> Result<()> {
     stage.cluster.learn_from(&other.cluster)
 }
 
-pub(super) async fn lending<C: Vpc>() -> Result<()> {
+pub(super) async fn reuse<C: Vpc>() -> Result<()> {
     let (stage, [node]) = Stage::<C>::with_nodes().await?;
     let lb = stage.lb().flags(SWEEPING).start().await?;
     for product in C::PRODUCTS {
         let id = stage.cloud.build_by_hand(product, &[22, 80])?;
-        let (lent, [ssh, web]) =
+        let (reused, [ssh, web]) =
             (stage.balancer(&id)?, [22, 80].map(|port| stage.cloud.listener(&id, port)));
         let claim = C::claim(&id);
         let claim: Vec<_> = claim.iter().map(String::as_str).collect();
@@ -66,26 +66,26 @@ pub(super) async fn lending<C: Vpc>() -> Result<()> {
         };
         stage.serve(&tenant("survivor", 81)).await?;
         let listener = stage.cloud.listener(&id, 81);
-        stage.cluster.create(Service, &tenant("rival", 81)).await?;
+        stage.cluster.create(Service, &tenant("other", 81)).await?;
         eventually(async || {
-            let rival = stage.cluster.get(Service, "rival").await?;
-            let said = crate::fixture::message(&rival);
+            let other = stage.cluster.get(Service, "other").await?;
+            let said = crate::fixture::message(&other);
             said.contains("shop/survivor").then_some(()).context(said.to_owned())
         })
         .await?;
-        stage.remove(Service, "rival").await?;
+        stage.remove(Service, "other").await?;
         stage.remove(Service, product.name).await?;
         let backends = [node.id.clone()].into();
         assert_eq!(
             stage.settled("survivor").await?,
-            Balancer { ports: [22, 81].into(), backends, ..lent.clone() }
+            Balancer { ports: [22, 81].into(), backends, ..reused.clone() }
         );
         assert_eq!(stage.cloud.listener(&id, 81), listener);
-        assert_eq!(stage.published("survivor").await?, lent.address);
+        assert_eq!(stage.published("survivor").await?, reused.address);
 
         // Hazard 4.
         stage.remove(Service, "survivor").await?;
-        assert_eq!(stage.balancer(&id)?, Balancer { ports: [22].into(), ..lent });
+        assert_eq!(stage.balancer(&id)?, Balancer { ports: [22].into(), ..reused });
         assert_eq!(stage.cloud.listener(&id, 22), ssh);
     }
     Ok(())

@@ -18,18 +18,18 @@ pub(super) async fn unready_tenth<C: Exposed>() -> Result<()> {
     }
     // Fifty times as hasty as the default.
     let controller = stage.node_controller().flags("--node-monitor-period=100ms").start().await?;
-    let turns = async || controller.metric(&["hawser_reconciles_total"]).await;
+    let reconciles = async || controller.metric(&["hawser_reconciles_total"]).await;
     eventually(async || {
-        (turns().await? >= 300.0).then_some(()).context("it has not looked five times")
+        (reconciles().await? >= 300.0).then_some(()).context("it has not checked five times")
     })
     .await?;
 
     let new = stage.cloud.buy(201);
     stage.cluster.create(Node, &joining(&new, &pod_range(201))).await?;
     stage.sees(Node, &new.name, "/spec/taints", Value::Null).await?;
-    let (calls, looks) = (stage.cloud.calls(), turns().await? - 200.0);
-    println!("{} calls for {looks} looks at unready Nodes", calls.len());
-    assert!(f64::from(u32::try_from(calls.len())?) <= 10.0 + looks / 4.0, "{calls:?}");
+    let (calls, checks) = (stage.cloud.calls(), reconciles().await? - 200.0);
+    println!("{} calls for {checks} checks of unready Nodes", calls.len());
+    assert!(f64::from(u32::try_from(calls.len())?) <= 10.0 + checks / 4.0, "{calls:?}");
     assert!(calls.iter().all(|it| it.status != 429));
     assert_eq!(controller.metric(&["hawser_cloud_throttled_total"]).await?, 0.0);
     Ok(())

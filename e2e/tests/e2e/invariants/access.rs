@@ -5,7 +5,7 @@ use cloud_sim::{
 };
 use e2e::invariants::Invariant::NeverWider;
 
-use super::{life::order, play::*};
+use super::{life::request, play::*};
 use crate::fixture::*;
 
 const OFFICE: &str = "192.0.2.0/24";
@@ -24,7 +24,7 @@ async fn a_load_balancer_and_a_firewall_let_in_only_the_source_ranges() -> Resul
     ] {
         let mut play = Play::<DigitalOcean>::new(quick(), restricted()).await?;
         play.configure("PUBLIC_ACCESS_FIREWALL_NAME", "nodes");
-        let mut balancer = order(UID_NAME);
+        let mut balancer = request(UID_NAME);
         balancer["firewall"] = json!({"allow": [format!("cidr:{at_balancer}")]});
         let rule =
             json!({"protocol": "tcp", "ports": port, "sources": {"addresses": [at_firewall]}});
@@ -43,7 +43,7 @@ async fn a_listener_is_not_open_before_its_list_binds() -> Result<()> {
         (false, "Ready", false, Some(NeverWider)),
         (false, "InvalidSettings", false, Some(NeverWider)),
         (false, "Ready", true, None),
-        // The first write may belong to a turn that began before the edit.
+        // The first write may belong to a reconcile that began before the edit.
         (false, "SyncFailed", false, None),
     ] {
         let mut play = Play::<Volcengine>::new(volcengine::Behaviour::quick(), json!({})).await?;

@@ -6,13 +6,13 @@ use e2e::invariants::Invariant::*;
 use super::play::*;
 use crate::fixture::*;
 
-pub(super) fn order(name: &str) -> Value {
+pub(super) fn request(name: &str) -> Value {
     let rule = json!({"entry_protocol": "tcp", "entry_port": 80, "target_protocol": "tcp", "target_port": 30080});
     json!({"name": name, "region": "fra1", "forwarding_rules": [rule]})
 }
 
 fn make(play: &mut Play<DigitalOcean>) -> Value {
-    play.write(|it| it.console("POST", BALANCERS, order(UID_NAME)));
+    play.write(|it| it.console("POST", BALANCERS, request(UID_NAME)));
     play.cloud.balancers().pop().unwrap()
 }
 
@@ -99,7 +99,7 @@ async fn a_load_balancer_outlives_only_an_owner_that_retains_disowns_or_is_force
 #[tokio::test]
 async fn a_write_that_changes_nothing_or_goes_round_in_circles_is_needless() -> Result<()> {
     let (mut play, balancer) = served(false).await?;
-    play.write(|it| it.console("PUT", &path_of(&balancer), order(UID_NAME)));
+    play.write(|it| it.console("PUT", &path_of(&balancer), request(UID_NAME)));
     play.breaks(Quiet);
 
     for (is_asked_for, broken) in [(true, None), (false, Some(Quiet))] {
@@ -108,7 +108,7 @@ async fn a_write_that_changes_nothing_or_goes_round_in_circles_is_needless() -> 
             if is_asked_for {
                 play.user(annotated(&[&format!("name={name}")]));
             }
-            play.write(|it| it.console("PUT", &path_of(&balancer), order(name)));
+            play.write(|it| it.console("PUT", &path_of(&balancer), request(name)));
         }
         play.breaks(broken);
     }

@@ -5,21 +5,21 @@ use cloud_sim::{
 };
 use e2e::invariants::Invariant::OursOnly;
 
-use super::{life::order, play::*};
+use super::{life::request, play::*};
 use crate::fixture::*;
 
 #[tokio::test]
 async fn only_a_users_word_makes_a_load_balancer_ours() -> Result<()> {
     for (is_by_user, broken) in [(true, None), (false, Some(OursOnly))] {
         let mut play = Play::<DigitalOcean>::new(quick(), annotated(&["name=shop"])).await?;
-        let theirs = build(&play.cloud, order("shop"))?;
+        let theirs = build(&play.cloud, request("shop"))?;
         let naming = annotated(&[&pointing_at(&theirs)]);
         if is_by_user {
             play.user(naming)
         } else {
             play.controller(naming)
         }
-        play.write(|it| it.console("PUT", &path_of(&theirs), order("renamed")));
+        play.write(|it| it.console("PUT", &path_of(&theirs), request("renamed")));
         play.breaks(broken);
     }
     Ok(())
@@ -28,14 +28,14 @@ async fn only_a_users_word_makes_a_load_balancer_ours() -> Result<()> {
 #[tokio::test]
 async fn a_load_balancer_is_made_with_its_owners_mark() -> Result<()> {
     let mut play = Play::<DigitalOcean>::new(quick(), json!({})).await?;
-    play.write(|it| it.console("POST", BALANCERS, order("shop")));
+    play.write(|it| it.console("POST", BALANCERS, request("shop")));
     play.breaks(OursOnly);
     Ok(())
 }
 
 #[tokio::test]
-async fn what_is_lent_takes_additions_and_keeps_what_it_had() -> Result<()> {
-    let id = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id=lb-lent";
+async fn what_is_reused_takes_additions_and_keeps_what_it_had() -> Result<()> {
+    let id = "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-id=lb-reused";
     for (action, port, broken) in [
         ("DeleteLoadBalancerListener", 80, None),
         ("DeleteLoadBalancerListener", 22, Some(OursOnly)),
@@ -47,8 +47,9 @@ async fn what_is_lent_takes_additions_and_keeps_what_it_had() -> Result<()> {
         let listeners = [(22, "ssh"), (81, "k8s/81/web/shop/elsewhere")].map(|(port, note)| {
             json!({"ListenerPort": port, "ListenerProtocol": "tcp", "Description": note})
         });
-        play.cloud.seed(&json!({"clbs": [{"LoadBalancerId": "lb-lent", "Listeners": listeners}]}));
-        let on = |port| json!({"LoadBalancerId": "lb-lent", "ListenerPort": port, "Bandwidth": -1, "BackendServerPort": 30080});
+        play.cloud
+            .seed(&json!({"clbs": [{"LoadBalancerId": "lb-reused", "Listeners": listeners}]}));
+        let on = |port| json!({"LoadBalancerId": "lb-reused", "ListenerPort": port, "Bandwidth": -1, "BackendServerPort": 30080});
         play.write(|it| it.console("slb", "CreateLoadBalancerTCPListener", on(80)));
         play.write(|it| it.console("slb", action, on(port)));
         play.breaks(broken);

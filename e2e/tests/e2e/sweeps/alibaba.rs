@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     LifeCycle, Machine, Product, Swept,
     life_cycles::annotate,
-    product::Wish,
+    product::Desired,
     run::Edit::{Delete, Join, Put},
 };
 
@@ -39,7 +39,7 @@ const CLB: Product = Product {
         &["service.beta.kubernetes.io/backend-type=eni"],
     ],
     invalid: "proxy-protocol=nonsense",
-    borrowing: &["id=$LENT", "force-override-listeners=true"],
+    reusing: &["id=$REUSED", "force-override-listeners=true"],
     has_source_ranges: false,
     is_protected: false,
 };
@@ -53,7 +53,7 @@ const NLB: Product = Product {
         &["name=$NAME-two", "scheduler=wrr", "additional-resource-tags=b=2", "idle-timeout=200"],
     ],
     fixed: [&["ip-version=ipv4"], &["ip-version=DualStack"]],
-    borrowing: &["id=nlb-reused", "force-override-listeners=true"],
+    reusing: &["id=nlb-reused", "force-override-listeners=true"],
     has_source_ranges: true,
     is_protected: true,
     ..CLB
@@ -115,7 +115,7 @@ impl Swept for Alibaba {
 
     fn own_life_cycles() -> Result<Vec<LifeCycle>> {
         let web = |pairs| {
-            let mut manifest = CLB.manifest("web", Wish::default());
+            let mut manifest = CLB.manifest("web", Desired::default());
             json_patch::merge(&mut manifest, &annotate(&CLB, &["delete-protection=on"]));
             json_patch::merge(&mut manifest, &annotate(&CLB, pairs));
             Put(Kind::Service, manifest)

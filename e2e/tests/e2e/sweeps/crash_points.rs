@@ -182,7 +182,7 @@ async fn troubled<C: Swept>(case: &Case<'_>) -> Result<()> {
                     }
                 }
                 reply.cancel();
-                patiently(async || run.look_at_rest().await?.check_is(&stage.end)).await
+                patiently(async || run.read_at_rest().await?.check_is(&stage.end)).await
             };
             outcome.await.with_context(|| format!("{}, at {target:?}", cycle.stages[number].0))?;
             run.testbed.cloud.heal();

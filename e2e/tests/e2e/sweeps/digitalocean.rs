@@ -20,7 +20,7 @@ const REGIONAL: Product = Product {
     fixed: [&["type=REGIONAL"], &["type=REGIONAL_NETWORK"]],
     backends: [&[], &[]],
     invalid: "network=nonsense",
-    borrowing: &["kubernetes.digitalocean.com/load-balancer-id=$LENT"],
+    reusing: &["kubernetes.digitalocean.com/load-balancer-id=$REUSED"],
     has_source_ranges: true,
     is_protected: false,
 };

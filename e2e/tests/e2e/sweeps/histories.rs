@@ -109,12 +109,12 @@ async fn apply<C: Swept>(run: &Run<'_, C>, edits: Vec<Edit>) -> Result<()> {
 async fn settles_to<C: Swept>(run: &mut Run<'_, C>, clean: &Snapshot) -> Result<()> {
     patiently(async || {
         let calls = run.calls();
-        let (objects, found) = run.look().await?;
+        let (objects, found) = run.read().await?;
         found.check_is(clean)?;
-        let mut before = run.turns()?;
+        let mut before = run.reconciles()?;
         before.remove("node-controller");
         patiently(async || {
-            let now = run.turns()?;
+            let now = run.reconciles()?;
             let behind =
                 before.iter().find(|(name, ended)| now[*name] < *ended + 2 * objects.keys_of(name));
             behind.map_or(Ok(()), |(name, _)| anyhow::bail!("{name} does not sweep"))
@@ -122,7 +122,7 @@ async fn settles_to<C: Swept>(run: &mut Run<'_, C>, clean: &Snapshot) -> Result<
         .await?;
         let writes = Vec::from_iter(run.writes_from(calls).iter().map(ToString::to_string));
         ensure!(writes.is_empty(), "it goes on writing: {writes:?}");
-        run.look().await?.1.check_is(clean)
+        run.read().await?.1.check_is(clean)
     })
     .await
 }
@@ -178,7 +178,7 @@ async fn take<C: Swept>(run: &mut Run<'_, C>, wanted: &mut Wanted, step: Step) -
         Step::Freeze(resource) => testbed.cluster.api()?.hold_back(resource),
         Step::Restart(controller) => {
             run.kill(controller);
-            // A leader that comes while its predecessor's order is hidden may leave a spare, as documented.
+            // A leader that comes while its predecessor's create is hidden may leave a spare, as documented.
             tokio::time::sleep(run.hiding).await;
             run.restart(controller)?;
         }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::{
     Product, Swept,
-    product::{PORTS, RANGES, Wish, node_port_service},
+    product::{Desired, PORTS, RANGES, node_port_service},
     run::{Edit, MACHINES},
 };
 
@@ -66,7 +66,7 @@ pub(super) enum Switch {
 pub(super) const KEPT: &[&[Step]] = {
     use Step::*;
     &[
-        // The owner goes while an order that got no answer is hidden.
+        // The owner goes while a create that got no answer is hidden.
         &[Wait(99), Lag(8000), LoseReplies(3), Create(0), Ordered, Delete(0), Gone(0)],
         // The settings are edited on a load balancer that exists.
         &[Create(0), Ordered, Toggle(0, Switch::Settings)],
@@ -111,7 +111,7 @@ pub(super) fn from_seed<C: Swept>(seed: u64) -> Vec<Step> {
 /// What the users have asked for so far.
 pub(super) struct Wanted {
     products: &'static [Product],
-    sites: [Option<Wish>; SITES.len()],
+    sites: [Option<Desired>; SITES.len()],
     pods: [u8; SITES.len()],
     nodes: BTreeSet<u8>,
     pub(super) destroyed: BTreeSet<u8>,
@@ -154,9 +154,9 @@ impl Wanted {
         Some(Edit::Put(product.kind, product.manifest(SITES[site], self.sites[site]?)))
     }
 
-    fn amend(&mut self, site: usize, change: impl FnOnce(&mut Wish)) -> Vec<Edit> {
-        if let Some(wish) = &mut self.sites[site] {
-            change(wish);
+    fn amend(&mut self, site: usize, change: impl FnOnce(&mut Desired)) -> Vec<Edit> {
+        if let Some(desired) = &mut self.sites[site] {
+            change(desired);
         }
         Vec::from_iter(self.change(site))
     }
@@ -172,7 +172,7 @@ impl Wanted {
     pub(super) fn follow(&mut self, step: Step) -> Vec<Edit> {
         match step {
             Step::Create(site) if self.sites[site].is_none() => {
-                self.sites[site] = Some(Wish::default());
+                self.sites[site] = Some(Desired::default());
                 Vec::from_iter(self.change(site))
             }
             Step::Delete(site) if self.sites[site].take().is_some() => {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Product, Swept,
-    product::{Wish, node_port_service},
+    product::{Desired, node_port_service},
     run::Edit::{self, *},
 };
 
@@ -58,15 +58,15 @@ pub(super) fn annotate(product: &Product, pairs: &[&str]) -> Value {
     json!({"metadata": {"annotations": all}})
 }
 
-fn web(product: &Product, wish: Wish) -> Vec<Edit> {
-    vec![Put(product.kind, product.manifest("web", wish))]
+fn web(product: &Product, desired: Desired) -> Vec<Edit> {
+    vec![Put(product.kind, product.manifest("web", desired))]
 }
 
 /// Begins with the object as `first` says, and ends with its deletion.
 fn life(
     product: &Product,
     name: &str,
-    first: Wish,
+    first: Desired,
     between: impl IntoIterator<Item = (&'static str, Vec<Edit>)>,
 ) -> LifeCycle {
     let mut stages = vec![("create", [behind(product), web(product, first)].concat())];
@@ -76,36 +76,36 @@ fn life(
 }
 
 fn own(product: &Product) -> LifeCycle {
-    let updated = Wish { ports: 1, settings: true, ranges: 1, ..Wish::default() };
+    let updated = Desired { ports: 1, settings: true, ranges: 1, ..Desired::default() };
     let stages = [
         ("update", web(product, updated)),
         ("add a Node", vec![Join(3)]),
         ("remove a Node", vec![Leave(2)]),
-        ("change type", web(product, Wish { is_withdrawn: true, ..updated })),
-        ("change back", web(product, Wish { ports: 2, ranges: 2, ..updated })),
+        ("change type", web(product, Desired { is_withdrawn: true, ..updated })),
+        ("change back", web(product, Desired { ports: 2, ranges: 2, ..updated })),
     ];
-    life(product, "own", Wish::default(), stages)
+    life(product, "own", Desired::default(), stages)
 }
 
 fn pods(product: &Product) -> LifeCycle {
-    let to_nodes = Wish { ports: 2, ranges: 2, is_local: true, ..Wish::default() };
+    let to_nodes = Desired { ports: 2, ranges: 2, is_local: true, ..Desired::default() };
     let stages = [
-        ("go to pods", web(product, Wish { to_pods: true, ..to_nodes })),
+        ("go to pods", web(product, Desired { to_pods: true, ..to_nodes })),
         ("move every pod", vec![Pods(product.fronted("web")[0], 0b1010)]),
     ];
     life(product, "pods", to_nodes, stages)
 }
 
 fn reuse(product: &Product) -> LifeCycle {
-    let borrowing = Wish { is_borrowing: true, ..Wish::default() };
-    life(product, "reuse", borrowing, [("update", web(product, Wish { ports: 2, ..borrowing }))])
+    let reusing = Desired { is_reusing: true, ..Desired::default() };
+    life(product, "reuse", reusing, [("update", web(product, Desired { ports: 2, ..reusing }))])
 }
 
 fn replace_and_retain<C: Swept>(product: &Product) -> LifeCycle {
-    let first = Wish { ports: 2, ..Wish::default() };
+    let first = Desired { ports: 2, ..Desired::default() };
     let stages = [
-        ("replace", [vec![Unprotect], web(product, Wish { fixed: true, ..first })].concat()),
-        ("retain", web(product, Wish { fixed: true, is_retained: true, ..first })),
+        ("replace", [vec![Unprotect], web(product, Desired { fixed: true, ..first })].concat()),
+        ("retain", web(product, Desired { fixed: true, is_retained: true, ..first })),
     ];
     let mut cycle = life(product, "retain", first, stages);
     // Without tags, the cloud hears of the retention only when the object is deleted.

@@ -4,7 +4,7 @@ use e2e::{Kind, ingress};
 use serde_json::{Value, json};
 
 /// Stands in a manifest for the ID of the user's load balancer.
-pub(super) const LENT: &str = "$LENT";
+pub(super) const REUSED: &str = "$REUSED";
 
 /// One kind of load balancer. Its lists hold annotations as `key=value`.
 ///
@@ -23,7 +23,7 @@ pub(super) struct Product {
     /// For Nodes as backends, and for pods.
     pub(super) backends: [&'static [&'static str]; 2],
     pub(super) invalid: &'static str,
-    pub(super) borrowing: &'static [&'static str],
+    pub(super) reusing: &'static [&'static str],
     pub(super) has_source_ranges: bool,
     /// Only the console can let it be replaced.
     pub(super) is_protected: bool,
@@ -31,7 +31,7 @@ pub(super) struct Product {
 
 /// What a user wants of a product.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Wish {
+pub(super) struct Desired {
     /// Which of the [`PORTS`] or [`PATHS`].
     pub(super) ports: usize,
     pub(super) settings: bool,
@@ -41,7 +41,7 @@ pub(super) struct Wish {
     /// Which of the [`RANGES`].
     pub(super) ranges: usize,
     pub(super) is_invalid: bool,
-    pub(super) is_borrowing: bool,
+    pub(super) is_reusing: bool,
     pub(super) is_retained: bool,
     /// A Service is of type NodePort, and an Ingress of another class.
     pub(super) is_withdrawn: bool,
@@ -58,40 +58,40 @@ pub(super) const RANGES: [&[&str]; 3] =
 
 impl Product {
     /// The object as a merge patch, which turns every other variant into this one.
-    pub(super) fn manifest(&self, name: &str, wish: Wish) -> Value {
+    pub(super) fn manifest(&self, name: &str, desired: Desired) -> Value {
         let own = [
-            self.settings[usize::from(wish.settings)],
-            self.fixed[usize::from(wish.fixed)],
-            self.backends[usize::from(wish.to_pods)],
+            self.settings[usize::from(desired.settings)],
+            self.fixed[usize::from(desired.fixed)],
+            self.backends[usize::from(desired.to_pods)],
             self.always,
         ];
-        let mut annotations = json!({"hawser/retain": wish.is_retained.then_some("true")});
+        let mut annotations = json!({"hawser/retain": desired.is_retained.then_some("true")});
         let mut add = |pair: &str, is_wanted: bool| {
             let (key, value) = pair.split_once('=').unwrap();
             let key = format!("{}{key}", if key.contains('/') { "" } else { self.prefix });
             annotations[key] = json!(is_wanted.then(|| value.replace("$NAME", name)));
         };
-        add(self.invalid, wish.is_invalid);
+        add(self.invalid, desired.is_invalid);
         own.concat().into_iter().for_each(|it| add(it, true));
-        self.borrowing.iter().filter(|_| wish.is_borrowing).for_each(|it| add(it, true));
+        self.reusing.iter().filter(|_| desired.is_reusing).for_each(|it| add(it, true));
         let spec = match self.kind {
             Kind::Ingress => json!({
-                "ingressClassName": if wish.is_withdrawn { "other" } else { "clb" },
-                "rules": ingress::rules(PATHS[wish.ports]),
+                "ingressClassName": if desired.is_withdrawn { "other" } else { "clb" },
+                "rules": ingress::rules(PATHS[desired.ports]),
             }),
-            _ => self.service_spec(wish),
+            _ => self.service_spec(desired),
         };
         json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec})
     }
 
-    fn service_spec(&self, wish: Wish) -> Value {
-        let has_ranges = self.has_source_ranges && !wish.is_withdrawn && !wish.is_borrowing;
+    fn service_spec(&self, desired: Desired) -> Value {
+        let has_ranges = self.has_source_ranges && !desired.is_withdrawn && !desired.is_reusing;
         json!({
-            "type": if wish.is_withdrawn { "NodePort" } else { "LoadBalancer" },
-            "loadBalancerClass": self.class.filter(|_| !wish.is_withdrawn),
-            "loadBalancerSourceRanges": has_ranges.then_some(RANGES[wish.ranges]),
-            "externalTrafficPolicy": if wish.is_local { "Local" } else { "Cluster" },
-            "ports": ports(PORTS[wish.ports]),
+            "type": if desired.is_withdrawn { "NodePort" } else { "LoadBalancer" },
+            "loadBalancerClass": self.class.filter(|_| !desired.is_withdrawn),
+            "loadBalancerSourceRanges": has_ranges.then_some(RANGES[desired.ranges]),
+            "externalTrafficPolicy": if desired.is_local { "Local" } else { "Cluster" },
+            "ports": ports(PORTS[desired.ports]),
         })
     }
 

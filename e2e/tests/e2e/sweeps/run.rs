@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     Machine, PODS, Swept,
-    product::{LENT, ports},
+    product::{REUSED, ports},
     snapshot::{Objects, Snapshot},
     verdict,
 };
@@ -49,7 +49,7 @@ pub(super) struct Run<'a, C: Swept> {
     pub(super) sweep_period: &'static str,
     /// The longest that the cloud has hidden a new load balancer.
     pub(super) hiding: Duration,
-    lent: String,
+    reused: String,
     /// The simulator's log so far, without what was read.
     log: RefCell<Vec<Option<Call>>>,
 }
@@ -65,7 +65,7 @@ impl<'a, C: Swept> Run<'a, C> {
     ) -> Result<Self> {
         let testbed = Testbed::<C>::in_memory(behaviour).await?;
         let machines: Vec<_> = (1..=MACHINES).map(|it| testbed.cloud.buy(it)).collect();
-        let lent = testbed.cloud.furnish(&machines)?;
+        let reused = testbed.cloud.furnish(&machines)?;
         Ok(Self {
             replicas: BTreeMap::new(),
             by_hand: testbed.cloud.balancers().into_iter().map(|it| it.id).collect(),
@@ -74,7 +74,7 @@ impl<'a, C: Swept> Run<'a, C> {
             testbed,
             controllers,
             machines,
-            lent,
+            reused,
             log: RefCell::default(),
         })
     }
@@ -110,7 +110,7 @@ impl<'a, C: Swept> Run<'a, C> {
         match edit {
             Edit::Put(kind, patch) => {
                 let patch: Value =
-                    serde_json::from_str(&patch.to_string().replace(LENT, &self.lent))?;
+                    serde_json::from_str(&patch.to_string().replace(REUSED, &self.reused))?;
                 let name = text(&patch["metadata"]["name"]);
                 let mut object = json!({});
                 json_patch::merge(&mut object, &patch);
@@ -183,14 +183,14 @@ impl<'a, C: Swept> Run<'a, C> {
     }
 
     /// How many turns each controller has ended since it started.
-    pub(super) fn turns(&mut self) -> Result<BTreeMap<&'static str, usize>> {
-        self.replicas.iter_mut().map(|(name, it)| Ok((*name, it.turns()?.ended))).collect()
+    pub(super) fn reconciles(&mut self) -> Result<BTreeMap<&'static str, usize>> {
+        self.replicas.iter_mut().map(|(name, it)| Ok((*name, it.reconciles()?.ended))).collect()
     }
 
     fn check_at_rest(&mut self) -> Result<()> {
         self.replicas.iter_mut().try_for_each(|(name, replica)| {
             replica
-                .turns()?
+                .reconciles()?
                 .are_at_rest
                 .then_some(())
                 .with_context(|| format!("{name} is not at rest"))
@@ -220,7 +220,7 @@ impl<'a, C: Swept> Run<'a, C> {
     }
 
     /// The state, if it passes the direct checks.
-    pub(super) async fn look(&self) -> Result<(Objects, Snapshot)> {
+    pub(super) async fn read(&self) -> Result<(Objects, Snapshot)> {
         let objects = Objects::of(self).await?;
         self.answer(&objects).await?;
         verdict::check(self, &objects)?;
@@ -229,25 +229,25 @@ impl<'a, C: Swept> Run<'a, C> {
     }
 
     /// The same, if each controller has also looked at all that is its to keep and has nothing left to do.
-    pub(super) async fn look_at_rest(&mut self) -> Result<Snapshot> {
+    pub(super) async fn read_at_rest(&mut self) -> Result<Snapshot> {
         self.check_at_rest()?;
-        let turns = self.turns()?;
-        let (objects, snapshot) = self.look().await?;
-        for (name, ended) in &turns {
+        let reconciles = self.reconciles()?;
+        let (objects, snapshot) = self.read().await?;
+        for (name, ended) in &reconciles {
             ensure!(*ended >= objects.keys_of(name), "{name} has not looked at everything");
         }
         self.check_at_rest()?;
-        ensure!(self.turns()? == turns, "the controllers were at work meanwhile");
+        ensure!(self.reconciles()? == reconciles, "the controllers were at work meanwhile");
         Ok(snapshot)
     }
 
     /// Waits for a state in which new controllers, which know all, find nothing to write.
     pub(super) async fn settle(&mut self) -> Result<Snapshot> {
-        patiently(async || self.look_at_rest().await).await?;
+        patiently(async || self.read_at_rest().await).await?;
         for _ in 0..3 {
             let calls = self.calls();
             self.restart_all()?;
-            let snapshot = patiently(async || self.look_at_rest().await).await?;
+            let snapshot = patiently(async || self.read_at_rest().await).await?;
             if self.writes_from(calls).is_empty() {
                 return Ok(snapshot);
             }

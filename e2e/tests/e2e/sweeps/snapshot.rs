@@ -54,7 +54,7 @@ impl Objects {
         self.services.iter().chain(&self.ingresses)
     }
 
-    /// How many turns the controller takes to look at everything once.
+    /// How many reconciles the controller takes to check everything once.
     pub(super) fn keys_of(&self, controller: &str) -> usize {
         match controller {
             "node-controller" => self.nodes.len(),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     LifeCycle, Machine, PODS, Product, Swept,
     life_cycles::{annotate, behind},
-    product::Wish,
+    product::Desired,
     run::Edit::{Delete, Put},
 };
 
@@ -26,7 +26,7 @@ const CLB: Product = Product {
     fixed: [&["address-type=PUBLIC"], &["address-type=PRIVATE"]],
     backends: [&["pass-through=false"], &["pass-through=true"]],
     invalid: "proxy-protocol=nonsense",
-    borrowing: &["id=$LENT"],
+    reusing: &["id=$REUSED"],
     has_source_ranges: true,
     is_protected: false,
 };
@@ -74,8 +74,8 @@ impl Swept for Volcengine {
 
     fn furnish(&self, machines: &[Machine]) -> Result<String> {
         self.add_pod_interface(&machines[0].id, &PODS);
-        let lent = json!({"RegionId": REGION, "Type": "public", "SubnetId": SUBNET_ID, "LoadBalancerName": "lent"});
-        Ok(text(&self.console("clb", "CreateLoadBalancer", lent)?["LoadBalancerId"]).into())
+        let reused = json!({"RegionId": REGION, "Type": "public", "SubnetId": SUBNET_ID, "LoadBalancerName": "reused"});
+        Ok(text(&self.console("clb", "CreateLoadBalancer", reused)?["LoadBalancerId"]).into())
     }
 
     fn never_busy() -> Self::Behaviour {
@@ -105,7 +105,7 @@ impl Swept for Volcengine {
             anyhow::Ok(Put(Kind::Secret, json!({"metadata": {"name": "tls"}, "stringData": pair})))
         };
         let web = |protocol| {
-            let mut manifest = INGRESS.manifest("web", Wish { ports: 2, ..Wish::default() });
+            let mut manifest = INGRESS.manifest("web", Desired { ports: 2, ..Desired::default() });
             json_patch::merge(&mut manifest, &annotate(&INGRESS, &[protocol]));
             manifest["spec"]["tls"] = json!([{"secretName": "tls"}]);
             Put(Kind::Ingress, manifest)

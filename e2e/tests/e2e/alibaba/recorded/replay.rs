@@ -12,7 +12,7 @@ const HASH_LABEL: &str = "service.beta.kubernetes.io/hash";
 /// A step fails once nothing has come nearer for this long, or else at the deadline.
 const STALL: Duration = Duration::from_secs(30);
 const DEADLINE: Duration = Duration::from_secs(90);
-const POLL: Duration = Duration::from_millis(40);
+const POLL: Duration = Duration::from_millis(100);
 
 struct Replay<'a> {
     fixture: &'a Fixture,
