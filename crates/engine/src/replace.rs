@@ -58,12 +58,12 @@ impl Decider<'_> {
         let (key, is_shared) = (subject.product.reference_key, subject.product.is_shared);
         let (mut changes, mut successor) = (balancer.candidate.conflicts.clone(), None);
         let mut problems: Vec<_> = changes.iter().map(|it| needs_consent(it, id)).collect();
+        let stays_as_made = is_shared || !balancer.is_held;
         match subject.reference() {
-            Some(typed) if typed == id => {
-                if !changes.is_empty() && (is_shared || !balancer.is_held) {
-                    return Ok(Some(Misfit::refused(as_made(balancer))));
-                }
+            Some(typed) if typed == id && stays_as_made && !changes.is_empty() => {
+                return Ok(Some(Misfit::refused(as_made(balancer))));
             }
+            Some(typed) if typed == id => {}
             // The driver writes the reference there, and a GitOps tool may put an earlier one back.
             Some(typed) if !is_shared && Some(typed) == other.map(Balancer::id) => {}
             Some(typed) => match self.successor_named(typed)? {

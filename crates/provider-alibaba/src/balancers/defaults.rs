@@ -24,9 +24,9 @@ pub(super) struct Removed {
 }
 
 impl Removed {
-    /// A new instance has every default anyway.
+    /// A successor has every default anyway. One for a lost NLB takes over its server groups.
     pub(super) fn of(service: &ServiceView, target: &Target) -> Self {
-        if target.id.is_none() || !target.is_edited {
+        if (target.id.is_none() && target.sibling.is_some()) || !target.is_edited {
             return Self::default();
         }
         let annotations = modernised(&service.annotations);
@@ -64,6 +64,9 @@ impl Removed {
     /// A reused instance has settings of its user's, which no default may replace.
     pub(super) fn reverted(&self, spec: &Spec, names: &Names, target: &Target) -> Spec {
         let (kind, mut spec) = (names.kind, spec.clone());
+        if target.id.is_none() {
+            return spec;
+        }
         for listener in &mut spec.listeners {
             let protocol = &listener.at.protocol;
             listener.attributes =
