@@ -45,11 +45,21 @@ fn refuses_exactly_the_reserved_ports() {
 }
 
 #[test]
+fn tls_and_the_proxy_protocol_pick_the_type_or_are_refused() {
+    for setting in [CERTIFICATE, "enable-proxy-protocol=true"] {
+        assert_eq!(problems(&[443], &[setting]), []);
+        let [problem] = &problems(&[443], &["type=REGIONAL_NETWORK", setting])[..] else {
+            panic!("{setting}")
+        };
+        assert!(problem.is_error() && problem.message.contains("to be REGIONAL"), "{problem}");
+    }
+}
+
+#[test]
 fn warns_of_each_setting_that_has_no_effect() {
     const PROXY: &str = "type=REGIONAL";
     for (ports, annotations, key) in [
-        (&[443][..], &[CERTIFICATE][..], "certificate-id"),
-        (&[80], &["enable-proxy-protocol=true"], "enable-proxy-protocol"),
+        (&[80][..], &["type=REGIONAL_NETWORK", "protocol=http"][..], "protocol"),
         (&[80], &["healthcheck-path=/ready"], "healthcheck-path"),
         (&[80], &["override-health-check=false"], "override-health-check"),
         (&[80], &["healthcheck-healthy-threshold=0"], "healthcheck-healthy-threshold"),
