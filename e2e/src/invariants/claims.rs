@@ -47,7 +47,7 @@ impl Past<'_> {
                 self.is_taken_along(balancer, step)
                     || listeners.any(|it| {
                         mentions(&it.first().to_string(), &part.id)
-                            && self.is_adopted(it, balancer, claim, step)
+                            && self.was_served_before(it, balancer, claim, step)
                     })
             }
             (Kind::Rule, Some((_, Claim::Reused))) => {
@@ -124,13 +124,19 @@ impl Past<'_> {
                 .iter()
                 .any(|it| it.affirms("force-override-listeners") && it.has_port(port(listener)))
         };
-        self.is_adopted(listener, balancer, claim, step)
+        self.was_served_before(listener, balancer, claim, step)
             || self.users(balancer).iter().any(overrides)
     }
 
     /// Whether a listener is on a port of the object that owns the load balancer, or that a
     /// vendor's CCM served with it.
-    fn is_adopted(&self, listener: &Part, balancer: &Part, claim: Claim, step: usize) -> bool {
+    fn was_served_before(
+        &self,
+        listener: &Part,
+        balancer: &Part,
+        claim: Claim,
+        step: usize,
+    ) -> bool {
         self.users(balancer).iter().any(|owner| {
             let was_served = owner.adopted.iter().any(|it| balancer.has_address(it));
             let has_port =
