@@ -155,8 +155,10 @@ async fn while_no_node_is_ready_local_and_pod_backends_keep_their_members() -> R
 
 #[tokio::test(start_paused = true)]
 async fn a_protection_that_stays_on_makes_the_deletion_back_off_and_warn() -> Result<()> {
-    // The invariants would blame the controller for each write that this cloud ignores.
-    let fixture = e2e::Testbed::<Alibaba>::watched(Behaviour::quick()).await?;
+    let fixture = crate::checked::Checked::<Alibaba>::new(Behaviour::quick()).await?;
+    // This cloud accepts the write and ignores it.
+    let ignored = "POST /nlb/UpdateLoadBalancerProtection";
+    fixture.cluster.excuse(e2e::invariants::Invariant::Quiet, ignored);
     let _lb = fixture.launch("lb-controller")?.flags(NO_SWEEP).start().await?;
     fixture.cluster.create(Service, &nlb_service("web", &[])).await?;
     fixture.condition("web", "Ready").await?;

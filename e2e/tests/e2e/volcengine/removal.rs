@@ -58,9 +58,10 @@ async fn a_deletion_that_the_cloud_accepts_and_ignores_backs_off_and_warns() -> 
         (Service, "lb-controller", service("web", 80, &[])),
         (Ingress, "ingress-controller", manifest("web", &[], &["/ Prefix a"])),
     ] {
-        // The invariants would blame the controller for each write that this cloud ignores.
         let behaviour = Behaviour { keeps_deleted_clbs: true, ..Behaviour::quick() };
-        let testbed = e2e::Testbed::<Volcengine>::watched(behaviour).await?;
+        let testbed = crate::checked::Checked::<Volcengine>::new(behaviour).await?;
+        // This cloud accepts the write and ignores it.
+        testbed.cluster.excuse(e2e::invariants::Invariant::Quiet, "POST /clb/DeleteLoadBalancer");
         testbed.add_node("node-a").await?;
         let _controller = testbed.launch(controller)?.flags("--drift-period=1h").start().await?;
         testbed.cluster.create(kind, &object).await?;
