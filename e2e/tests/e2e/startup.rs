@@ -18,7 +18,10 @@ async fn the_vendors_command_line_works_as_typed() -> Result<()> {
         bare(&fixture, "lb-controller")?.env("REGION", "fra1").env("DO_ACCESS_TOKEN", TOKEN);
     let lb = launch.env("KUBECONFIG", "/the/flag/wins").flags(&flags).start().await?;
     let balancer = fixture.serve(&service("web", &[])).await?;
-    assert_eq!(balancer["tags"], Value::Null);
+    let cluster =
+        fixture.cluster.send("GET", "/api/v1/namespaces/kube-system", &Value::Null).await?;
+    let mark = format!("hawser:cluster:{}", text(&cluster["metadata"]["uid"]));
+    assert_eq!(balancer["tags"], json!([mark]));
     assert!(!fixture.cluster.has(Lease, "hawser-lb-controller").await?);
     lb.says("the cloud answered").await?;
     lb.stop().await

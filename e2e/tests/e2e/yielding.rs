@@ -83,7 +83,9 @@ async fn a_controller_works_only_while_the_other_lease_is_known_not_to_be_live()
         "apiGroups": ["coordination.k8s.io"], "resources": ["leases"],
         "resourceNames": [MIGRATION], "verbs": ["get", "list", "watch"],
     });
-    cluster.send("PATCH", role, &json!({"rules": [rule]})).await?;
+    let shipped = cluster.send("GET", role, &Value::Null).await?;
+    let rules = [items(&shipped["rules"]), &[rule]].concat();
+    cluster.send("PATCH", role, &json!({"rules": rules})).await?;
     controller.ready().await?;
     yields(&controller, true).await?;
     assert_eq!(testbed.writes(), writes);

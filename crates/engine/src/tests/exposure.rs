@@ -53,9 +53,9 @@ fn a_forged_record_or_id_names_nothing_of_anothers() {
     assert_eq!(forge(&mut fixture), "lb2!");
     // As if another controller had given it its address.
     fixture.registry.apply(&[("uid-evil".into(), Default::default())].into());
+    fixture.get("evil").condition = None;
     assert_eq!(forge(&mut fixture), "");
     fixture.registry = Registry::default();
-    fixture.get("evil").condition = None;
     assert_eq!(forge(&mut fixture), "lb1?");
     fixture.get("evil").ingress.clear();
     assert_eq!(forge(&mut fixture), "");

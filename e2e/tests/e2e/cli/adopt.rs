@@ -169,7 +169,7 @@ async fn restore<C: Renamed>() -> Result<()> {
     assert_eq!(new.registry().await?, [Value::Null; 0]);
     let events = new.cluster.list(Event).await?;
     let report = run(all()?.flags("-o json"), "yes\n").await?.json(1);
-    let [adoption] = items(&report["adoptions"]) else { panic!("{report:#}") };
+    let [adoption] = items(&report["adoptions"]) else { anyhow::bail!("{report:#}") };
     assert_eq!((&report["adopted"], items(&report["skipped"]).len()), (&json!(true), 2));
     assert_eq!(old.writes(), writes);
 
