@@ -1,4 +1,4 @@
-//! The webhook in the light tier. No Service leads anywhere there, so the shipped configurations
+//! The webhook in the cluster tier. No Service leads anywhere there, so the shipped configurations
 //! get a copy of each webhook for each replica, and every call reaches them all.
 
 use std::{
@@ -21,7 +21,7 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 
 use crate::{
-    Cloud, Controller, Launch, World, assets::Assets, eventually, items, manifests,
+    Cloud, Controller, Launch, Testbed, assets::Assets, eventually, items, manifests,
     process::free_port, text,
 };
 
@@ -34,7 +34,7 @@ fn path(kind: &str) -> String {
     format!("/apis/admissionregistration.k8s.io/v1/{}s", kind.to_lowercase())
 }
 
-impl<C: Cloud> World<C> {
+impl<C: Cloud> Testbed<C> {
     /// Applies the Secret and the configurations, with `changes` merged into each webhook. Returns
     /// where the replicas are to listen.
     pub async fn register_webhook<const N: usize>(
@@ -129,6 +129,14 @@ pub async fn exchange(
     request: &[u8],
 ) -> Result<(Vec<u8>, String)> {
     ensure!(address.ip().is_loopback(), "{address} is not on loopback");
+    cloud_sim::clock::at_once(exchange_over_tls(address, bundle, request)).await
+}
+
+async fn exchange_over_tls(
+    address: SocketAddr,
+    bundle: &[u8],
+    request: &[u8],
+) -> Result<(Vec<u8>, String)> {
     let mut roots = RootCertStore::empty();
     for authority in CertificateDer::pem_slice_iter(bundle) {
         roots.add(authority?)?;

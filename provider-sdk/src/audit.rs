@@ -4,15 +4,22 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use crate::{CloudError, ConfigError, IngressView, Role, ServiceView};
+use crate::{CloudError, ConfigError, IngressView, Role, ServiceView, Target};
 
-/// Reads for the `hawser` command. Nothing here writes: an orphan is removed by the controllers'
+/// Reads for the `hawser` command. Nothing here writes: an orphan is removed by the driver's
 /// own removal, run for its [`FormerOwner`].
 #[async_trait]
 pub trait Audit: Send + Sync {
     /// The ID in this cluster's mark. One that is missing or a default proves nothing, so is an error.
     fn cluster_id(&self) -> Result<String, ConfigError>;
 
+    /// Whether [`CloudBalancer::is_marked`] can be read. If not, only the registry, a name derived from
+    /// a UID and the backends show whose a load balancer is.
+    fn shows_marks(&self) -> bool {
+        true
+    }
+
+    /// The region that the credentials and the configuration lead to.
     async fn region(&self) -> Result<String, CloudError>;
 
     /// The limits of which the cloud says how much is left.
@@ -47,32 +54,37 @@ pub trait Audit: Send + Sync {
     }
 }
 
+/// A limit of the account, and how much of it is left.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Allowance {
+    /// What it counts, such as `API calls this hour`.
     pub what: &'static str,
+    /// How many more there may be.
     pub left: u32,
+    /// How many there may be in all.
     pub limit: u32,
 }
 
+/// A load balancer of the account, whoever it belongs to.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct CloudBalancer {
+    /// The cloud's ID.
     pub id: String,
+    /// Its name in the console.
     pub name: String,
     /// IP addresses or DNS names.
     pub addresses: Vec<String>,
     /// It carries this cluster's mark.
     pub is_marked: bool,
     /// The UID of the object that it was made for, or the
-    /// [name derived from that](ServiceView::default_balancer_name). Without it, it may be lent.
+    /// [name derived from that](ServiceView::default_balancer_name). Without it, it may be reused.
     pub made_for: Option<String>,
     /// It has [`RETAINED_TAG`](crate::RETAINED_TAG).
     pub is_retained: bool,
     /// Why it must stay whatever becomes of its owner, such as another cluster's mark.
     pub kept_because: Option<String>,
-    /// Why the cloud cannot show that its owner did not leave it on purpose.
-    pub may_be_wanted: Option<&'static str>,
 }
 
 /// What is made for an owner beside its load balancer, and can outlast that.
@@ -81,7 +93,9 @@ pub struct CloudBalancer {
 pub struct CloudPart {
     /// Such as `server group`.
     pub kind: &'static str,
+    /// The cloud's ID.
     pub id: String,
+    /// Its name in the console.
     pub name: String,
     /// As [a load balancer's](CloudBalancer::made_for).
     pub made_for: String,
@@ -93,6 +107,7 @@ pub struct CloudPart {
     pub users: Vec<String>,
 }
 
+/// The account's limits on load balancers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Quotas {
@@ -102,6 +117,7 @@ pub struct Quotas {
     pub unknown: Option<&'static str>,
 }
 
+/// What a load balancer, or a set of parts, sends traffic to.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Contents {
@@ -109,20 +125,24 @@ pub struct Contents {
     pub instances: Vec<String>,
     /// The other backends, which are pods, by address.
     pub pods: Vec<String>,
+    /// How to remove it, if it was made for an object.
     pub former_owner: Option<FormerOwner>,
 }
 
-/// A stand-in for the object that a load balancer was made for, with enough of it to remove that.
+/// A stand-in for the object that something was made for, with the removal that takes that away.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FormerOwner {
-    Service(Box<ServiceView>),
-    Ingress(Box<IngressView>),
+    /// For the driver of Services.
+    Service(Box<ServiceView>, Target),
+    /// For the driver of Ingresses.
+    Ingress(Box<IngressView>, Target),
 }
 
 /// A container of a running pod.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Container {
+    /// The image, as the pod's spec names it.
     pub image: String,
     /// Its command and arguments, cut into words.
     pub words: Vec<String>,
@@ -131,12 +151,14 @@ pub struct Container {
 }
 
 impl Allowance {
+    /// A limit of which `left` is not used yet.
     pub fn new(what: &'static str, left: u32, limit: u32) -> Self {
         Self { what, left, limit }
     }
 }
 
 impl CloudBalancer {
+    /// One with no mark. Empty addresses are left out.
     pub fn new(id: &str, name: &str, addresses: impl IntoIterator<Item = impl ToString>) -> Self {
         let addresses = addresses.into_iter().map(|it| it.to_string()).filter(|it| !it.is_empty());
         Self { id: id.into(), name: name.into(), addresses: addresses.collect(), ..Self::default() }
@@ -144,6 +166,7 @@ impl CloudBalancer {
 }
 
 impl CloudPart {
+    /// One that is on no load balancer, and that nothing uses.
     pub fn new(kind: &'static str, id: &str, name: &str, made_for: &str) -> Self {
         Self {
             kind,
@@ -153,26 +176,6 @@ impl CloudPart {
             ..Self::default()
         }
     }
-}
-
-impl FormerOwner {
-    /// A Service that is being deleted, and whose record holds the load balancer `id`.
-    pub fn service(uid: &str, id: &str) -> ServiceView {
-        let mut service = ServiceView { uid: uid.into(), deleting: true, ..ServiceView::default() };
-        service.annotations = record(uid, id);
-        service
-    }
-
-    /// The same for an Ingress.
-    pub fn ingress(uid: &str, id: &str) -> IngressView {
-        let annotations = record(uid, id);
-        IngressView { uid: uid.into(), deleting: true, annotations, ..IngressView::default() }
-    }
-}
-
-fn record(uid: &str, id: &str) -> BTreeMap<String, String> {
-    let record = crate::Record { uid: uid.into(), id: Some(id.into()), ..Default::default() };
-    [(crate::annotations::APPLIED.key.to_owned(), record.encode())].into()
 }
 
 impl Container {

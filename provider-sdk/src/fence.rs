@@ -1,6 +1,7 @@
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 /// Says whether this replica may start a write. The election moves it; every client asks it.
 ///
@@ -17,6 +18,7 @@ enum Position {
 }
 
 impl Fence {
+    /// One that allows no write. Its clones move with it.
     pub fn closed() -> Self {
         Self(Arc::new(Mutex::new(Position::Closed)))
     }
@@ -26,14 +28,17 @@ impl Fence {
         *self.0.lock() = Position::Open;
     }
 
+    /// Allows writes until the deadline.
     pub fn open_until(&self, deadline: Instant) {
         *self.0.lock() = Position::OpenUntil(deadline);
     }
 
+    /// Allows no more writes.
     pub fn close(&self) {
         *self.0.lock() = Position::Closed;
     }
 
+    /// Whether a write may start now.
     pub fn allows_writes(&self) -> bool {
         match *self.0.lock() {
             Position::Closed => false,

@@ -1,13 +1,15 @@
+//! The firewall in front of the Nodes.
+
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
-    time::Instant,
 };
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use tokio::time::Instant;
 
-use crate::{AnyAction, CloudError, Facts, Plan, Problem, ServiceView};
+use crate::{AnyAction, Applied, CloudError, Exposure, Plan, Problem, ServiceView, digest};
 
 /// A problem, and the Service that has it.
 pub type ServiceProblem = (Arc<ServiceView>, Problem);
@@ -15,16 +17,23 @@ pub type ServiceProblem = (Arc<ServiceView>, Problem);
 /// The firewall in front of the Nodes.
 #[async_trait]
 pub trait Firewalls: Send + Sync + 'static {
-    /// It is hashed, so that a change of Services that leaves it equal costs no call.
+    /// It is hashed, so that a change in the cluster that leaves it equal costs no call.
     type Desired: Hash + Send + Sync;
+    /// What [`observe`](Self::observe) saw.
     type Observed: Send + Sync;
+    /// One write.
     type Action: Send + Sync;
 
     /// Why no firewall is managed, if the operator has configured none.
     fn idle_reason(&self) -> Option<String>;
 
-    /// Reads the Services, which come in a stable order. A bad one must not hold up the others.
-    fn desire(&self, services: &[Arc<ServiceView>]) -> (Self::Desired, Vec<ServiceProblem>);
+    /// Whether it has rules for Ingresses and for pods' ports. If not, neither is watched.
+    fn admits_pods(&self) -> bool {
+        false
+    }
+
+    /// Reads the cluster. A bad object must not hold up the others.
+    fn desire(&self, exposure: &Exposure) -> (Self::Desired, Vec<ServiceProblem>);
 
     /// Reads that began at or after `as_of` are fresh enough.
     async fn observe(
@@ -33,54 +42,86 @@ pub trait Firewalls: Send + Sync + 'static {
         as_of: Instant,
     ) -> Result<Self::Observed, CloudError>;
 
-    fn diff(&self, desired: &Self::Desired, observed: &Self::Observed) -> Plan<Self::Action>;
+    /// The steps that make the firewall match. It makes no call.
+    fn plan(
+        &self,
+        desired: &Self::Desired,
+        observed: &Self::Observed,
+    ) -> FirewallPlan<Self::Action>;
 
+    /// Makes one write.
     async fn apply(&self, action: Self::Action) -> Result<(), CloudError>;
+}
+
+/// The result of [`Firewalls::plan`].
+#[non_exhaustive]
+pub struct FirewallPlan<A> {
+    /// The steps.
+    pub steps: Plan<A>,
+    /// Of what the firewall is to be. It is stored, and while it stays the same, a difference was made
+    /// in the cloud.
+    pub digest: String,
+    /// Why one load balancer could not be read. The steps close nothing that it may need.
+    pub unread: Option<CloudError>,
 }
 
 /// Any provider's [`Firewalls`].
 #[derive(Clone)]
 pub struct AnyFirewalls(Arc<dyn Erased>);
 
-type Planning = BoxFuture<'static, Result<Plan<AnyAction>, CloudError>>;
+type Planning = BoxFuture<'static, Result<FirewallPlan<AnyAction>, CloudError>>;
 
+/// What the cluster asks of the firewall.
 pub struct DesiredFirewall {
-    digest: u64,
+    hash: u64,
     plan: Box<dyn FnOnce(Instant) -> Planning + Send>,
 }
 
+impl<A> FirewallPlan<A> {
+    /// `goal` says which firewall it is and all that it is to hold, alike in every process.
+    pub fn new(steps: Plan<A>, goal: &str) -> Self {
+        Self { steps, digest: digest(goal), unread: None }
+    }
+}
+
 impl AnyFirewalls {
+    /// Hides the provider's types.
     pub fn new(firewalls: impl Firewalls) -> Self {
         Self(Arc::new(firewalls))
     }
 
+    /// See [`Firewalls::idle_reason`].
     pub fn idle_reason(&self) -> Option<String> {
         self.0.why_idle()
     }
 
-    pub fn desire(&self, services: &[Arc<ServiceView>]) -> (DesiredFirewall, Vec<ServiceProblem>) {
-        self.0.clone().desired_for(services)
+    /// See [`Firewalls::admits_pods`].
+    pub fn admits_pods(&self) -> bool {
+        self.0.has_pod_rules()
+    }
+
+    /// See [`Firewalls::desire`].
+    pub fn desire(&self, exposure: &Exposure) -> (DesiredFirewall, Vec<ServiceProblem>) {
+        self.0.clone().desired_for(exposure)
     }
 }
 
 impl DesiredFirewall {
-    /// Equal for equal wishes, within one process.
-    pub fn digest(&self) -> u64 {
-        self.digest
+    /// Equal while the cluster asks for the same, within one process.
+    pub fn hash(&self) -> u64 {
+        self.hash
     }
 
-    /// Observes and diffs.
-    pub async fn plan(self, as_of: Instant) -> Result<Plan<AnyAction>, CloudError> {
+    /// Observes and plans.
+    pub async fn plan(self, as_of: Instant) -> Result<FirewallPlan<AnyAction>, CloudError> {
         (self.plan)(as_of).await
     }
 }
 
 trait Erased: Send + Sync {
     fn why_idle(&self) -> Option<String>;
-    fn desired_for(
-        self: Arc<Self>,
-        services: &[Arc<ServiceView>],
-    ) -> (DesiredFirewall, Vec<ServiceProblem>);
+    fn has_pod_rules(&self) -> bool;
+    fn desired_for(self: Arc<Self>, exposure: &Exposure) -> (DesiredFirewall, Vec<ServiceProblem>);
 }
 
 impl<F: Firewalls> Erased for F {
@@ -88,22 +129,25 @@ impl<F: Firewalls> Erased for F {
         self.idle_reason()
     }
 
-    fn desired_for(
-        self: Arc<Self>,
-        services: &[Arc<ServiceView>],
-    ) -> (DesiredFirewall, Vec<ServiceProblem>) {
-        let (desired, problems) = self.desire(services);
+    fn has_pod_rules(&self) -> bool {
+        self.admits_pods()
+    }
+
+    fn desired_for(self: Arc<Self>, exposure: &Exposure) -> (DesiredFirewall, Vec<ServiceProblem>) {
+        let (desired, problems) = self.desire(exposure);
         let mut hasher = DefaultHasher::new();
         desired.hash(&mut hasher);
         let plan = move |as_of| -> Planning {
             Box::pin(async move {
                 let observed = self.observe(&desired, as_of).await?;
-                Ok(self.diff(&desired, &observed).bind(move |action| {
+                let FirewallPlan { steps, digest, unread } = self.plan(&desired, &observed);
+                let steps = steps.bind(move |action| {
                     let firewalls = self.clone();
-                    async move { firewalls.apply(action).await.map(|()| Facts::default()) }
-                }))
+                    async move { firewalls.apply(action).await.map(|()| Applied::default()) }
+                });
+                Ok(FirewallPlan { steps, digest, unread })
             })
         };
-        (DesiredFirewall { digest: hasher.finish(), plan: Box::new(plan) }, problems)
+        (DesiredFirewall { hash: hasher.finish(), plan: Box::new(plan) }, problems)
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     Frontend, Head, Ingress, IpMode, Marks,
     annotations::{APPLIED, CONDITION, FORMER_SERVICES},
-    frontend::fingerprint_of,
+    digest,
     service::LAST_APPLIED,
 };
 
@@ -22,16 +22,27 @@ const LONGEST_GATE_NAME: usize = 63;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct IngressView {
+    /// `metadata.namespace`.
     pub namespace: String,
+    /// `metadata.name`.
     pub name: String,
+    /// `metadata.uid`.
     pub uid: String,
+    /// Seconds since the epoch.
+    pub created: i64,
+    /// It has a deletion timestamp.
     pub deleting: bool,
+    /// `metadata.finalizers`.
     pub finalizers: Vec<String>,
+    /// `metadata.annotations`.
     pub annotations: BTreeMap<String, String>,
+    /// `metadata.labels`.
     pub labels: BTreeMap<String, String>,
     /// `spec.ingressClassName`, or else the annotation that came before it.
     pub class: Option<String>,
+    /// Where a request goes that no rule matches.
     pub default_backend: Option<IngressBackend>,
+    /// `spec.rules`.
     pub rules: Vec<IngressRule>,
     /// The `secretName` of each entry of `spec.tls`. It is empty for an entry that has none.
     pub tls_secrets: Vec<String>,
@@ -39,33 +50,47 @@ pub struct IngressView {
     pub addresses: Vec<Ingress>,
     /// An Ingress's status has no conditions, so this is kept in an annotation.
     pub condition: Option<Condition>,
+    /// Only in a preview: a load balancer is about to be made for it, as it asks.
+    pub awaits_balancer: bool,
 }
 
+/// The paths of one host.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct IngressRule {
     /// Empty for any.
     pub host: String,
+    /// In the order of the spec.
     pub paths: Vec<IngressPath>,
 }
 
+/// Where the requests for one path go.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct IngressPath {
+    /// The path, as it was typed.
     pub path: String,
+    /// How it is matched.
     pub kind: PathKind,
+    /// What gets the requests.
     pub backend: IngressBackend,
 }
 
+/// A path's `pathType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum PathKind {
+    /// The whole path must be equal.
     Exact,
+    /// Its leading segments must be.
     Prefix,
+    /// The product decides.
     ImplementationSpecific,
 }
 
+/// What an Ingress sends requests to.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum IngressBackend {
+    /// A port of a Service.
     Service(ServiceRef),
     /// An object of this kind.
     Resource(String),
@@ -74,6 +99,7 @@ pub enum IngressBackend {
 /// A port of a Service in the Ingress's namespace. It is written `name:port`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ServiceRef {
+    /// The Service's name.
     pub name: String,
     /// Its number or its name. A name always has a letter, so the two cannot be confused.
     pub port: String,
@@ -83,6 +109,7 @@ pub struct ServiceRef {
 #[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SecretView {
+    /// By key, the decoded value.
     pub data: BTreeMap<String, Vec<u8>>,
 }
 
@@ -116,7 +143,7 @@ impl IngressView {
         if self.name.len() <= LONGEST_GATE_NAME {
             return format!("{}{}", Self::GATE_PREFIX, self.name);
         }
-        let digest = fingerprint_of(&json!(self.name));
+        let digest = digest(&json!(self.name).to_string());
         let start: String = self.name.chars().take(LONGEST_GATE_NAME - digest.len()).collect();
         format!("{}{start}{digest}", Self::GATE_PREFIX)
     }
@@ -125,6 +152,7 @@ impl IngressView {
 impl Frontend for IngressView {
     const API_VERSION: &str = "networking.k8s.io/v1";
     const KIND: &str = "Ingress";
+    const HAS_FULL_STATUS: bool = false;
 
     fn head(&self) -> Head<'_> {
         let Self { namespace, name, uid, finalizers, annotations, labels, addresses, .. } = self;
@@ -133,7 +161,9 @@ impl Frontend for IngressView {
             namespace,
             name,
             uid,
+            created: self.created,
             deleting,
+            class: self.class.as_deref(),
             finalizers,
             annotations,
             labels,
@@ -142,20 +172,34 @@ impl Frontend for IngressView {
         }
     }
 
+    fn suppose_new_balancer(&mut self, awaits: bool) {
+        self.awaits_balancer = awaits;
+    }
+
+    fn awaits_balancer(&self) -> bool {
+        self.awaits_balancer
+    }
+
     fn marks_mut(&mut self) -> Marks<'_> {
         let Self { finalizers, annotations, labels, .. } = self;
         Marks { finalizers, annotations, labels }
+    }
+
+    fn spec(&self) -> Value {
+        json!({"default": self.default_backend, "rules": self.rules, "tls": self.tls_secrets})
     }
 
     fn fingerprint(&self) -> String {
         let is_edited = |key: &str| key != APPLIED.key && key != CONDITION.key;
         let annotations: Vec<_> =
             self.annotations.iter().filter(|(key, _)| is_edited(key)).collect();
-        fingerprint_of(&json!([annotations, self.default_backend, self.rules, self.tls_secrets]))
+        let typed = json!([annotations, self.default_backend, self.rules, self.tls_secrets]);
+        digest(&typed.to_string())
     }
 }
 
 impl ServiceRef {
+    /// Reads `name:port`.
     pub fn parse(text: &str) -> Option<Self> {
         let (name, port) = text.split_once(':')?;
         Some(Self { name: name.to_owned(), port: port.to_owned() })
@@ -179,6 +223,7 @@ impl From<&networking::Ingress> for IngressView {
         Self {
             namespace: meta.namespace.unwrap_or_default(),
             name: meta.name.unwrap_or_default(),
+            created: meta.creation_timestamp.map_or(0, |time| time.0.as_second()),
             deleting: meta.deletion_timestamp.is_some(),
             finalizers: meta.finalizers.unwrap_or_default(),
             labels: meta.labels.unwrap_or_default(),
@@ -190,6 +235,7 @@ impl From<&networking::Ingress> for IngressView {
             condition: annotations.get(CONDITION.key).and_then(|it| own_condition(it, &uid)),
             annotations,
             uid,
+            awaits_balancer: false,
         }
     }
 }

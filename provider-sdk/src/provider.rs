@@ -1,14 +1,43 @@
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{any::Any, collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use futures::future::BoxFuture;
 
 use crate::{
-    AnyFirewalls, AnyIngresses, AnyLoadBalancers, CloudError, ConfigError, Fence, Instances, Routes,
+    AnyDriver, AnyFirewalls, CloudError, ClusterUid, ConfigError, Fence, IngressView, Instances,
+    Routes, ServiceView,
 };
 
 /// A cloud. It offers the capabilities that it has, and never talks to Kubernetes.
+///
+/// A controller in another workspace reaches a capability that is not listed here by downcasting
+/// to its own provider.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use provider_sdk::{CheckError, ConfigError, Provider, ProviderConfig};
+///
+/// struct Example {
+///     token: String,
+/// }
+///
+/// #[async_trait::async_trait]
+/// impl Provider for Example {
+///     async fn check(&self) -> Result<(), CheckError> {
+///         Ok(()) // A real one makes a cheap call with its token.
+///     }
+/// }
+///
+/// /// What a controller's `main` is given.
+/// fn connect(_name: &str, config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
+///     let token = config.variable("TOKEN").ok_or(ConfigError::new("TOKEN is required"))?;
+///     Ok(Arc::new(Example { token: token.to_owned() }))
+/// }
+/// ```
 #[async_trait]
-pub trait Provider: Send + Sync {
+pub trait Provider: Any + Send + Sync {
     /// Tries the credentials, and the part of the configuration that only the cloud can judge.
     async fn check(&self) -> Result<(), CheckError>;
 
@@ -22,31 +51,38 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    /// What the `hawser` command reads.
     fn audit(&self) -> Option<Arc<dyn crate::Audit>> {
         None
     }
 
+    /// For node-controller, and for route-controller.
     fn instances(&self) -> Option<Arc<dyn Instances>> {
         None
     }
 
+    /// For route-controller.
     fn routes(&self) -> Option<Arc<dyn Routes>> {
         None
     }
 
-    fn load_balancers(&self) -> Option<AnyLoadBalancers> {
+    /// The driver of Services, for lb-controller.
+    fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
         None
     }
 
+    /// For firewall-controller.
     fn firewalls(&self) -> Option<AnyFirewalls> {
         None
     }
 
-    fn ingresses(&self) -> Option<AnyIngresses> {
+    /// The driver of Ingresses, for ingress-controller.
+    fn ingresses(&self) -> Option<AnyDriver<IngressView>> {
         None
     }
 }
 
+/// Why [`Provider::check`] failed.
 #[derive(Debug, thiserror::Error)]
 pub enum CheckError {
     /// Waiting will not help, so the process exits.
@@ -61,25 +97,49 @@ pub enum CheckError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Role {
+    /// It keeps Nodes in step with their machines.
     Nodes,
+    /// It routes pod traffic.
     Routes,
+    /// It serves Services.
     LoadBalancers,
+    /// It opens their ports.
     Firewall,
-    Other,
+    /// It serves Ingresses.
     Ingresses,
+    /// Any job that a CCM does not have. It gets the smallest share.
+    Other,
 }
+
+/// Answers HTTP requests in place of the network. The error
+/// [`ConnectionRefused`](io::ErrorKind::ConnectionRefused) says that a request never left; after
+/// any other, its outcome is unknown.
+pub type HttpHandler = Arc<
+    dyn Fn(http::Request<Bytes>) -> BoxFuture<'static, io::Result<http::Response<Bytes>>>
+        + Send
+        + Sync,
+>;
 
 /// What a provider is built from. It holds credentials, so it has no `Debug`.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ProviderConfig {
+    /// What the process does.
     pub role: Role,
+    /// Every write must ask it first, as `cloud_client::Client` does.
     pub fence: Fence,
+    /// `--cloud-config`.
     pub cloud_config: Option<PathBuf>,
+    /// `--cluster-name`.
     pub cluster_name: Option<String>,
+    /// Identifies the cluster, once the API server has answered.
+    pub cluster_uid: ClusterUid,
     /// The flags that only some clouds read, as far as they were given, by name without dashes.
     /// A boolean is `true` or `false`.
     pub flags: BTreeMap<&'static str, String>,
+    /// Takes every request of the provider, those for the metadata service included. Only a program
+    /// that embeds a controller can set it.
+    pub transport: Option<HttpHandler>,
     variables: BTreeMap<String, String>,
 }
 
@@ -96,7 +156,9 @@ impl ProviderConfig {
             fence,
             cloud_config: None,
             cluster_name: None,
+            cluster_uid: ClusterUid::default(),
             flags: BTreeMap::new(),
+            transport: None,
             variables,
         }
     }

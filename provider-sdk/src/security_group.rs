@@ -2,23 +2,28 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
-use crate::{Concern, Plan, Step, some_of};
+use crate::{Concern, FirewallPlan, Operation, Plan, Resource, Step, some_of};
 
 /// An inbound rule. `O` is what a rule of ours opens, and `K` is how the cloud is told of a rule.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rule<O, K> {
+    /// What the cloud needs to remove it.
     pub key: K,
     /// For people to read.
     pub name: String,
+    /// It has our mark, so it may be removed.
     pub is_ours: bool,
     /// What it opens, if it is exactly a rule that we would make.
     pub opening: Option<O>,
 }
 
+/// One write to the firewall.
 #[derive(Debug, PartialEq)]
 pub enum Action<O, K> {
+    /// Adds rules for these openings.
     Open(Vec<O>),
+    /// Removes the rules with these keys.
     Close(Vec<K>),
 }
 
@@ -31,12 +36,12 @@ impl<O: Display, K> Rule<O, K> {
 
 /// Removals go first, to make room in a full group. A cloud holds no rule twice, so where the
 /// operator has made the very rule that we would, that one serves and stays theirs.
-pub fn diff<O: Clone + Display + Ord, K: Clone>(
+pub fn plan<O: Clone + Display + Ord, K: Clone>(
     group: &str,
     desired: &BTreeSet<O>,
     rules: &[Rule<O, K>],
     rules_per_step: usize,
-) -> Plan<Action<O, K>> {
+) -> FirewallPlan<Action<O, K>> {
     let is_wanted =
         |rule: &Rule<O, K>| rule.opening.as_ref().is_some_and(|it| desired.contains(it));
     let stale: Vec<_> = rules.iter().filter(|rule| rule.is_ours && !is_wanted(rule)).collect();
@@ -44,14 +49,17 @@ pub fn diff<O: Clone + Display + Ord, K: Clone>(
     let missing: Vec<_> = desired.difference(&present).cloned().collect();
 
     let mut plan = Plan::new();
+    let mut push = |operation, action| {
+        let resource = Resource::new("security group", group);
+        plan.push(Step::new(Concern::Settings, operation, resource, action).locking(group));
+    };
     for batch in stale.chunks(rules_per_step.max(1)) {
-        let summary = format!("close {} in {group}", some_of(batch.iter().map(|it| &it.name)));
-        let action = Action::Close(batch.iter().map(|rule| rule.key.clone()).collect());
-        plan.push(Step::new(Concern::Settings, summary, action).locking(group));
+        let keys = batch.iter().map(|rule| rule.key.clone()).collect();
+        push(Operation::Close(some_of(batch.iter().map(|it| &it.name))), Action::Close(keys));
     }
     for batch in missing.chunks(rules_per_step.max(1)) {
-        let summary = format!("open {} in {group}", some_of(batch));
-        plan.push(Step::new(Concern::Settings, summary, Action::Open(batch.into())).locking(group));
+        push(Operation::Open(some_of(batch)), Action::Open(batch.into()));
     }
-    plan
+    let goal: Vec<_> = desired.iter().map(O::to_string).collect();
+    FirewallPlan::new(plan, &format!("{group}: {}", goal.join(", ")))
 }

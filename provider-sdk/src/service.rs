@@ -4,9 +4,13 @@ use k8s_openapi::{
     api::core::v1::{self as core, Service},
     apimachinery::pkg::{apis::meta::v1::Condition, util::intstr::IntOrString},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Frontend, Head, Marks, annotations::APPLIED, frontend::fingerprint_of};
+use crate::{
+    Frontend, Head, Marks,
+    annotations::{APPLIED, Reader},
+    default_balancer_name, digest,
+};
 
 /// The type of the condition that lb-controller keeps on a Service.
 pub const READY_CONDITION: &str = "LoadBalancerReady";
@@ -16,67 +20,98 @@ pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-config
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ServiceView {
+    /// `metadata.namespace`.
     pub namespace: String,
+    /// `metadata.name`.
     pub name: String,
+    /// `metadata.uid`.
     pub uid: String,
     /// Seconds since the epoch.
     pub created: i64,
+    /// It has a deletion timestamp.
     pub deleting: bool,
+    /// `metadata.finalizers`.
     pub finalizers: Vec<String>,
+    /// `metadata.annotations`.
     pub annotations: BTreeMap<String, String>,
+    /// `metadata.labels`.
     pub labels: BTreeMap<String, String>,
+    /// `spec.type`.
     pub kind: ServiceKind,
+    /// `spec.loadBalancerClass`.
     pub class: Option<String>,
     /// Empty if somebody else writes the Service's endpoints.
     pub selector: BTreeMap<String, String>,
+    /// `spec.ports`.
     pub ports: Vec<ServicePort>,
     /// `externalTrafficPolicy: Local`.
     pub local_traffic: bool,
+    /// Where kube-proxy says whether its Node has a pod, if traffic is local.
     pub health_check_node_port: Option<u16>,
+    /// `spec.loadBalancerSourceRanges` as typed. [`Reader::source_ranges`] parses them.
     pub source_ranges: Vec<String>,
+    /// `spec.loadBalancerIP`.
     pub load_balancer_ip: Option<String>,
     /// `status.loadBalancer.ingress`.
     pub ingress: Vec<Ingress>,
     /// The [`READY_CONDITION`], if it was ever written.
     pub condition: Option<Condition>,
+    /// The conditions that others keep.
+    pub other_conditions: Vec<Condition>,
     /// Only in a preview: a load balancer is about to be made for it, as it asks.
     pub awaits_balancer: bool,
 }
 
+/// A Service's `spec.type`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ServiceKind {
+    /// It is reached on a port of every Node.
     NodePort,
+    /// It asks for a load balancer.
     LoadBalancer,
     /// ClusterIP or ExternalName: nothing that a cloud takes part in.
     #[default]
     Internal,
 }
 
+/// One entry of a Service's `spec.ports`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ServicePort {
+    /// A Service's only port may have none.
     pub name: Option<String>,
+    /// TCP unless it is stated.
     pub protocol: Protocol,
+    /// Where the load balancer listens.
     pub port: u16,
+    /// Where the Nodes listen, once the API server has allocated that.
     pub node_port: Option<u16>,
+    /// Where the pods listen, as a number or the name of a container's port.
     pub target_port: Option<IntOrString>,
 }
 
+/// The transport protocol of a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Protocol {
+    /// TCP.
     Tcp,
+    /// UDP.
     Udp,
+    /// SCTP.
     Sctp,
 }
 
 /// One entry of a Service's load-balancer status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ingress {
+    /// An IP address.
     Ip(IpAddr, IpMode),
+    /// A DNS name.
     Hostname(String),
 }
 
+/// The `ipMode` of an address in a Service's status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IpMode {
     /// kube-proxy may short-cut traffic from the cluster to this address.
@@ -94,7 +129,7 @@ impl ServiceView {
     /// The name that upstream gives a Service's load balancer. It derives from the UID, so it
     /// proves ownership.
     pub fn default_balancer_name(&self) -> String {
-        std::iter::once('a').chain(self.uid.chars().filter(|c| *c != '-')).take(32).collect()
+        default_balancer_name(&self.uid)
     }
 
     /// Whether the Service's selector picks a pod of its namespace that has these labels.
@@ -103,41 +138,32 @@ impl ServiceView {
             && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
+    /// Whether its status has this address.
     pub fn has_address(&self, ip: IpAddr) -> bool {
         self.ingress.iter().any(|entry| matches!(entry, Ingress::Ip(own, _) if *own == ip))
     }
 
-    /// A digest of what a user can edit. It is stored, so what goes into it must never change.
-    pub fn fingerprint(&self) -> String {
-        let annotations: Vec<_> =
-            self.annotations.iter().filter(|(key, _)| *key != APPLIED.key).collect();
-        let ports: Vec<_> = self
-            .ports
-            .iter()
-            .map(|p| json!([p.name, p.protocol.to_string(), p.port, p.node_port, p.target_port]))
-            .collect();
-        let edited = json!([
-            annotations,
-            ports,
-            self.local_traffic,
-            self.health_check_node_port,
-            self.source_ranges,
-            self.load_balancer_ip,
-        ]);
-        fingerprint_of(&edited)
+    fn port_list(&self) -> Vec<Value> {
+        let port = |p: &ServicePort| {
+            json!([p.name, p.protocol.to_string(), p.port, p.node_port, p.target_port])
+        };
+        self.ports.iter().map(port).collect()
     }
 }
 
 impl Frontend for ServiceView {
     const API_VERSION: &str = "v1";
     const KIND: &str = "Service";
+    const HAS_FULL_STATUS: bool = true;
 
     fn head(&self) -> Head<'_> {
         Head {
             namespace: &self.namespace,
             name: &self.name,
             uid: &self.uid,
+            created: self.created,
             deleting: self.deleting,
+            class: self.class.as_deref(),
             finalizers: &self.finalizers,
             annotations: &self.annotations,
             labels: &self.labels,
@@ -154,12 +180,44 @@ impl Frontend for ServiceView {
         }
     }
 
+    fn other_conditions(&self) -> &[Condition] {
+        &self.other_conditions
+    }
+
+    fn spec(&self) -> Value {
+        let ranges = match Reader::new(&self.annotations).source_ranges(self).1 {
+            Some(ranges) => ranges.iter().map(ToString::to_string).collect(),
+            None => vec!["invalid".to_owned()],
+        };
+        let stated = [
+            ("ports", Some(json!(self.port_list()))),
+            ("local", self.local_traffic.then(|| json!(self.health_check_node_port))),
+            ("ranges", (!ranges.is_empty()).then(|| json!(ranges))),
+            ("ip", self.load_balancer_ip.as_ref().map(|ip| json!(ip))),
+        ];
+        stated.into_iter().filter_map(|(field, value)| Some((field, value?))).collect()
+    }
+
     fn fingerprint(&self) -> String {
-        Self::fingerprint(self)
+        let annotations: Vec<_> =
+            self.annotations.iter().filter(|(key, _)| *key != APPLIED.key).collect();
+        let typed = json!([
+            annotations,
+            self.port_list(),
+            self.local_traffic,
+            self.health_check_node_port,
+            self.source_ranges,
+            self.load_balancer_ip,
+        ]);
+        digest(&typed.to_string())
     }
 
     fn suppose_new_balancer(&mut self, awaits: bool) {
         self.awaits_balancer = awaits;
+    }
+
+    fn awaits_balancer(&self) -> bool {
+        self.awaits_balancer
     }
 }
 
@@ -191,6 +249,8 @@ impl From<&Service> for ServiceView {
         // It repeats the whole manifest.
         annotations.remove(LAST_APPLIED);
         let ingress = status.load_balancer.and_then(|lb| lb.ingress).unwrap_or_default();
+        let (mut ours, other_conditions): (Vec<_>, _) =
+            status.conditions.into_iter().flatten().partition(|it| it.type_ == READY_CONDITION);
         Self {
             namespace: meta.namespace.clone().unwrap_or_default(),
             name: meta.name.clone().unwrap_or_default(),
@@ -213,7 +273,8 @@ impl From<&Service> for ServiceView {
             source_ranges: spec.load_balancer_source_ranges.unwrap_or_default(),
             load_balancer_ip: spec.load_balancer_ip.filter(|ip| !ip.is_empty()),
             ingress: ingress.into_iter().filter_map(ingress_entry).collect(),
-            condition: status.conditions.into_iter().flatten().find(|c| c.type_ == READY_CONDITION),
+            condition: ours.pop(),
+            other_conditions,
             awaits_balancer: false,
         }
     }

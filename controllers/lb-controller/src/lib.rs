@@ -6,10 +6,8 @@ mod stranded;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use balancing::{Cluster, Reconciler};
-use controller_kit::{
-    CancellationToken, Context, Controller, DriftFlags, Identity, Preview, Rehearsal,
-};
+use balancing::{Cluster, Reconciler, Source};
+use controller_kit::{CancellationToken, Context, Controller, DryRun, Identity, Preview};
 use provider_sdk::{ConfigError, Role};
 
 use crate::services::Services;
@@ -26,10 +24,17 @@ pub struct Flags {
     concurrent_service_syncs: u16,
 
     #[command(flatten)]
-    drift: DriftFlags,
+    balancing: balancing::Flags,
 }
 
 pub struct LbController(Arc<Reconciler<Services>>);
+
+impl LbController {
+    /// For a command that asks what would become of one object.
+    pub fn reconciler(&self) -> &Reconciler<impl Source + use<>> {
+        &self.0
+    }
+}
 
 #[async_trait]
 impl Controller for LbController {
@@ -39,28 +44,29 @@ impl Controller for LbController {
         "Turns Services into cloud load balancers",
         10273,
         Role::LoadBalancers,
-    );
+    )
+    .ignoring(shared_flags::ALL)
+    .with_cluster_uid();
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {
-        let balancers = context.provider.load_balancers();
-        let balancers = balancers.ok_or_else(|| context.lacks("load balancers"))?;
+        let driver = context.provider.load_balancers();
+        let driver = driver.ok_or_else(|| context.lacks("load balancers"))?;
         let services = Services {
-            cluster: Cluster::watch(context, balancers.uses_endpoints()),
+            cluster: Cluster::watch(context, driver),
             class: flags.load_balancer_class.filter(|class| !class.is_empty()),
-            balancers,
         };
-        Ok(Self(Reconciler::new(services, flags.drift, flags.concurrent_service_syncs)))
+        Ok(Self(Reconciler::new(services, flags.balancing, flags.concurrent_service_syncs)))
     }
 
     async fn synced(&self) {
-        self.0.kind().cluster.synced().await;
+        self.0.source().cluster.synced().await;
     }
 
-    async fn preview(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
-        self.0.preview(rehearsal).await
+    async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
+        self.0.preview(dry_run).await
     }
 
-    async fn lead(self: Arc<Self>, term: CancellationToken) {
-        self.0.clone().lead(&term).await;
+    async fn lead(self: Arc<Self>, leadership: CancellationToken) {
+        self.0.clone().lead(&leadership).await;
     }
 }

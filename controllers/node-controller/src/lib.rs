@@ -7,19 +7,16 @@ mod node;
 mod preview;
 mod sync;
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use controller_kit::{
-    Cache, CancellationToken, Change, Context, Controller, Identity, Preview, Queue, Rehearsal,
+    Cache, CancellationToken, Change, Context, Controller, DryRun, Identity, Preview, Queue,
     parse_duration, parse_period,
 };
 use parking_lot::Mutex;
 use provider_sdk::{ConfigError, Instances, NodeView, Role};
+use tokio::time::Instant;
 
 /// Batches at work at once. Each shares its cloud reads.
 const WORKERS: usize = 4;
@@ -81,7 +78,8 @@ impl Controller for NodeController {
         "Initialises Nodes, and removes those whose instance is gone",
         10271,
         Role::Nodes,
-    );
+    )
+    .ignoring(shared_flags::ALL);
 
     fn new(flags: Flags, context: Context) -> Result<Self, ConfigError> {
         let instances = context.provider.instances().ok_or_else(|| context.lacks("instances"))?;
@@ -100,17 +98,17 @@ impl Controller for NodeController {
         self.nodes.synced().await;
     }
 
-    async fn preview(&self, rehearsal: &Rehearsal) -> Vec<Preview> {
-        self.rehearse(rehearsal.as_of).await
+    async fn preview(&self, dry_run: &DryRun) -> Vec<Preview> {
+        self.rehearse(dry_run.as_of).await
     }
 
-    async fn lead(self: Arc<Self>, term: CancellationToken) {
+    async fn lead(self: Arc<Self>, leadership: CancellationToken) {
         let _forget = ForgetOnDrop(&self.troubles);
         let (queue, controller) = (Queue::new("Nodes"), self.clone());
         let reconcile = move |batch| controller.clone().reconcile(batch);
         tokio::select! {
             () = self.feed(&queue) => {}
-            () = queue.work_in_batches(WORKERS, BATCH, &term, reconcile) => {}
+            () = queue.work_in_batches(WORKERS, BATCH, &leadership, reconcile) => {}
         }
     }
 }

@@ -1,9 +1,10 @@
 //! What the next sweep would do to each Node. It stores nothing but in the cache.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, sync::Arc};
 
 use controller_kit::{Failure, Intent, Preview};
 use provider_sdk::{Change, CloudError, Concern, Lookup, NodeView, Problem};
+use tokio::time::Instant;
 
 use crate::{NodeController, deletion::HELD_BACK, sync};
 
@@ -15,8 +16,8 @@ impl NodeController {
         let ours: Vec<_> = all.iter().filter(|node| self.is_ours(node)).cloned().collect();
         let mut previews = Vec::new();
         for (node, lookup) in ours.iter().zip(self.instances.lookup(&ours, as_of).await) {
-            let look = |it| self.rehearse_one(it, node, lookup.clone(), &all, as_of);
-            previews.push(Preview::patiently(format!("Node {}", node.name), look).await);
+            let preview = |it| self.rehearse_one(it, node, lookup.clone(), &all, as_of);
+            previews.push(Preview::patiently(format!("Node {}", node.name), preview).await);
         }
         previews
     }

@@ -7,8 +7,10 @@ mod ingresses;
 mod listener;
 mod metrics;
 mod namespace;
-mod pods;
-mod review;
+#[doc(hidden)] // Public for the fuzz targets.
+pub mod pods;
+#[doc(hidden)] // Public for the fuzz targets.
+pub mod review;
 mod routes;
 mod services;
 mod version;
@@ -53,7 +55,8 @@ impl Server for Webhook {
         "Gives pods readiness gates and a drain, and refuses invalid Services and Ingresses",
         10275,
         Role::Other,
-    );
+    )
+    .ignoring(shared_flags::ALL);
 
     async fn run(flags: Flags, context: ServerContext) -> Result<(), ConfigError> {
         let socket = context.listen("--webhook-address", &flags.webhook_address)?;

@@ -107,7 +107,7 @@ impl Endpoints {
             let condition = json!({
                 "type": gate, "status": if wanted.is_open { "True" } else { "False" },
                 "reason": wanted.reason, "message": wanted.message,
-                "lastTransitionTime": since.unwrap_or_else(|| Time(jiff::Timestamp::now())),
+                "lastTransitionTime": since.unwrap_or_else(|| Time(provider_sdk::now())),
             });
             let patch =
                 json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
@@ -116,7 +116,7 @@ impl Endpoints {
         let writes: Vec<_> = patches
             .map(|(name, patch)| async move {
                 match api.patch_status(&name, &PatchParams::default(), &patch).await {
-                    // The next turn must not take the gate for closed.
+                    // The next reconcile must not take the gate for closed.
                     Ok(pod) => drop(self.pods.absorb(&pod)),
                     Err(error) if has_vanished(&error) => {}
                     Err(error) => return Err(Failure::from(error)),

@@ -1,16 +1,14 @@
 //! The keys that sign requests, kept fresh. Signing must not wait, so each call refreshes them
 //! before it enters the stack.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, ErrorKind, error_chain};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::time::Instant;
 
 /// The least time between two reads of a source, so that a broken one is not hammered.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -47,7 +45,7 @@ impl Keys {
 
     /// `None` for keys that do not expire.
     fn life_left(&self) -> Option<Duration> {
-        Some(self.expires?.duration_since(Timestamp::now()).try_into().unwrap_or_default())
+        Some(self.expires?.duration_since(provider_sdk::now()).try_into().unwrap_or_default())
     }
 
     fn have_expired(&self) -> bool {
@@ -93,11 +91,11 @@ impl Credentials {
     pub async fn refresh(&self) -> Result<(), CloudError> {
         if self.is_due() {
             // While the old keys work, only one caller waits for the new.
-            let turn = match self.current() {
+            let guard = match self.current() {
                 Ok(_) => self.refreshing.try_lock().ok(),
                 Err(_) => Some(self.refreshing.lock().await),
             };
-            if turn.is_some() && self.is_due() {
+            if guard.is_some() && self.is_due() {
                 let read = self.source.read().await;
                 self.store(read);
             }

@@ -8,9 +8,9 @@ mod budget;
 mod call;
 mod credentials;
 mod fencing;
+mod idempotency;
 mod inventory;
 mod metadata;
-mod orders;
 mod pages;
 pub mod parameters;
 mod quoting;
@@ -26,9 +26,9 @@ pub use budget::{Budget, Limits, Quota};
 pub use call::{Call, Dialect, Effect, Reply};
 pub use credentials::{Credentials, KeySource, Keys};
 pub use fencing::while_open;
+pub use idempotency::idempotency_token;
 pub use inventory::{Inventory, Source};
 pub use metadata::MetadataService;
-pub use orders::Orders;
 pub use pages::Pages;
 use provider_sdk::{CloudError, ErrorKind, Fence};
 pub use quoting::quotable;
@@ -106,7 +106,7 @@ async fn spend(
             Some(error) => Err(error),
         }
     });
-    attempt.end(&result);
+    attempt.end(budget.metrics(), &result);
     result.map_err(|error| match error.kind() {
         ErrorKind::Throttled => {
             let pause = budget.pause(error.retry_after());

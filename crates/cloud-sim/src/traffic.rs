@@ -9,7 +9,7 @@ use std::{
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures::future::join_all;
@@ -17,9 +17,11 @@ use parking_lot::Mutex;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
     net::{TcpListener, TcpStream, UdpSocket},
-    time::timeout,
+    time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
+
+use crate::clock::at_once;
 
 const TICK: Duration = Duration::from_millis(25);
 const ANY_LOOPBACK: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
@@ -80,6 +82,8 @@ type Pools = dyn Fn() -> Vec<Pool> + Send + Sync;
 pub struct Traffic {
     pools: Arc<Pools>,
     state: Arc<Mutex<State>>,
+    /// Cancelled at the first wire. Until then there is nothing to probe.
+    reaches_backends: CancellationToken,
     stop: CancellationToken,
 }
 
@@ -87,8 +91,9 @@ pub struct Traffic {
 struct State {
     wires: HashMap<(IpAddr, Option<u16>), SocketAddr>,
     dials_directly: bool,
+    assumes_healthy: bool,
     health: HashMap<Member, Health>,
-    turn: usize,
+    picks: usize,
 }
 
 #[derive(Default)]
@@ -101,9 +106,11 @@ struct Health {
 
 impl Traffic {
     pub(crate) fn start(pools: Arc<Pools>, stop: CancellationToken) -> Self {
-        let traffic = Self { pools, state: Arc::default(), stop };
+        let traffic =
+            Self { pools, state: Arc::default(), reaches_backends: CancellationToken::new(), stop };
         let prober = traffic.clone();
         traffic.spawn(async move {
+            prober.reaches_backends.cancelled().await;
             loop {
                 tokio::time::sleep(TICK).await;
                 prober.probe_what_is_due().await;
@@ -118,6 +125,12 @@ impl Traffic {
             .lock()
             .wires
             .insert((backend, port), (Ipv4Addr::LOCALHOST, loopback_port).into());
+        self.reaches_backends.cancel();
+    }
+
+    /// Reports every backend as healthy without a probe, for a test that sends no traffic.
+    pub fn assume_healthy(&self) {
+        self.state.lock().assumes_healthy = true;
     }
 
     /// Opens a loopback socket that stands for a load balancer's address and port.
@@ -131,16 +144,16 @@ impl Traffic {
             .await
     }
 
-    /// Serves a load balancer's `door` on the socket `at`, until `open` is cancelled.
+    /// Serves a load balancer's `frontend` on the socket `at`, until `open` is cancelled.
     pub(crate) async fn open(
         &self,
-        door: SocketAddr,
+        frontend: SocketAddr,
         transport: Transport,
         at: SocketAddr,
         open: CancellationToken,
     ) -> io::Result<SocketAddr> {
         let traffic = self.clone();
-        let pick = move || traffic.pick(door.ip(), transport, door.port(), "");
+        let pick = move || traffic.pick(frontend.ip(), transport, frontend.port(), "");
         match transport {
             Transport::Tcp => {
                 let listener = TcpListener::bind(at).await?;
@@ -160,18 +173,19 @@ impl Traffic {
     }
 
     /// Every address and port that a load balancer forwards.
-    pub(crate) fn doors(&self) -> HashSet<(SocketAddr, Transport)> {
+    pub(crate) fn frontends(&self) -> HashSet<(SocketAddr, Transport)> {
         let pools = (self.pools)();
-        let doors = pools.iter().flat_map(|pool| {
+        let frontends = pools.iter().flat_map(|pool| {
             pool.listeners
                 .iter()
                 .map(|(transport, port, _)| ((pool.address, *port).into(), *transport))
         });
-        doors.collect()
+        frontends.collect()
     }
 
     pub(crate) fn dial_backends_directly(&self) {
         self.state.lock().dials_directly = true;
+        self.reaches_backends.cancel();
     }
 
     pub(crate) fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) {
@@ -198,22 +212,22 @@ impl Traffic {
             };
             healthy.extend(pool.backends.iter().filter(is_up).map(|it| (*it, *target)));
         }
-        state.turn += 1;
-        let (backend, target) = healthy[state.turn.checked_rem(healthy.len())?];
+        state.picks += 1;
+        let (backend, target) = healthy[state.picks.checked_rem(healthy.len())?];
         state.socket(backend, target)
     }
 
     /// Whether all of a pool's backends are up. `None` if one has not been probed.
     pub(crate) fn is_healthy(&self, pool: &Pool) -> Option<bool> {
         let state = self.state.lock();
+        if state.assumes_healthy {
+            return Some(true);
+        }
         let is_up = |backend: &IpAddr| Some(state.health.get(&pool.member(*backend))?.is_up);
         pool.backends.iter().try_fold(true, |all, backend| Some(is_up(backend)? && all))
     }
 
     async fn probe_what_is_due(&self) {
-        if !self.state.lock().reaches_backends() {
-            return;
-        }
         let pools = (self.pools)();
         let checked = pools.iter().filter(|pool| pool.check.is_some());
         let members: Vec<_> =
@@ -236,7 +250,10 @@ impl Traffic {
         };
         let passed = match socket {
             Some(socket) => {
-                matches!(timeout(check.timeout, answers(socket, check)).await, Ok(Ok(true)))
+                matches!(
+                    timeout(check.timeout, at_once(answers(socket, check))).await,
+                    Ok(Ok(true))
+                )
             }
             None => false,
         };
@@ -250,10 +267,6 @@ impl Traffic {
 }
 
 impl State {
-    fn reaches_backends(&self) -> bool {
-        self.dials_directly || !self.wires.is_empty()
-    }
-
     fn socket(&self, backend: IpAddr, port: u16) -> Option<SocketAddr> {
         if self.dials_directly {
             return Some((backend, port).into());

@@ -5,18 +5,15 @@ use std::{
 };
 
 use futures::StreamExt;
-use k8s_openapi::api::{
-    core::v1::{Node, Secret, Service},
-    networking::v1::Ingress,
-};
 use kube::{
     Api, Resource, ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
 use parking_lot::Mutex;
-use provider_sdk::{IngressView, NodeView, SecretView, ServiceView, error_chain};
+use provider_sdk::{View, error_chain};
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, watch};
+use tracing::Instrument;
 
 /// A connection that has gone silent is noticed only when its watch should have ended.
 pub(crate) const WATCH_SECONDS: u32 = 60;
@@ -30,35 +27,15 @@ pub trait Trim: PartialEq + Send + Sync + 'static {
     fn trim(object: &Self::Object) -> Self;
 }
 
-impl Trim for NodeView {
-    type Object = Node;
+impl<V> Trim for V
+where
+    V: View + PartialEq + Send + Sync + 'static,
+    V::Object: Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + Sync,
+{
+    type Object = V::Object;
 
-    fn trim(node: &Node) -> Self {
-        node.into()
-    }
-}
-
-impl Trim for ServiceView {
-    type Object = Service;
-
-    fn trim(service: &Service) -> Self {
-        service.into()
-    }
-}
-
-impl Trim for IngressView {
-    type Object = Ingress;
-
-    fn trim(ingress: &Ingress) -> Self {
-        ingress.into()
-    }
-}
-
-impl Trim for SecretView {
-    type Object = Secret;
-
-    fn trim(secret: &Secret) -> Self {
-        secret.into()
+    fn trim(object: &V::Object) -> Self {
+        object.into()
     }
 }
 
@@ -113,7 +90,7 @@ impl<T: Trim> Cache<T> {
         };
         let mut events = watcher(api, config).default_backoff().take_until(unwanted).boxed();
         let filled = store.clone();
-        tokio::spawn(async move {
+        let follow = async move {
             while let Some(event) = events.next().await {
                 match event {
                     Ok(event) => {
@@ -130,7 +107,8 @@ impl<T: Trim> Cache<T> {
                     }
                 }
             }
-        });
+        };
+        tokio::spawn(follow.in_current_span());
         Self { store, synced }
     }
 
@@ -290,6 +268,8 @@ fn key_of(object: &impl ResourceExt) -> String {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::Node;
+    use provider_sdk::NodeView;
     use serde_json::json;
     use watcher::Event::*;
 

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use provider_sdk::{ConfigError, Provider, ProviderConfig, Role};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Cache, Preview, Recorder, Rehearsal, Subject, Trim, snapshot::Snapshot};
+use crate::{Cache, DryRun, Preview, Recorder, Subject, Trim, snapshot::Snapshot};
 
 /// Maps the value of `--cloud-provider` to a provider.
 pub type Connect = fn(&str, &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError>;
@@ -22,13 +22,13 @@ pub trait Controller: Sized + Send + Sync + 'static {
     /// Returns once the caches are full.
     async fn synced(&self);
 
-    /// Works until `term` is cancelled, then finishes the writes under way and returns. It is
+    /// Works until `leadership` is cancelled, then finishes the writes under way and returns. It is
     /// dropped when the Lease is lost and called again when it is won back, so it must leave no
     /// task behind.
-    async fn lead(self: Arc<Self>, term: CancellationToken);
+    async fn lead(self: Arc<Self>, leadership: CancellationToken);
 
     /// What a new leader would do first. It writes nothing, and is called on caches that are full.
-    async fn preview(&self, _rehearsal: &Rehearsal) -> Vec<Preview> {
+    async fn preview(&self, _dry_run: &DryRun) -> Vec<Preview> {
         Vec::new()
     }
 }
@@ -39,12 +39,30 @@ pub struct Identity {
     pub(crate) about: &'static str,
     pub(crate) admin_port: u16,
     pub(crate) role: Role,
+    pub(crate) needs_cluster_uid: bool,
+    pub(crate) ignored_flags: &'static [&'static str],
 }
 
 impl Identity {
     /// `name` is the binary's. `admin_port` must differ per controller: they share a host network.
+    /// A controller that does none of the jobs of a CCM has [`Role::Other`].
     pub const fn new(name: &'static str, about: &'static str, admin_port: u16, role: Role) -> Self {
-        Self { name, about, admin_port, role }
+        Self { name, about, admin_port, role, needs_cluster_uid: false, ignored_flags: &[] }
+    }
+
+    /// Accepts these flags of other programs with a notice, so that one argument list can serve
+    /// them all. A name ends in `=` if its flag takes a value, as in `["profiling", "secure-port="]`.
+    /// The controller's own flags may be among them.
+    pub const fn ignoring(mut self, flags: &'static [&'static str]) -> Self {
+        self.ignored_flags = flags;
+        self
+    }
+
+    /// Has [`ProviderConfig::cluster_uid`] filled before the controller is ready or leads. It then
+    /// needs the permission to get the Namespace `kube-system`.
+    pub const fn with_cluster_uid(mut self) -> Self {
+        self.needs_cluster_uid = true;
+        self
     }
 
     pub const fn name(&self) -> &'static str {
@@ -66,6 +84,8 @@ pub struct Context {
     pub events: Recorder,
     /// Where Events go that concern no single object.
     pub lease: Subject,
+    /// The namespace of the Lease, where a controller keeps what tenants must not write.
+    pub namespace: String,
     pub(crate) provider_name: String,
     pub(crate) watch_client: kube::Client,
     /// Stands in for the watches, for a preview.
@@ -86,7 +106,13 @@ impl Context {
     where
         T::Object: kube::Resource<Scope = kube::core::NamespaceResourceScope>,
     {
-        Cache::watch(kube::Api::namespaced(self.watch_client.clone(), namespace), Some(name))
+        match &self.snapshot {
+            Some(snapshot) => snapshot.cache_one(namespace, name),
+            None => {
+                let api = kube::Api::namespaced(self.watch_client.clone(), namespace);
+                Cache::watch(api, Some(name))
+            }
+        }
     }
 
     /// The error for a cloud that lacks what this controller needs, such as "load balancers".

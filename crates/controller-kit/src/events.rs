@@ -1,16 +1,20 @@
 use std::{collections::HashMap, time::Duration};
 
-use k8s_openapi::api::core::v1::{Event, ObjectReference};
+use k8s_openapi::{
+    Resource,
+    api::core::v1::{Event, ObjectReference},
+};
 use kube::{
     Api, Client,
     api::{Patch, PatchParams, PostParams},
 };
-use provider_sdk::{NodeView, ServiceView, error_chain};
+use provider_sdk::{NamedView, error_chain};
 use serde_json::json;
 use tokio::{
     sync::{mpsc, oneshot},
     time::Instant,
 };
+use tracing::Instrument;
 
 const BACKLOG: usize = 4096;
 /// The API server's limit on a message, in bytes.
@@ -41,15 +45,10 @@ impl Subject {
     }
 }
 
-impl From<&ServiceView> for Subject {
-    fn from(service: &ServiceView) -> Self {
-        Self::new("v1", "Service", Some(&service.namespace), &service.name, Some(&service.uid))
-    }
-}
-
-impl From<&NodeView> for Subject {
-    fn from(node: &NodeView) -> Self {
-        Self::new("v1", "Node", None, &node.name, Some(&node.uid))
+impl<V: NamedView> From<&V> for Subject {
+    fn from(view: &V) -> Self {
+        let (namespace, name, uid) = view.reference();
+        Self::new(V::Object::API_VERSION, V::Object::KIND, namespace, name, Some(uid))
     }
 }
 
@@ -59,7 +58,7 @@ impl From<&NodeView> for Subject {
 pub struct Recorder(mpsc::Sender<Request>);
 
 enum Request {
-    Publish { notice: Notice, standing: bool, span: tracing::Span },
+    Publish { notice: Notice, lasts: bool, span: tracing::Span },
     Flush(oneshot::Sender<()>),
 }
 
@@ -80,7 +79,8 @@ struct Published {
 impl Recorder {
     pub(crate) fn start(client: Client, component: String) -> Self {
         let (sender, requests) = mpsc::channel(BACKLOG);
-        tokio::spawn(Publisher { client, component, published: HashMap::new() }.run(requests));
+        let publisher = Publisher { client, component, published: HashMap::new() };
+        tokio::spawn(publisher.run(requests).in_current_span());
         Self(sender)
     }
 
@@ -99,9 +99,9 @@ impl Recorder {
         self.send(about.into(), true, reason, message, false);
     }
 
-    /// A warning about a state that lasts. Call it on every pass: it is written only often enough
+    /// A warning about a state that lasts. Call it on every reconcile: it is written only often enough
     /// to stay visible.
-    pub fn standing(&self, about: impl Into<Subject>, reason: &'static str, message: &str) {
+    pub fn lasting_warning(&self, about: impl Into<Subject>, reason: &'static str, message: &str) {
         self.send(about.into(), true, reason, message, true);
     }
 
@@ -113,9 +113,9 @@ impl Recorder {
         }
     }
 
-    fn send(&self, subject: Subject, warn: bool, reason: &'static str, text: &str, standing: bool) {
+    fn send(&self, subject: Subject, warn: bool, reason: &'static str, text: &str, lasts: bool) {
         let notice = Notice { subject, is_warning: warn, reason, message: shorten(text) };
-        let request = Request::Publish { notice, standing, span: tracing::Span::current() };
+        let request = Request::Publish { notice, lasts, span: tracing::Span::current() };
         if self.0.try_send(request).is_err() {
             tracing::warn!(
                 reason,
@@ -137,9 +137,9 @@ impl Publisher {
         while let Some(request) = requests.recv().await {
             match request {
                 Request::Flush(done) => drop(done.send(())),
-                Request::Publish { notice, standing, span } => {
+                Request::Publish { notice, lasts, span } => {
                     let earlier = self.published.get(&notice);
-                    if !(standing && earlier.is_some_and(|it| it.at.elapsed() < REMINDER)) {
+                    if !(lasts && earlier.is_some_and(|it| it.at.elapsed() < REMINDER)) {
                         span.in_scope(|| notice.log());
                         drop(span);
                         self.publish(notice).await;
@@ -156,7 +156,7 @@ impl Publisher {
     async fn publish(&mut self, notice: Notice) {
         let namespace = notice.subject.namespace.as_deref().unwrap_or("default");
         let api: Api<Event> = Api::namespaced(self.client.clone(), namespace);
-        let now = jiff::Timestamp::now();
+        let now = provider_sdk::now();
         let time = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(now);
         if let Some(earlier) = self.published.get_mut(&notice) {
             let patch = Patch::Merge(json!({"count": earlier.count + 1, "lastTimestamp": time}));

@@ -4,26 +4,30 @@ use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use kube::{Client, Resource, api::ListParams};
-use provider_sdk::{ConfigError, Fence, Provider, ProviderConfig, Role};
+use provider_sdk::{ClusterUid, ConfigError, Fence, Provider, ProviderConfig, Role};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Context, Identity, Recorder, Subject, Trim, clients,
+    Context, Identity, Recorder, Subject, Trim, clients, cluster_uid,
     flags::{CommonFlags, given, set_aside_foreign, with_variable},
     process::provider_config,
     snapshot::{Snapshot, list_each},
 };
 
 /// The flags that every controller takes.
-pub struct Settings(CommonFlags);
+pub struct Settings {
+    flags: CommonFlags,
+    cluster_uid: ClusterUid,
+}
 
-/// A connection to the cluster that cannot write.
+/// A connection to the cluster for a command.
 pub struct Session {
-    /// It refuses everything but GET.
+    /// It refuses everything but GET, unless its fence is open.
     pub client: Client,
     /// For the questions that are asked by POST, and store nothing: access reviews and dry runs.
     pub reviewer: Client,
     cloud_provider: String,
+    namespace: String,
     snapshot: Arc<Snapshot>,
 }
 
@@ -33,9 +37,9 @@ impl Settings {
         CommonFlags::augment_args(command).mut_args(with_variable)
     }
 
-    /// The process's arguments, without the flags of a vendor's CCM that `command` lacks.
-    pub fn arguments(command: &Command) -> Vec<OsString> {
-        set_aside_foreign(command, std::env::args_os()).0
+    /// The process's arguments, without those of the `ignored` flags that `command` lacks.
+    pub fn arguments(command: &Command, ignored: &[&'static str]) -> Vec<OsString> {
+        set_aside_foreign(command, ignored, std::env::args_os()).0
     }
 
     /// `context` chooses among those of the kubeconfig, which is kubectl's unless one is named.
@@ -48,26 +52,37 @@ impl Settings {
             flags.kubeconfig = usual.filter(|it| it.is_file()).map(|it| it.display().to_string());
         }
         flags.context = context;
-        Ok(Self(flags))
+        Ok(Self { flags, cluster_uid: ClusterUid::default() })
     }
 
     /// It is empty if none was given.
     pub fn cloud_provider(&self) -> &str {
-        given(&self.0.cloud_provider).unwrap_or_default()
+        given(&self.flags.cloud_provider).unwrap_or_default()
     }
 
     /// Where the controllers and their Leases are.
     pub fn namespace(&self) -> &str {
-        &self.0.election.namespace
+        &self.flags.election.namespace
     }
 
+    /// Its cluster UID is filled by [`connect`](Self::connect), whichever is called first.
     pub fn provider_config(&self, role: Role, fence: &Fence) -> ProviderConfig {
-        provider_config(Identity::new("hawser", "", 0, role), &self.0, fence)
+        let mut config = provider_config(Identity::new("hawser", "", 0, role), &self.flags, fence);
+        config.cluster_uid = self.cluster_uid.clone();
+        config
     }
 
+    /// A session that cannot write. Its caches show the cluster as it is when they are first used.
     pub async fn connect(&self) -> Result<Session, ConfigError> {
-        let clients = clients::connect(&self.0, Fence::closed()).await?;
+        self.connect_behind(&Fence::closed()).await
+    }
+
+    /// The same for one that can write while the fence is open.
+    pub async fn connect_behind(&self, fence: &Fence) -> Result<Session, ConfigError> {
+        let clients = clients::connect(&self.flags, fence.clone()).await?;
+        cluster_uid::read(&clients.fenced, &self.cluster_uid).await?;
         Ok(Session {
+            namespace: self.namespace().to_owned(),
             snapshot: Snapshot::new(clients.fenced.clone()),
             client: clients.fenced,
             reviewer: clients.unfenced,
@@ -85,6 +100,7 @@ impl Session {
             provider,
             events: Recorder::silent(),
             lease: Subject::new("coordination.k8s.io/v1", "Lease", None, "", None),
+            namespace: self.namespace.clone(),
             provider_name: self.cloud_provider.clone(),
             watch_client: self.client.clone(),
             snapshot: Some(self.snapshot.clone()),

@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use controller_kit::Settings;
 use provider_sdk::{ConfigError, Fence, Provider, Role, Rules};
 
-use crate::{controllers::CONTROLLERS, orphans, output::Format, plan};
+use crate::{adopt, controllers::CONTROLLERS, orphans, output::Format, plan};
 
 /// The controllers' flags that change what is reported. The others are taken and not shown.
 const SHOWN: &[&str] = &[
@@ -55,7 +55,9 @@ pub(crate) enum Task {
     Status,
     /// Look for what keeps the controllers from working, and say what to do about it
     Doctor,
-    /// List the load balancers that have this cluster's mark and no owner
+    /// Hand a Service or Ingress the load balancer that it waits for, after asking
+    Adopt(adopt::Options),
+    /// List this cluster's load balancers that have no owner
     Orphans(orphans::Options),
     /// Print a shell's completion script
     Completions { shell: Shell },
@@ -76,7 +78,7 @@ impl Invocation {
         if program.file_stem().is_some_and(|name| name == "kubectl-hawser") {
             command = command.bin_name("kubectl hawser");
         }
-        let arguments = Settings::arguments(&command);
+        let arguments = Settings::arguments(&command, shared_flags::ALL);
         let matches = command.try_get_matches_from(arguments)?;
         let Own { task, output, context } = Own::from_arg_matches(&matches)?;
         Ok(Self { task, format: output, settings: Settings::new(&matches, context)?, matches })
@@ -107,7 +109,7 @@ impl Invocation {
 
     /// `None` on a cloud that serves no Ingresses.
     pub(crate) fn ingress_class(&self, rules: &Rules) -> Option<&str> {
-        rules.ingresses.as_ref().map(|it| self.text("ingress_class").unwrap_or(it.class()))
+        rules.ingresses.as_ref().and_then(|it| self.text("ingress_class").or(it.product().class))
     }
 
     fn text(&self, flag: &str) -> Option<&str> {

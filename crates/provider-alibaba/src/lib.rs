@@ -10,6 +10,8 @@ mod credentials;
 mod firewall;
 mod metadata;
 mod nodes;
+#[doc(hidden)]
+pub mod parsers;
 mod routes;
 
 use std::{sync::Arc, time::Duration};
@@ -18,13 +20,14 @@ pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Credentials, Limits, Transport};
 use provider_sdk::{
-    AnyFirewalls, CheckError, CloudError, ConfigError, Instances, Provider, ProviderConfig, Role,
-    Routes, Rules,
+    AnyDriver, AnyFirewalls, Audit, CheckError, CloudError, ConfigError, Instances, Provider,
+    ProviderConfig, Role, Routes, Rules, ServiceView,
 };
 use serde_json::json;
 
 use crate::{
     api::{Api, Product},
+    balancers::Balancers,
     cloud_config::CloudConfig,
     config::{Cluster, Config, Placement},
     firewall::SecurityGroup,
@@ -39,7 +42,7 @@ const LIMITS: Limits =
 /// Builds the provider from the vendor's cloud-config and variables. It makes no call.
 pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
     let config = Config::read(provider_config)?;
-    let (transport, budget) = (Transport::default(), Budget::new(LIMITS));
+    let (transport, budget) = (Transport::of(provider_config), Budget::new(LIMITS));
     let metadata = Arc::new(Metadata::new(provider_config, config.imdsv2)?);
     let source = credentials::Source::choose(provider_config, &config.file, metadata.clone());
     let credentials = Credentials::new(source.map_err(ConfigError::new)?);
@@ -108,16 +111,16 @@ impl Provider for Alibaba {
         self.budget.sweep_delay()
     }
 
-    fn load_balancers(&self) -> Option<provider_sdk::AnyLoadBalancers> {
-        Some(provider_sdk::AnyLoadBalancers::new(balancers::Balancers::new(self.account.clone())))
-    }
-
-    fn audit(&self) -> Option<Arc<dyn provider_sdk::Audit>> {
-        Some(Arc::new(balancers::Balancers::new(self.account.clone())))
-    }
-
     fn instances(&self) -> Option<Arc<dyn Instances>> {
         Some(self.machines.clone())
+    }
+
+    fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
+        Some(AnyDriver::new(Balancers::new(self.account.clone())))
+    }
+
+    fn audit(&self) -> Option<Arc<dyn Audit>> {
+        Some(Arc::new(Balancers::new(self.account.clone())))
     }
 
     fn firewalls(&self) -> Option<AnyFirewalls> {

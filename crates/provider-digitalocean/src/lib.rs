@@ -7,6 +7,8 @@ mod balancers;
 mod config;
 mod droplets;
 mod firewall;
+#[doc(hidden)]
+pub mod parsers;
 mod region;
 
 use std::{sync::Arc, time::Duration};
@@ -15,8 +17,8 @@ pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
 use cloud_client::{Budget, Client, Inventory, Transport};
 use provider_sdk::{
-    AnyFirewalls, AnyLoadBalancers, CheckError, ConfigError, Instances, Provider, ProviderConfig,
-    Role, Rules,
+    AnyDriver, AnyFirewalls, CheckError, ConfigError, Instances, Provider, ProviderConfig, Role,
+    Rules, ServiceView,
 };
 
 use crate::{
@@ -32,7 +34,7 @@ use crate::{
 pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError> {
     let Config { token, api_url, metadata_url, region, limits, cluster, firewall } =
         Config::read(provider_config)?;
-    let (transport, budget) = (Transport::default(), Budget::new(limits));
+    let (transport, budget) = (Transport::of(provider_config), Budget::new(limits));
     let fence = provider_config.fence.clone();
     let client = Client::new(transport.clone(), Arc::new(Wire::new(token)), budget.clone(), fence);
     let api = Api::new(client, api_url);
@@ -44,7 +46,7 @@ pub fn connect(provider_config: &ProviderConfig) -> Result<Arc<dyn Provider>, Co
         cluster,
     });
     Ok(Arc::new(DigitalOcean {
-        balancers: AnyLoadBalancers::new(Balancers::new(account.clone())),
+        balancers: AnyDriver::new(Balancers::new(account.clone())),
         firewalls: AnyFirewalls::new(DropletFirewall::new(account.clone(), firewall)),
         needs_region: provider_config.role == Role::LoadBalancers,
         account,
@@ -70,7 +72,7 @@ struct DigitalOcean {
     account: Arc<Account>,
     budget: Budget,
     needs_region: bool,
-    balancers: AnyLoadBalancers,
+    balancers: AnyDriver<ServiceView>,
     firewalls: AnyFirewalls,
 }
 
@@ -108,7 +110,7 @@ impl Provider for DigitalOcean {
         Some(self.account.droplets.clone())
     }
 
-    fn load_balancers(&self) -> Option<AnyLoadBalancers> {
+    fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
         Some(self.balancers.clone())
     }
 

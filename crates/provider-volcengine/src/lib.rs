@@ -10,17 +10,19 @@ mod credentials;
 mod firewall;
 mod ingresses;
 mod nodes;
+#[doc(hidden)]
+pub mod parsers;
 mod routes;
 
 use std::{sync::Arc, time::Duration};
 
 pub use annotations::ANNOTATIONS;
 use async_trait::async_trait;
-use cloud_client::{Budget, Credentials, Limits};
+use cloud_client::{Budget, Credentials, Limits, Transport};
 pub use ingresses::INGRESS_ANNOTATIONS;
 use provider_sdk::{
-    AnyFirewalls, AnyIngresses, AnyLoadBalancers, CheckError, ConfigError, Instances, Provider,
-    ProviderConfig, Role, Routes, Rules,
+    AnyDriver, AnyFirewalls, CheckError, ConfigError, IngressView, Instances, Provider,
+    ProviderConfig, Role, Routes, Rules, ServiceView,
 };
 use serde_json::{Value, json};
 
@@ -41,6 +43,7 @@ pub fn connect(config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError
     let (budget, credentials) =
         (Budget::new(LIMITS), Credentials::new(credentials::Source::choose(config)?));
     let api = Api::new(
+        Transport::of(config),
         budget.clone(),
         config.fence.clone(),
         credentials,
@@ -59,7 +62,7 @@ pub fn connect(config: &ProviderConfig) -> Result<Arc<dyn Provider>, ConfigError
 
 /// What the provider makes of an object. It needs no variable.
 pub fn rules(_: &ProviderConfig) -> Result<Rules, ConfigError> {
-    Ok(Rules::new(balancers::ClbRules).with_ingresses(ingresses::ClbIngressRules))
+    Ok(Rules::new(balancers::ServiceParser).with_ingresses(ingresses::IngressParser))
 }
 
 /// What the capabilities share.
@@ -104,12 +107,12 @@ impl Provider for Volcengine {
         Some(Arc::new(routes::VpcRoutes(self.account.clone())))
     }
 
-    fn load_balancers(&self) -> Option<AnyLoadBalancers> {
-        Some(AnyLoadBalancers::new(balancers::Balancers(self.clb.clone())))
+    fn load_balancers(&self) -> Option<AnyDriver<ServiceView>> {
+        Some(AnyDriver::new(balancers::Balancers(self.clb.clone())))
     }
 
-    fn ingresses(&self) -> Option<AnyIngresses> {
-        Some(AnyIngresses::new(ingresses::ClbIngresses(self.clb.clone())))
+    fn ingresses(&self) -> Option<AnyDriver<IngressView>> {
+        Some(AnyDriver::new(ingresses::Ingresses(self.clb.clone())))
     }
 
     fn firewalls(&self) -> Option<AnyFirewalls> {

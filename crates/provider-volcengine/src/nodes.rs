@@ -1,6 +1,6 @@
 //! Which ECS instance a Node is.
 
-use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use async_trait::async_trait;
 use provider_sdk::{
@@ -8,6 +8,7 @@ use provider_sdk::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::{Account, api::Product, config::is_id};
 
@@ -84,9 +85,9 @@ impl Account {
     }
 
     /// Whether the Nodes name instances and the account shows none, so that its absences mean nothing.
-    pub(crate) async fn is_foreign_to(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
+    pub(crate) async fn shows_cluster(&self, nodes: &[Arc<NodeView>]) -> Result<bool, CloudError> {
         let has_instances = nodes.iter().any(|node| instance_id(node).is_some());
-        Ok(has_instances && self.instances_of(nodes).await?.is_empty())
+        Ok(!has_instances || !self.instances_of(nodes).await?.is_empty())
     }
 
     async fn describe_instances(&self, filter: Value) -> Result<Vec<Ecs>, CloudError> {

@@ -1,15 +1,13 @@
 //! Pod routes in the VPC's route tables.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use cloud_client::Effect;
 use provider_sdk::{CloudError, ErrorKind, NodeView, Route, Routes, some_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::{Account, api::Product, config::ROUTE_TABLES, nodes};
 
@@ -77,7 +75,7 @@ impl Routes for VpcRoutes {
                 "DestinationCidrBlock": route.destination.to_string(),
                 "NextHopType": "Instance",
                 "NextHopId": route.instance,
-                "RouteEntryName": format!("hawser-{}", self.0.cluster.id),
+                "RouteEntryName": self.0.cluster.id().map_or("hawser".into(), |id| format!("hawser-{id}")),
                 "ClientToken": uuid::Uuid::new_v4().to_string(),
             })
         };

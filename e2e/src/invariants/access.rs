@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     Invariant::NeverWider,
     Revision, Violation,
-    doors::{Clients, Doors, range},
+    acls::{Acls, Clients, range},
     owners::Owner,
     parts::{Kind, Part, Past},
 };
@@ -28,15 +28,15 @@ pub(super) fn excesses(past: &Past) -> Vec<Violation> {
 fn of_balancer(past: &Past, balancer: &Part) -> Vec<Violation> {
     let (states, users) = (states(past, balancer), past.users(balancer));
     let (clients, mut found) = (clients(&states), BTreeMap::new());
-    for port in BTreeSet::from_iter(states.iter().flat_map(|(_, doors)| doors.keys())) {
+    for port in BTreeSet::from_iter(states.iter().flat_map(|(_, acls)| acls.keys())) {
         for client in &clients {
             let mut opened = None;
-            for (step, doors) in &states {
+            for (step, acls) in &states {
                 let mut report = |since: usize, fault: String| {
                     let opening = format!("{} opened {port} to {client:?}", past.describe(since));
                     found.entry((since, port)).or_insert(format!("{opening}, {fault}"));
                 };
-                match (opened, doors.get(port).is_some_and(|it| it.admits(client))) {
+                match (opened, acls.get(port).is_some_and(|it| it.admits(client))) {
                     (None, true) => {
                         opened = Some(*step);
                         if past.is_write(*step) && !is_asked_for(past, &users, client, *step) {
@@ -59,20 +59,20 @@ fn of_balancer(past: &Past, balancer: &Part) -> Vec<Violation> {
     found.into_values().map(|account| NeverWider.broken(&balancer.id, account)).collect()
 }
 
-/// The doors after each step that changed them.
-fn states(past: &Past, balancer: &Part) -> Vec<(usize, Doors)> {
+/// The ACLs after each step that changed them.
+fn states(past: &Past, balancer: &Part) -> Vec<(usize, Acls)> {
     let shared = past.of_kind(Kind::Accessory).chain(past.of_kind(Kind::Rule));
     let listeners = past.children(balancer).filter(|it| it.kind == Kind::Listener);
     let steps =
         BTreeSet::from_iter(shared.chain(listeners).chain([balancer]).flat_map(Part::steps));
-    let mut states = Vec::from_iter(steps.into_iter().map(|it| (it, past.doors(balancer, it))));
+    let mut states = Vec::from_iter(steps.into_iter().map(|it| (it, past.acls(balancer, it))));
     states.dedup_by(|later, earlier| later.1 == earlier.1);
     states
 }
 
 /// Both ends of every range that a rule names stand for all clients, together with strangers.
-fn clients(states: &[(usize, Doors)]) -> BTreeSet<Clients> {
-    let rules = states.iter().flat_map(|(_, doors)| doors.values()).flat_map(|it| &it.rules);
+fn clients(states: &[(usize, Acls)]) -> BTreeSet<Clients> {
+    let rules = states.iter().flat_map(|(_, acls)| acls.values()).flat_map(|it| &it.rules);
     let ends = rules.flat_map(|(clients, _)| match clients {
         Clients::Range(it) if it.prefix_len() == 0 => Vec::new(),
         Clients::Range(it) => {
@@ -102,7 +102,7 @@ fn is_one_change(past: &Past, users: &[&Owner], first: usize, second: usize) -> 
     !is_by_hand && !users.iter().any(has_two_goals)
 }
 
-/// The controller has yet to finish, so a turn may be under way.
+/// The controller has yet to finish, so a reconcile may be under way.
 fn is_at_work(revision: &Revision) -> bool {
     ["", "Provisioning", "SyncFailed"].contains(&revision.verdict().as_str())
 }
@@ -139,7 +139,8 @@ fn of_firewalls(past: &Past) -> Vec<Violation> {
             let now = openings(fields);
             for (port, source) in now.difference(&before).filter(|_| past.is_write(*step)) {
                 let mut revisions = past.owners.iter().flat_map(|it| it.until(past.time(*step)));
-                if !revisions.any(|it| exposes(it, *port, source)) {
+                let has_ingress = revisions.clone().any(|it| it.resource == "ingresses");
+                if !revisions.any(|it| exposes(it, *port, source, has_ingress)) {
                     let account = format!(
                         "{} opened port {port} to {source}, which no Service asks for",
                         past.describe(*step)
@@ -174,14 +175,19 @@ fn openings(fields: &Value) -> BTreeSet<(u64, IpNet)> {
     found
 }
 
-fn exposes(service: &Revision, port: u64, source: &IpNet) -> bool {
+fn exposes(service: &Revision, port: u64, source: &IpNet, has_ingress: bool) -> bool {
     let spec = &service.object["spec"];
     let has = |field: &str| items(&spec["ports"]).iter().any(|it| it[field] == port);
     let is_the_cloud = range(CLOUD_SERVICES).is_some_and(|it| it.contains(source));
+    // The history does not show what a port's name stands for.
+    let is_of_pods =
+        has("targetPort") || items(&spec["ports"]).iter().any(|it| it["targetPort"].is_string());
     match text(&spec["type"]) {
+        _ if has_ingress && is_the_cloud && is_of_pods => true,
         "NodePort" => has("nodePort"),
         "LoadBalancer" => {
-            (has("port") || has("nodePort") || spec["healthCheckNodePort"] == port)
+            let is_direct = is_of_pods && service.affirms("loadbalancer-pass-through");
+            (is_direct || has("port") || has("nodePort") || spec["healthCheckNodePort"] == port)
                 && (is_the_cloud || admits(service, source))
         }
         _ => false,

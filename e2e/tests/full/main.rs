@@ -1,9 +1,9 @@
-//! The full tier. Each test boots a cluster of its own.
+//! The image tier. Each test boots a cluster of its own.
 
 #![expect(clippy::indexing_slicing, clippy::unwrap_used, reason = "test code")]
 
+mod fixture;
 mod images;
 mod rollouts;
-mod scene;
 mod single_node;
 mod two_nodes;

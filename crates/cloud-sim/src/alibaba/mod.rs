@@ -15,6 +15,7 @@ mod nlb;
 mod pools;
 mod quotas;
 mod request;
+mod restore;
 mod routes;
 mod security_groups;
 mod seed;
@@ -29,12 +30,12 @@ use std::{
     io,
     net::{IpAddr, Ipv4Addr},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::Instant};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::{account::Account, keys::Keys, metadata::Metadata, request::Request};
@@ -93,6 +94,8 @@ pub struct Behaviour {
     pub takes_vendors_sizes: bool,
     /// The metadata service answers 503.
     pub metadata_is_down: bool,
+    /// A change of an NLB's protection is accepted, and has no effect.
+    pub keeps_protection: bool,
 }
 
 impl Default for Behaviour {
@@ -114,6 +117,7 @@ impl Default for Behaviour {
             metadata_needs_token: true,
             takes_vendors_sizes: false,
             metadata_is_down: false,
+            keeps_protection: false,
         }
     }
 }
@@ -178,6 +182,11 @@ impl Alibaba {
     /// The base of both the APIs and the metadata service.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Answers as [`Self::url`] does, without a socket.
+    pub fn router(&self) -> axum::Router {
+        server::router(self.cloud.clone(), self.traffic.clone())
     }
 
     /// The host and port of [`Self::url`].

@@ -11,6 +11,7 @@ mod matching;
 mod metadata;
 mod pools;
 mod quotas;
+mod restore;
 mod routes;
 mod security_groups;
 mod server;
@@ -21,12 +22,12 @@ use std::{
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::Instant};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::{account::Account, metadata::Metadata, signatures::Keys};
@@ -79,6 +80,8 @@ pub struct Behaviour {
     pub health_delay: Duration,
     /// How long a second of a health check's interval lasts.
     pub health_second: Duration,
+    /// A fault: the deletion of a CLB is accepted and has no effect.
+    pub keeps_deleted_clbs: bool,
     pub clb_quota: usize,
     /// Per CLB, summed over its groups.
     pub backend_quota: usize,
@@ -100,6 +103,7 @@ impl Default for Behaviour {
             backend_lag: Duration::ZERO,
             health_delay: Duration::ZERO,
             health_second: Duration::from_secs(1),
+            keeps_deleted_clbs: false,
             clb_quota: 60,
             backend_quota: 200,
             route_quota: 200,
@@ -167,6 +171,11 @@ impl Volcengine {
     /// The base of both the APIs and the metadata service.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Answers as [`Self::url`] does, without a socket.
+    pub fn router(&self) -> axum::Router {
+        server::router(self.cloud.clone(), self.traffic.clone())
     }
 
     /// The wires to backends, and the entrances of TCP and UDP listeners.

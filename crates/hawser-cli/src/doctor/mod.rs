@@ -4,6 +4,7 @@ mod access;
 mod cloud;
 mod installed;
 mod nodes;
+mod registry;
 mod vendor;
 mod webhook;
 
@@ -52,13 +53,15 @@ struct Patient<'a> {
 pub(crate) async fn run(invocation: &Invocation) -> Result<ExitCode> {
     invocation.rules()?;
     let (mut diagnosis, progress) = (Diagnosis::default(), Progress::start("asking the cloud"));
+    // Connecting tells the provider which cluster this is.
+    let session = invocation.settings.connect().await;
     let provider = invocation.provider(Role::LoadBalancers);
     let is_readable = cloud::examine(invocation, &provider, &mut diagnosis).await;
     let provider = provider.ok();
 
     progress.say("reading the cluster");
     let reached = async {
-        let session = invocation.settings.connect().await?;
+        let session = session?;
         let installed = installed::read(&session, invocation.settings.namespace()).await?;
         anyhow::Ok((session, installed))
     };
@@ -67,6 +70,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<ExitCode> {
             let patient = Patient { invocation, session: &session, installed: &installed };
             diagnosis.add("controllers", Ok(installed::examine(&patient)));
             diagnosis.add("rbac", access::examine(&patient, provider.as_deref()).await);
+            diagnosis.add("registry", registry::examine(&patient).await);
             let readable = provider.clone().filter(|_| is_readable);
             diagnosis.add("nodes", nodes::examine(&patient, readable, &progress).await);
             progress.say("trying the webhook");
@@ -77,7 +81,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<ExitCode> {
         Err(error) => {
             let advice = "check --kubeconfig and --context, and that you may list Deployments";
             diagnosis.add("cluster", Ok(vec![failure(error_chain(&*error), advice)]));
-            for check in ["controllers", "rbac", "nodes", "webhook", "vendor"] {
+            for check in ["controllers", "rbac", "registry", "nodes", "webhook", "vendor"] {
                 diagnosis.add(check, Ok(vec![skipped("the cluster cannot be read")]));
             }
         }

@@ -1,9 +1,10 @@
 //! Nodes that are not initialised, and why, by node-controller's own preview.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use anyhow::Result;
 use provider_sdk::{NodeView, Provider};
+use tokio::time::Instant;
 
 use super::{Finding, Patient, failure, ok, warning};
 use crate::{
@@ -48,7 +49,7 @@ pub(super) async fn examine(
             continue;
         };
         let obstacle = preview.problems.first().map(|it| &it.message).or(preview.failure.as_ref());
-        findings.push(match (obstacle, preview.steps.iter().any(|it| it.is_destructive())) {
+        findings.push(match (obstacle, preview.steps.iter().any(|it| it.is_destructive)) {
             (Some(why), _) => failure(
                 stuck(why),
                 "make the kubelet's name, --provider-id and --node-ip match its instance, or delete the Node",

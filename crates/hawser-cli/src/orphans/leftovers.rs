@@ -1,21 +1,17 @@
 //! What an owner has left beside a load balancer of its own: groups, lists, certificates and the like.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, bail};
 use controller_kit::Intent;
-use provider_sdk::{AnyAction, CloudPart, Diff, State};
+use provider_sdk::{AnyAction, CloudPart, Proposal, Status};
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::{
     Fate,
     account::{Account, PATIENCE, POLL, unfinished},
     verdict,
 };
-use crate::{
-    holders::Holder,
-    output::{Page, Tone},
-};
+use crate::output::{Page, Tone};
 
 /// The parts of one owner. Its removal takes them all, so they stand or fall together.
 #[derive(Serialize)]
@@ -35,32 +31,38 @@ struct Part {
     on: Option<String>,
 }
 
-impl Account {
+impl Account<'_> {
     pub(super) async fn leftovers(
         &self,
         parts: &[CloudPart],
         named: &[String],
     ) -> Result<Vec<Leftover>> {
         // The parts were read first, so that each was made for an object that is listed.
-        let all = self.audit.balancers().await?;
-        let (holders, nodes) = (Holder::all(&self.session).await?, self.session.list().await?);
-        let is_proven = verdict::is_mark_proven(&all, &holders)
-            || parts.iter().any(|part| holders.iter().any(|it| it.is(&part.made_for)));
+        let evidence = self.evidence(self.audit.balancers().await?).await?;
+        let nodes = self.session.list().await?;
+        let is_proven =
+            evidence.is_mark_proven() || parts.iter().any(|it| evidence.knows(&it.made_for));
         let mut leftovers = Vec::new();
-        for (made_for, parts) in verdict::abandoned(parts, &all, &holders) {
+        for (made_for, parts) in evidence.abandoned(parts) {
             let mut leftover = Leftover::new(made_for, &parts);
             let is_named = named.iter().any(|id| leftover.has(id));
             let (contents, fate) =
                 (self.audit.contents_of_parts(&parts).await?, &mut leftover.fate);
-            fate.kept = verdict::in_use(&parts, &holders)
+            fate.kept = evidence
+                .in_use(&parts)
                 .or_else(|| verdict::doubt(&contents, &nodes, is_proven))
-                .or_else(|| verdict::needs_naming(&contents).filter(|_| !is_named));
+                .or_else(|| {
+                    evidence
+                        .namesake(&parts)
+                        .or(verdict::needs_naming(&contents))
+                        .filter(|_| !is_named)
+                });
             fate.owner = contents.former_owner.filter(|_| fate.kept.is_none());
             if let Some(owner) = &fate.owner {
-                let diff = self.removal(owner, &nodes).await?;
-                fate.kept = refusal(&diff);
+                let removal = self.removal(owner, &nodes).await?;
+                fate.kept = refusal(&removal);
                 if fate.kept.is_none() {
-                    fate.steps = diff.plan.steps().map(|it| Intent::from(it).into()).collect();
+                    fate.steps = removal.plan.steps().map(|it| Intent::from(it).into()).collect();
                 }
             }
             leftovers.push(leftover);
@@ -74,8 +76,8 @@ impl Account {
         let began = Instant::now();
         while began.elapsed() < PATIENCE {
             let nodes = self.session.list().await?;
-            let diff = self.removal(owner, &nodes).await?;
-            if matches!(diff.state, State::Busy(_) | State::Waiting(_)) {
+            let removal = self.removal(owner, &nodes).await?;
+            if matches!(removal.status, Status::Busy(_) | Status::Waiting(_)) {
                 tokio::time::sleep(POLL).await;
                 continue;
             }
@@ -84,7 +86,7 @@ impl Account {
             if parts.is_empty() {
                 return Ok(());
             }
-            if let Some(step) = diff
+            if let Some(step) = removal
                 .plan
                 .steps()
                 .find(|it| !leftover.fate.steps.contains(&Intent::from(*it).into()))
@@ -93,25 +95,25 @@ impl Account {
             }
             let contents = self.audit.contents_of_parts(&parts).await?;
             // The owners are read last, so that nothing comes between that and the writes.
-            let holders = Holder::all(&self.session).await?;
-            let why = refusal(&diff)
+            let evidence = self.evidence(Vec::new()).await?;
+            let why = refusal(&removal)
                 .or_else(|| verdict::doubt(&contents, &nodes, true))
-                .or_else(|| verdict::in_use(&parts, &holders));
+                .or_else(|| evidence.in_use(&parts));
             if let Some(why) = why {
                 bail!("{why}");
             }
-            self.carry_out(diff).await?;
+            self.carry_out(removal).await?;
         }
         Err(unfinished())
     }
 }
 
 /// Why the provider would not remove them all.
-fn refusal(diff: &Diff<AnyAction>) -> Option<String> {
+fn refusal(removal: &Proposal<AnyAction>) -> Option<String> {
     let mut reasons =
-        diff.problems.iter().filter(|it| it.is_error() || it.reason.ends_with("Kept"));
+        removal.problems.iter().filter(|it| it.is_error() || it.reason.ends_with("Kept"));
     let idle =
-        || diff.plan.is_empty().then(|| "the cloud is busy, or does not show them now".into());
+        || removal.plan.is_empty().then(|| "the cloud is busy, or does not show them now".into());
     reasons.next().map(|it| it.message.clone()).or_else(idle)
 }
 

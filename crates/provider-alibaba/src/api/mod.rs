@@ -1,7 +1,7 @@
 //! Calls to Alibaba's RPC APIs, which all share one form.
 
 mod endpoints;
-mod errors;
+pub(crate) mod errors;
 mod lists;
 mod signing;
 
@@ -104,7 +104,7 @@ impl Api {
             let mut page = self.call(Effect::Read, product, action, &params).await?;
             let found = take_list(&mut page, items, action)?;
             let next = page.get("NextToken").and_then(Value::as_str).filter(|it| !it.is_empty());
-            next.map_or(Ok(()), |next| pages.turn(&found, next))?;
+            next.map_or(Ok(()), |next| pages.advance(&found, next))?;
             all.extend(found);
             let Some((next, fields)) = next.zip(params.as_object_mut()) else { return Ok(all) };
             fields.insert("NextToken".into(), next.into());
@@ -171,7 +171,7 @@ struct Wire(Arc<Credentials>);
 
 impl Dialect for Wire {
     fn sign(&self, request: &mut Request<Bytes>) -> Result<(), CloudError> {
-        let date = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let date = provider_sdk::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let nonce = uuid::Uuid::new_v4().simple().to_string();
         signing::sign(request, &*self.0.current()?, &date, &nonce).map_err(|_| {
             CloudError::new(ErrorKind::Denied, "the credentials cannot go into a header")

@@ -36,7 +36,7 @@ impl Source for Instances {
             if page * PAGE_SIZE >= total {
                 return Ok(all);
             }
-            pages.turn(&found, "")?;
+            pages.advance(&found, "")?;
         }
     }
 
@@ -147,6 +147,7 @@ pub(super) async fn groups(api: &Api, instance: &str) -> Result<Vec<Group>, Clou
         tags: Tags::new(),
         is_used_elsewhere: !items(described, "/AssociatedObjects/Rules/Rule").is_empty(),
         is_empty: field(described, "ServerCount") == "0",
+        is_read: false,
         members: Vec::new(),
     };
     Ok(all.iter().map(group).collect())
@@ -185,8 +186,9 @@ pub(super) async fn certificate_flaw(
     let found = all.iter().find(|it| field(it, "ServerCertificateId") == id);
     Ok(match found.map(|it| number::<i64>(it, "ExpireTimeStamp")) {
         None => Some("is not in this region"),
-        Some(expires) => (expires > 0 && expires < jiff::Timestamp::now().as_millisecond())
-            .then_some("has expired"),
+        Some(expires) => {
+            (expires > 0 && expires < provider_sdk::now().as_millisecond()).then_some("has expired")
+        }
     })
 }
 

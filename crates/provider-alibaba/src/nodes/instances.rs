@@ -1,16 +1,13 @@
 //! What node-controller needs: Nodes looked up by ID, a hundred to a call.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use provider_sdk::{CloudError, Instances, Lookup, NodeView, ProviderConfig};
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{SCHEME, batches, ecs, is_excluded, lingjun, locate, parse_provider_id};
 use crate::{Account, api::Product};
@@ -37,14 +34,14 @@ impl Machines {
         Self { account, disables_source_check, next_lookup: Mutex::new(Instant::now()) }
     }
 
-    async fn wait_for_turn(&self) {
-        let turn = {
+    async fn wait_for_slot(&self) {
+        let slot = {
             let mut next = self.next_lookup.lock();
-            let turn = Instant::now().max(*next);
-            *next = turn + GAP;
-            turn
+            let slot = Instant::now().max(*next);
+            *next = slot + GAP;
+            slot
         };
-        tokio::time::sleep_until(turn.into()).await;
+        tokio::time::sleep_until(slot).await;
     }
 
     /// One answer per Node, in order.
@@ -129,7 +126,7 @@ impl Instances for Machines {
     }
 
     async fn lookup(&self, nodes: &[Arc<NodeView>], _as_of: Instant) -> Vec<Answer> {
-        self.wait_for_turn().await;
+        self.wait_for_slot().await;
         self.ask(nodes).await
     }
 

@@ -14,7 +14,7 @@ use provider_sdk::{CloudError, ErrorKind};
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde_json::{Value, json};
 use url::Url;
-pub(crate) use wire::{Token, Wire};
+pub use wire::{Token, Wire};
 
 /// The most that the API gives at once.
 pub(crate) const PAGE_SIZE: usize = 200;
@@ -188,7 +188,7 @@ impl Api {
                 return Err(unreadable(Error::custom("it counts items that it does not hold")));
             }
             if has_next {
-                pages.turn(&items, "")?;
+                pages.advance(&items, "")?;
             }
             for item in items {
                 all.push(serde_json::from_value(item).map_err(unreadable)?);

@@ -1,18 +1,19 @@
 //! The `hawser` command.
 
+mod adopt;
 mod check;
 mod doctor;
 mod orphans;
 mod plan;
 
 use std::{
-    io::Write,
+    io::{BufRead, BufReader, Write},
     process::{Child, Stdio},
 };
 
-use e2e::{Cloud, World};
+use e2e::{Cloud, Testbed};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[derive(Debug)]
 struct Run {
@@ -24,6 +25,16 @@ struct Run {
 fn start(launch: Launch) -> Result<Child> {
     let mut command = launch.into_command()?;
     Ok(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)
+}
+
+/// Starts the command, and waits until it asks its question.
+async fn asked(launch: Launch) -> Result<Child> {
+    let mut child = start(launch)?;
+    let mut said = BufReader::new(child.stderr.take().unwrap());
+    let question =
+        tokio::task::spawn_blocking(move || said.read_line(&mut String::new()).map(|_| said));
+    child.stderr = Some(question.await??.into_inner());
+    Ok(child)
 }
 
 /// On a thread of its own, since the simulator runs on the test's.
@@ -70,29 +81,42 @@ impl Run {
     }
 }
 
-/// The flag for a user who may only get and list what docs/cli.md names.
-async fn as_reader<C: Cloud>(world: &World<C>) -> Result<String> {
+/// Lets `user` get and list `resources`, of which the first is in the core group.
+async fn let_read<C: Cloud>(testbed: &Testbed<C>, user: &str, resources: &[&str]) -> Result<()> {
     const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-    let resources = ["nodes", "services", "pods", "endpointslices", "ingresses", "leases"];
     let rule = json!({"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list"]});
-    let role = json!({"metadata": {"name": "reader"}, "rules": [rule]});
-    world.cluster.send("POST", &format!("{RBAC}/clusterroles"), &role).await?;
+    let role = json!({"metadata": {"name": user}, "rules": [rule]});
+    testbed.cluster.send("POST", &format!("{RBAC}/clusterroles"), &role).await?;
     let binding = json!({
-        "metadata": {"name": "reader"},
-        "roleRef": {"kind": "ClusterRole", "name": "reader"},
-        "subjects": [{"kind": "User", "name": "reader"}],
+        "metadata": {"name": user},
+        "roleRef": {"kind": "ClusterRole", "name": user},
+        "subjects": [{"kind": "User", "name": user}],
     });
-    world.cluster.send("POST", &format!("{RBAC}/clusterrolebindings"), &binding).await?;
+    testbed.cluster.send("POST", &format!("{RBAC}/clusterrolebindings"), &binding).await?;
     eventually(async || {
-        let wish = json!({"spec": {"user": "reader", "resourceAttributes": {"resource": "nodes", "verb": "list"}}});
+        let review = json!({"spec": {"user": user, "resourceAttributes": {"resource": resources[0], "verb": "list"}}});
         let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-        e2e::has(&world.cluster.send("POST", path, &wish).await?, "/status/allowed", &json!(true))
+        e2e::has(&testbed.cluster.send("POST", path, &review).await?, "/status/allowed", &json!(true))
     })
-    .await?;
+    .await
+}
 
-    let mut config: Value = serde_json::from_slice(&std::fs::read(world.cluster.kubeconfig())?)?;
+/// The flag for a user who may only get and list what docs/cli.md names.
+async fn as_reader<C: Cloud>(testbed: &Testbed<C>) -> Result<String> {
+    let resources = [
+        "nodes",
+        "services",
+        "pods",
+        "endpointslices",
+        "ingresses",
+        "leases",
+        "namespaces",
+        "configmaps",
+    ];
+    let_read(testbed, "reader", &resources).await?;
+    let mut config: Value = serde_json::from_slice(&std::fs::read(testbed.cluster.kubeconfig())?)?;
     config["users"][0]["user"]["as"] = json!("reader");
-    let file = world.cluster.folder().join("reader.kubeconfig");
+    let file = testbed.cluster.folder().join("reader.kubeconfig");
     std::fs::write(&file, config.to_string())?;
     Ok(format!("--kubeconfig={}", file.display()))
 }

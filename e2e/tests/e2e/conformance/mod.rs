@@ -1,17 +1,18 @@
 //! The same life cycles on every cloud. A cloud joins with a [`Subject`] and a line below.
 
 pub(crate) mod alibaba;
+mod crashes;
 mod digitalocean;
 mod life_cycles;
-mod orders;
-mod partings;
+mod replacement;
+mod stored_state;
 mod volcengine;
 
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use anyhow::Result;
 use cloud_sim::Traffic;
-use e2e::{Cloud, Launch, World};
+use e2e::{Cloud, Launch, Testbed};
 pub(crate) use life_cycles::{becomes, joining};
 
 macro_rules! conforms {
@@ -19,30 +20,46 @@ macro_rules! conforms {
         mod $module {
             use super::*;
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn a_node_joins_is_routed_and_goes_with_its_instance() -> Result<()> {
                 life_cycles::nodes_and_routes::<$cloud>().await
             }
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn a_service_is_made_edited_repaired_and_deleted() -> Result<()> {
                 life_cycles::service::<$cloud>().await
             }
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn a_replacement_survives_every_crash_and_a_retained_one_is_claimed() -> Result<()>
             {
-                partings::replacement_and_retention::<$cloud>().await
+                replacement::replacement_and_retention::<$cloud>().await
+            }
+
+            #[tokio::test(start_paused = true)]
+            async fn a_crash_neither_doubles_a_create_nor_undoes_a_publication() -> Result<()> {
+                crashes::across_crashes::<$cloud>().await
+            }
+
+            #[tokio::test(start_paused = true)]
+            async fn a_registry_that_cannot_be_written_costs_no_second_one() -> Result<()> {
+                stored_state::refused_registry::<$cloud>().await
             }
 
             #[tokio::test]
-            async fn a_crash_neither_doubles_an_order_nor_undoes_a_publication() -> Result<()> {
-                orders::across_crashes::<$cloud>().await
+            #[ignore = "needs HAWSER_FORMAT_1, a folder with the binaries of 8685e19"]
+            async fn cluster_tier_an_earlier_release_that_leads_does_no_harm() -> Result<()> {
+                stored_state::earlier_release_leads::<$cloud>().await
             }
 
-            #[tokio::test]
+            #[tokio::test(start_paused = true)]
             async fn the_firewall_follows_node_ports() -> Result<()> {
                 life_cycles::firewall::<$cloud>().await
+            }
+
+            #[tokio::test]
+            async fn cluster_tier_a_service_is_made_edited_repaired_and_deleted() -> Result<()> {
+                life_cycles::service::<$cloud>().await
             }
         }
     };
@@ -65,14 +82,17 @@ pub(crate) trait Subject: Cloud {
     /// Those without which a load balancer is protected from a replacement.
     const UNPROTECTED: &[&str] = &[];
 
-    /// Whether an order that is sent twice makes one load balancer.
+    /// Whether a create that is sent twice makes one load balancer.
     const HAS_TOKENS: bool = true;
+
+    /// Whether a load balancer's tags can be read back.
+    const SHOWS_TAGS: bool = true;
 
     fn quick() -> Self::Behaviour;
     /// A controller with all that it needs to manage its resource.
-    fn launch(world: &World<Self>, controller: &str) -> Result<Launch>;
+    fn launch(testbed: &Testbed<Self>, controller: &str) -> Result<Launch>;
     /// An lb-controller with another cluster ID.
-    fn launch_as_other_cluster(world: &World<Self>) -> Result<Launch>;
+    fn launch_as_other_cluster(testbed: &Testbed<Self>) -> Result<Launch>;
     /// Each `key=value` by which a Service claims a retained load balancer.
     fn claim(id: &str) -> Vec<String>;
     /// The variables that hold the keys of another, empty account.
@@ -85,7 +105,7 @@ pub(crate) trait Subject: Cloud {
     fn destroy(&self, machine: &Machine);
 
     fn balancers(&self) -> Vec<Balancer>;
-    /// Whether a load balancer has the tag of a retained one.
+    /// Whether a load balancer has the tag or the name of a retained one.
     fn has_retained(&self) -> bool;
     fn remove_listener(&self, balancer: &Balancer, port: u16) -> Result<()>;
     fn delete_balancer(&self, balancer: &Balancer) -> Result<()>;

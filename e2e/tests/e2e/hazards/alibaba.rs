@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use cloud_sim::alibaba::Alibaba;
-use e2e::World;
+use e2e::Testbed;
 
 use super::stage::*;
 use crate::conformance::alibaba::{instances, servers};
@@ -24,13 +24,13 @@ impl Exposed for Alibaba {
     ];
     const REFUSALS: [&str; 3] = ["InvalidAccessKeyId.NotFound", "Throttling", "InternalError"];
 
-    fn launch_anonymous(world: &World<Self>) -> Result<Launch> {
-        world.launch_with("lb-controller", json!({"clusterID": null}))
+    fn launch_anonymous(testbed: &Testbed<Self>) -> Result<Launch> {
+        testbed.launch_with("lb-controller", json!({"clusterID": null}))
     }
 
-    fn launch_with_handovers(world: &World<Self>) -> Result<Launch> {
+    fn launch_with_handovers(testbed: &Testbed<Self>) -> Result<Launch> {
         let gate = json!({"featureGates": "LoadBalancerTypeAnnotation=true"});
-        world.launch_with("lb-controller", gate)
+        testbed.launch_with("lb-controller", gate)
     }
 
     fn everything(&self) -> Value {
@@ -123,7 +123,7 @@ impl Vpc for Alibaba {
 }
 
 /// An NLB enforces the ranges by a security group of its own, so the Nodes' group needs no rule.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hazard_26_source_ranges_open_no_node_port_and_a_bad_edit_widens_nothing() -> Result<()> {
     use crate::conformance::Subject;
 

@@ -18,11 +18,10 @@ fn conversions<C: Exposed>(product: &Product) -> Vec<Vec<Value>> {
         }
         vec![plain.clone(), patch]
     });
-    let annotated = C::HANDOVERS.iter().filter(|_| product.pairs.is_empty()).map(|pair| {
-        vec![
-            json!({"metadata": {"annotations": annotations(&[pair, "hawser/allow-replace=true"])}}),
-        ]
-    });
+    let annotated = C::HANDOVERS
+        .iter()
+        .filter(|_| product.pairs.is_empty())
+        .map(|pair| vec![json!({"metadata": {"annotations": annotations(&[pair])}})]);
     reclassed.chain(annotated).collect()
 }
 
@@ -78,7 +77,7 @@ pub(super) async fn over_the_quota<C: Exposed>() -> Result<()> {
             let all = stage.cluster.list(Service).await?;
             let count = |reason: &str, words: &[&str]| {
                 let has = |it: &&Value| {
-                    let said = crate::scene::message(it).to_lowercase();
+                    let said = crate::fixture::message(it).to_lowercase();
                     it["status"]["conditions"][0]["reason"] == reason
                         && words.iter().any(|word| said.contains(word))
                 };

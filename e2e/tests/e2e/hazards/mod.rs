@@ -19,7 +19,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use cloud_sim::{alibaba::Alibaba, digitalocean::DigitalOcean, volcengine::Volcengine};
-use e2e::{Launch, World};
+use e2e::{Launch, Testbed};
 use serde_json::Value;
 
 use crate::conformance::Subject;
@@ -29,7 +29,7 @@ macro_rules! tests {
         mod $module {
             use super::*;
             $(
-                #[tokio::test]
+                #[tokio::test(start_paused = true)]
                 async fn $name() -> Result<()> {
                     $body::<$cloud>().await
                 }
@@ -62,7 +62,7 @@ mod in_a_vpc {
     use super::{ownership::*, quota::*, routes::*, traffic::*, *};
 
     on!([alibaba: Alibaba, volcengine: Volcengine] {
-        hazard_02_hazard_03_hazard_04_a_lent_load_balancer_is_shared_with_care_and_kept: lending,
+        hazard_02_hazard_03_hazard_04_a_reused_load_balancer_is_shared_with_care_and_kept: reuse,
         hazard_05_foreign_routes_stay_and_hazard_24_ours_follow_their_range: moving_ranges,
         hazard_12_a_node_whose_last_local_endpoint_terminates_leaves_at_once: terminating,
         hazard_13_a_waiting_pod_joins_the_new_group_or_its_gate_opens_with_a_reason: changed_gates,
@@ -81,10 +81,10 @@ trait Exposed: Subject<Behaviour: Default> {
     const REFUSALS: [&str; 3];
 
     /// An lb-controller that has no cluster ID of its own.
-    fn launch_anonymous(world: &World<Self>) -> Result<Launch>;
+    fn launch_anonymous(testbed: &Testbed<Self>) -> Result<Launch>;
     /// An lb-controller that heeds all of [`Self::HANDOVERS`].
-    fn launch_with_handovers(world: &World<Self>) -> Result<Launch> {
-        Self::launch(world, "lb-controller")
+    fn launch_with_handovers(testbed: &Testbed<Self>) -> Result<Launch> {
+        Self::launch(testbed, "lb-controller")
     }
     /// All that a controller can make.
     fn everything(&self) -> Value;
@@ -92,7 +92,7 @@ trait Exposed: Subject<Behaviour: Default> {
     fn limit_balancers(&self, most: usize);
 }
 
-/// A cloud that has routes, lends load balancers, and sends traffic straight to pods.
+/// A cloud that has routes, shares load balancers, and sends traffic straight to pods.
 trait Vpc: Exposed {
     /// Each `key=value` for pods as backends, with health checks.
     const DIRECT: &[&str];

@@ -1,19 +1,15 @@
-//! One run: a tenant of the shared API server, its simulator and its controllers.
+//! One run: an API server in memory, its simulator and its controllers.
 
-use std::{
-    cell::RefCell,
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use cloud_sim::Call;
-use e2e::{Host, Kind, Landlord, Replica, Tenant, text};
+use e2e::{Kind, Replica, Testbed, invariants, text, within};
 use serde_json::{Value, json};
 
 use super::{
     Machine, PODS, Swept,
-    product::{LENT, ports},
+    product::{REUSED, ports},
     snapshot::{Objects, Snapshot},
     verdict,
 };
@@ -44,56 +40,41 @@ pub(super) enum Edit {
 
 pub(super) struct Run<'a, C: Swept> {
     replicas: BTreeMap<&'static str, Replica>,
-    landlord: &'a Landlord<C>,
-    pub(super) tenant: Tenant<C>,
+    pub(super) testbed: Testbed<C>,
     pub(super) controllers: &'a [&'static str],
     pub(super) machines: Vec<Machine>,
     /// The user's load balancers.
     pub(super) by_hand: Vec<String>,
-    pub(super) host: Host,
     /// Without sweeps, a controller must recover by its own retries.
     pub(super) sweep_period: &'static str,
     /// The longest that the cloud has hidden a new load balancer.
     pub(super) hiding: Duration,
-    lent: String,
+    reused: String,
     /// The simulator's log so far, without what was read.
     log: RefCell<Vec<Option<Call>>>,
 }
 
-/// Tries until it succeeds, and ever less often, since dozens of runs share the processors.
-pub(super) async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    let began = Instant::now();
-    loop {
-        match attempt().await {
-            Ok(value) => return Ok(value),
-            Err(error) if began.elapsed() > DEADLINE => {
-                bail!("still, after {DEADLINE:?}: {error:#}")
-            }
-            Err(_) => tokio::time::sleep(Duration::from_millis(40) + began.elapsed() / 20).await,
-        }
-    }
+pub(super) async fn patiently<T>(attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    within(DEADLINE, attempt).await
 }
 
 impl<'a, C: Swept> Run<'a, C> {
     pub(super) async fn new(
-        landlord: &'a Landlord<C>,
         behaviour: C::Behaviour,
         controllers: &'a [&'static str],
     ) -> Result<Self> {
-        let tenant = landlord.admit(behaviour).await?;
-        let machines: Vec<_> = (1..=MACHINES).map(|it| tenant.cloud.buy(it)).collect();
-        let lent = tenant.cloud.furnish(&machines)?;
+        let testbed = Testbed::<C>::in_memory(behaviour).await?;
+        let machines: Vec<_> = (1..=MACHINES).map(|it| testbed.cloud.buy(it)).collect();
+        let reused = testbed.cloud.furnish(&machines)?;
         Ok(Self {
             replicas: BTreeMap::new(),
-            by_hand: tenant.cloud.balancers().into_iter().map(|it| it.id).collect(),
-            host: Host::Thread,
+            by_hand: testbed.cloud.balancers().into_iter().map(|it| it.id).collect(),
             sweep_period: "1h",
             hiding: Duration::ZERO,
-            landlord,
-            tenant,
+            testbed,
             controllers,
             machines,
-            lent,
+            reused,
             log: RefCell::default(),
         })
     }
@@ -113,8 +94,8 @@ impl<'a, C: Swept> Run<'a, C> {
             }
             _ => format!("--drift-period={period}"),
         };
-        let launch = C::launch(&self.tenant, controller)?.flags(&flags);
-        self.replicas.insert(controller, Replica::start(launch, self.host)?);
+        let launch = C::launch(&self.testbed, controller)?.flags(&flags);
+        self.replicas.insert(controller, Replica::start(launch)?);
         Ok(())
     }
 
@@ -123,22 +104,13 @@ impl<'a, C: Swept> Run<'a, C> {
     }
 
     pub(super) async fn edit(&self, edit: &Edit) -> Result<()> {
-        // The client sends a request again after a timeout, when the first may have been carried out.
-        let when_done = if matches!(edit, Edit::Delete(..) | Edit::Leave(_)) { 404 } else { 409 };
-        match self.send(edit).await {
-            Err(error) if status_of(&error) == Some(when_done) => Ok(()),
-            result => result,
-        }
-    }
-
-    async fn send(&self, edit: &Edit) -> Result<()> {
-        let (cluster, cloud) = (&self.tenant.cluster, &self.tenant.cloud);
+        let (cluster, cloud) = (&self.testbed.cluster, &self.testbed.cloud);
         let machine = |number: &u8| &self.machines[usize::from(number - 1)];
-        let node = |number| self.tenant.node_name(&machine(number).name);
+        let node = |number| machine(number).name.clone();
         match edit {
             Edit::Put(kind, patch) => {
                 let patch: Value =
-                    serde_json::from_str(&patch.to_string().replace(LENT, &self.lent))?;
+                    serde_json::from_str(&patch.to_string().replace(REUSED, &self.reused))?;
                 let name = text(&patch["metadata"]["name"]);
                 let mut object = json!({});
                 json_patch::merge(&mut object, &patch);
@@ -154,7 +126,7 @@ impl<'a, C: Swept> Run<'a, C> {
             Edit::Leave(number) => cluster.delete(Kind::Node, &node(number)).await,
             Edit::Destroy(number) => {
                 cloud.destroy(machine(number));
-                self.tenant.set_ready(&node(number), "Unknown").await.map(drop)
+                self.testbed.set_ready(&node(number), "Unknown").await.map(drop)
             }
             Edit::Pods(name, bits) => {
                 let chosen = PODS.iter().enumerate().filter(|(at, _)| bits & (1 << at) != 0);
@@ -172,7 +144,7 @@ impl<'a, C: Swept> Run<'a, C> {
     fn node(&self, number: u8) -> Value {
         let machine = &self.machines[usize::from(number - 1)];
         let mut node = json!({
-            "metadata": self.tenant.node_metadata(&machine.name),
+            "metadata": {"name": machine.name},
             "spec": {"providerID": machine.provider_id, "podCIDRs": [pod_range(number)]},
             "status": {"conditions": [{"type": "Ready", "status": "True"}]},
         });
@@ -192,56 +164,90 @@ impl<'a, C: Swept> Run<'a, C> {
         self.log.borrow()[call..end].iter().flatten().cloned().collect()
     }
 
+    /// Waits for a write from this call on, and gives any consent that it waits for.
+    pub(super) async fn write_from(&self, call: usize) -> Result<Call> {
+        patiently(async || {
+            if self.writes_from(call).is_empty() {
+                self.give_consent().await?;
+            }
+            self.writes_from(call).pop().context("it makes no write")
+        })
+        .await
+    }
+
     pub(super) fn calls(&self) -> usize {
         let mut log = self.log.borrow_mut();
-        let news = self.tenant.cloud.calls_from(log.len());
+        let news = self.testbed.cloud.calls_from(log.len());
         log.extend(news.into_iter().map(|it| it.is_write().then_some(it)));
         log.len()
     }
 
     /// How many turns each controller has ended since it started.
-    pub(super) fn turns(&mut self) -> Result<BTreeMap<&'static str, usize>> {
-        self.replicas.iter_mut().map(|(name, it)| Ok((*name, it.turns()?.ended))).collect()
+    pub(super) fn reconciles(&mut self) -> Result<BTreeMap<&'static str, usize>> {
+        self.replicas.iter_mut().map(|(name, it)| Ok((*name, it.reconciles()?.ended))).collect()
     }
 
     fn check_at_rest(&mut self) -> Result<()> {
         self.replicas.iter_mut().try_for_each(|(name, replica)| {
             replica
-                .turns()?
+                .reconciles()?
                 .are_at_rest
                 .then_some(())
                 .with_context(|| format!("{name} is not at rest"))
         })
     }
 
+    /// Pastes the line that a condition asks for, as a user would.
+    async fn give_consent(&self) -> Result<()> {
+        self.answer(&Objects::of(self).await?).await
+    }
+
+    async fn answer(&self, objects: &Objects) -> Result<()> {
+        const KEY: &str = "hawser/allow-replace";
+        for object in objects.frontends() {
+            let (kind, condition) = match object["status"]["conditions"].get(0) {
+                Some(condition) => (Kind::Service, condition.clone()),
+                None => (Kind::Ingress, verdict::stored(object, "hawser/condition")),
+            };
+            let asked = text(&condition["message"]).split_once(&format!("{KEY}: \""));
+            let Some((id, _)) = asked.and_then(|(_, rest)| rest.split_once('"')) else { continue };
+            if object["metadata"]["annotations"][KEY] != id {
+                let patch = json!({"metadata": {"annotations": {KEY: id}}});
+                self.testbed.cluster.patch(kind, text(&object["metadata"]["name"]), patch).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// The state, if it passes the direct checks.
-    pub(super) async fn look(&self) -> Result<(Objects, Snapshot)> {
+    pub(super) async fn read(&self) -> Result<(Objects, Snapshot)> {
         let objects = Objects::of(self).await?;
+        self.answer(&objects).await?;
         verdict::check(self, &objects)?;
         let snapshot = Snapshot::of(self, &objects)?;
         Ok((objects, snapshot))
     }
 
     /// The same, if each controller has also looked at all that is its to keep and has nothing left to do.
-    pub(super) async fn look_at_rest(&mut self) -> Result<Snapshot> {
+    pub(super) async fn read_at_rest(&mut self) -> Result<Snapshot> {
         self.check_at_rest()?;
-        let turns = self.turns()?;
-        let (objects, snapshot) = self.look().await?;
-        for (name, ended) in &turns {
+        let reconciles = self.reconciles()?;
+        let (objects, snapshot) = self.read().await?;
+        for (name, ended) in &reconciles {
             ensure!(*ended >= objects.keys_of(name), "{name} has not looked at everything");
         }
         self.check_at_rest()?;
-        ensure!(self.turns()? == turns, "the controllers were at work meanwhile");
+        ensure!(self.reconciles()? == reconciles, "the controllers were at work meanwhile");
         Ok(snapshot)
     }
 
     /// Waits for a state in which new controllers, which know all, find nothing to write.
     pub(super) async fn settle(&mut self) -> Result<Snapshot> {
-        patiently(async || self.look_at_rest().await).await?;
+        patiently(async || self.read_at_rest().await).await?;
         for _ in 0..3 {
             let calls = self.calls();
             self.restart_all()?;
-            let snapshot = patiently(async || self.look_at_rest().await).await?;
+            let snapshot = patiently(async || self.read_at_rest().await).await?;
             if self.writes_from(calls).is_empty() {
                 return Ok(snapshot);
             }
@@ -252,11 +258,14 @@ impl<'a, C: Swept> Run<'a, C> {
     /// Ends the run, and adds the checks that follow every test, or what explains a failure.
     pub(super) fn end<T>(mut self, result: Result<T>) -> Result<T> {
         self.replicas.clear();
-        let verdict = self.landlord.judge(&self.tenant);
+        let verdict = self
+            .testbed
+            .check_logs()
+            .and_then(|()| invariants::check(&self.testbed.cluster, &self.testbed.cloud));
         let result = result.and_then(|value| verdict.map(|()| value));
         result.map_err(|error| {
-            let writes = self.tenant.writes().join("\n  ");
-            anyhow::anyhow!("{error:#}\nThe writes:\n  {writes}\n{}", self.tenant.last_words())
+            let writes = self.testbed.writes().join("\n  ");
+            anyhow::anyhow!("{error:#}\nThe writes:\n  {writes}\n{}", self.testbed.last_words())
         })
     }
 }

@@ -9,12 +9,12 @@ use serde_json::Value;
 use super::{
     Swept,
     run::Run,
-    snapshot::{Objects, fingerprint, is_served},
+    snapshot::{Objects, is_served, settings},
 };
 use crate::conformance::Balancer;
 
 pub(super) fn check<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
-    let mut balancers = run.tenant.cloud.balancers();
+    let mut balancers = run.testbed.cloud.balancers();
     for controller in run.controllers {
         match *controller {
             "node-controller" => nodes(objects),
@@ -29,13 +29,15 @@ pub(super) fn check<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
     let held: Vec<_> =
         objects.frontends().map(|it| stored(it, "hawser/applied")["id"].take()).collect();
     balancers.retain(|it| !run.by_hand.contains(&it.id) && !held.contains(&it.id.as_str().into()));
-    let is_retained =
-        || balancers.len() == 1 && run.tenant.cloud.state().to_string().contains("hawser:retained");
+    let is_retained = || {
+        let is_marked = run.testbed.cloud.state().to_string().contains("hawser:retained");
+        balancers.len() == 1 && (is_marked || objects.released.contains(&balancers[0].id))
+    };
     ensure!(balancers.is_empty() || is_retained(), "nobody holds {balancers:?}");
     Ok(())
 }
 
-fn stored(object: &Value, key: &str) -> Value {
+pub(super) fn stored(object: &Value, key: &str) -> Value {
     serde_json::from_str(text(&object["metadata"]["annotations"][key])).unwrap_or_default()
 }
 
@@ -58,7 +60,7 @@ fn nodes(objects: &Objects) -> Result<()> {
 fn routes<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
     let route =
         |it| format!("{} {}", text(&Value::clone(it)["spec"]["podCIDR"]), machine_of(run, it));
-    let (wanted, found) = (objects.nodes.iter().map(route).collect(), run.tenant.cloud.routes());
+    let (wanted, found) = (objects.nodes.iter().map(route).collect(), run.testbed.cloud.routes());
     ensure!(found.as_ref() == Some(&wanted), "the routes are {found:?}, not {wanted:?}");
     for node in &objects.nodes {
         let is_told =
@@ -74,7 +76,7 @@ fn firewall<C: Swept>(run: &Run<C>, objects: &Objects) -> Result<()> {
             objects.services.iter().filter(is_wanted).flat_map(|it| items(&it["spec"]["ports"]));
         ports.flat_map(|it| [&it["nodePort"], &it["port"]]).filter_map(Value::as_u64).collect()
     };
-    let open: BTreeSet<_> = run.tenant.cloud.open_ports().into_iter().map(u64::from).collect();
+    let open: BTreeSet<_> = run.testbed.cloud.open_ports().into_iter().map(u64::from).collect();
     let mut needed = numbers(|it| it["spec"]["type"] == "NodePort");
     needed.retain(|it| *it >= 30000);
     ensure!(open.is_superset(&needed), "{needed:?} should be open, and {open:?} are");
@@ -101,7 +103,7 @@ fn frontend<C: Swept>(
     let condition = object["status"]["conditions"].get(0).cloned();
     let condition = condition.unwrap_or_else(|| stored(object, "hawser/condition"));
     ensure!(condition["reason"] == "Ready", "{name} has the condition {condition}");
-    let is_applied = record["fingerprint"] == fingerprint(object)? && record["replaces"].is_null();
+    let is_applied = record["applied"] == settings::<C>(object)? && record["replaces"].is_null();
     ensure!(is_applied, "{name} has the record {record}");
     if !spec["loadBalancerClass"].is_null() {
         return Ok(());

@@ -2,7 +2,7 @@
 
 use e2e::{assets::Assets, manifests, web};
 
-use super::ingress_scene::*;
+use super::ingress_fixture::*;
 
 const GATE: &str = "target-health.ingress.hawser/site";
 
@@ -20,7 +20,8 @@ async fn gate_says(shop: &Shop, ip: &str, status: &str, reason: &str) -> Result<
 }
 
 #[tokio::test]
-async fn pods_behind_an_ingress_get_gates_and_a_drain_and_mistakes_are_denied() -> Result<()> {
+async fn cluster_tier_pods_behind_an_ingress_get_gates_and_a_drain_and_mistakes_are_denied()
+-> Result<()> {
     let shop = Shop::with_apps(&["a", "b"]).await?;
     let [address] =
         shop.register_webhook(json!({"failurePolicy": "Fail", "timeoutSeconds": 30})).await?;
@@ -76,10 +77,10 @@ async fn pods_behind_an_ingress_get_gates_and_a_drain_and_mistakes_are_denied() 
     shop.cloud.add_pod_interface(text(&shop.all("instances")[0]["InstanceId"]), &[late, never]);
     let waiting = [late, never].map(|ip| json!({"ip": ip, "ready": false, "pod": {}}));
     shop.cluster.set_endpoints(&service, &json!(waiting), GATE).await?;
-    gate_says(&shop, late, "False", "NotHealthy").await?;
+    gate_says(&shop, late, "False", "HealthCheckFailing").await?;
     shop.cloud.traffic().wire(late.parse()?, None, web::serve_page("late".into()).await?);
-    gate_says(&shop, late, "True", "Healthy").await?;
-    gate_says(&shop, never, "False", "NotHealthy").await?;
+    gate_says(&shop, late, "True", "ServerRegistered").await?;
+    gate_says(&shop, never, "False", "HealthCheckFailing").await?;
     assert_eq!(fetch(shop.ingress_entrance("site", 80).await?, "h.test/").await?, "late");
 
     shop.remove(Ingress, "site").await?;
@@ -96,6 +97,8 @@ async fn pods_behind_an_ingress_get_gates_and_a_drain_and_mistakes_are_denied() 
     eventually(async || {
         let mut unused = shop.cluster.unused_permissions(&shipped);
         unused.retain(|it| it.contains("ingress") && !it.ends_with("leases"));
+        // It does not run here.
+        unused.retain(|it| !it.starts_with("hawser-firewall-controller "));
         ensure!(unused.is_empty(), "granted and not used: {unused:#?}");
         Ok(())
     })

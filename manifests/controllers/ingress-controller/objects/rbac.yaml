@@ -11,6 +11,8 @@ rules:
   - {apiGroups: [""], resources: [services, pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # Its UID identifies the cluster.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -23,3 +25,8 @@ rules:
     resources: [leases]
     resourceNames: [hawser-ingress-controller]
     verbs: [get, list, watch, update]
+  # The record of load balancers. A server-side apply names it, so this create can be limited too.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [hawser-load-balancers]
+    verbs: [list, watch, create, patch]

@@ -6,6 +6,8 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [services/status], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # Its UID identifies the cluster.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -18,3 +20,8 @@ rules:
     resources: [leases]
     resourceNames: [hawser-lb-controller]
     verbs: [get, list, watch, update]
+  # The record of load balancers. A server-side apply names it, so this create can be limited too.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [hawser-load-balancers]
+    verbs: [list, watch, create, patch]

@@ -1,0 +1,108 @@
+//! What a controller tells the reconciler about its kind of object.
+
+use async_trait::async_trait;
+use backends::{Endpoints, WaitingPod};
+use controller_kit::{Cache, Context, Failure, Queue, Trim};
+use kube::{Resource, core::NamespaceResourceScope};
+use provider_sdk::{AnyDriver, Endpoint, Frontend, Gate, Inputs, NodeView, ServiceView};
+
+use crate::RegistryStore;
+
+/// The finalizer to use where the vendor has none that is safe to share.
+pub const FINALIZER: &str = "hawser/load-balancer-cleanup";
+
+/// One Kubernetes kind that has load balancers. It may be a custom resource.
+#[async_trait]
+pub trait Source: Send + Sync + 'static {
+    type View: Frontend + Trim<Object: Resource<Scope = NamespaceResourceScope>>;
+
+    const WORDS: Words;
+
+    fn cluster(&self) -> &Cluster<Self::View>;
+
+    fn services(&self) -> &Cache<ServiceView>;
+
+    /// The class that this controller was started for, which goes in its records.
+    fn class(&self) -> Option<&str>;
+
+    fn duty(&self, object: &Self::View) -> Option<Duty>;
+
+    fn finalizer(&self, object: &Self::View) -> &'static str;
+
+    /// The type of the pod condition that this controller keeps for the object.
+    fn readiness_gate(&self, object: &Self::View) -> Option<String>;
+
+    /// The keys of the objects whose traffic goes to the Service with this key.
+    fn fronting(&self, service: &str) -> Vec<String>;
+
+    /// Queues objects when an input changes, other than Nodes and endpoints. It runs while this
+    /// replica leads.
+    async fn feed(&self, _queue: &Queue) {}
+
+    /// Adds what the object refers to. The Nodes and all Services are there already.
+    async fn gather(&self, object: &Self::View, inputs: &mut Inputs) -> Result<(), Failure>;
+
+    /// Whether, by the caches, one of the pod's gates waits for nothing.
+    fn may_be_stranded(&self, pod: &WaitingPod) -> bool;
+
+    /// Those gates, by type, as the API server confirms them: a pod can be seen before what it
+    /// waits for, and an open gate cannot be taken back.
+    async fn stranded_gates(&self, pod: &WaitingPod) -> Result<Vec<(String, Gate)>, Failure>;
+}
+
+/// The names that go into Events and metrics.
+pub struct Words {
+    pub plural: &'static str,
+    pub queue: &'static str,
+    pub gauge: &'static str,
+    /// The reasons of the Events at the start and at the end of an edit.
+    pub ensuring: &'static str,
+    pub ensured: &'static str,
+}
+
+/// What a controller owes an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    Ensure,
+    Remove,
+}
+
+/// The driver and the caches that every kind needs.
+#[non_exhaustive]
+pub struct Cluster<V> {
+    pub context: Context,
+    pub driver: AnyDriver<V>,
+    pub objects: Cache<V>,
+    pub nodes: Cache<NodeView>,
+    pub registry: RegistryStore,
+    /// `None` on a cloud that sends traffic only to Nodes.
+    pub endpoints: Option<Endpoints>,
+}
+
+impl<V: Frontend + Trim> Cluster<V> {
+    pub fn watch(context: Context, driver: AnyDriver<V>) -> Self {
+        let endpoints =
+            driver.parser().product().uses_endpoints.then(|| Endpoints::watch(&context));
+        let (objects, nodes) = (context.cache(), context.cache());
+        Self {
+            objects,
+            nodes,
+            registry: RegistryStore::watch(&context),
+            endpoints,
+            driver,
+            context,
+        }
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(self.objects.synced(), self.nodes.synced(), self.registry.synced());
+        if let Some(endpoints) = &self.endpoints {
+            endpoints.synced().await;
+        }
+    }
+
+    /// The endpoints that are ready, or that wait only for `gate`.
+    pub fn endpoints_of(&self, service: &ServiceView, gate: Option<&str>) -> Vec<Endpoint> {
+        self.endpoints.iter().flat_map(|all| all.of(service, gate)).collect()
+    }
+}

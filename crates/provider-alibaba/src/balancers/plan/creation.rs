@@ -1,0 +1,113 @@
+//! Making an instance.
+
+use provider_sdk::{Concern, Operation, Problem, Proposal, Resource, Status, Step};
+use serde_json::{Value, json};
+
+use super::Planner;
+use crate::{
+    annotations::*,
+    balancers::{
+        apply::Action,
+        calls::{Effect, tag_list},
+        desire::{ClbSpec, Spec, Zone},
+        model::{Instance, Kind},
+        names::PROTECTION_REASON,
+    },
+};
+
+impl Planner<'_> {
+    pub(super) fn create(&mut self, spec: &Spec) {
+        let Some(step) = self.creation(spec) else { return };
+        self.proposal.status = Status::Absent;
+        self.root = Some(self.push(step, []));
+        self.build(spec);
+        self.foresee(spec);
+    }
+
+    /// What the create cannot carry, and so is left for a later plan.
+    fn foresee(&mut self, spec: &Spec) {
+        let fields = json!({
+            "CrossZoneEnabled": true, "AddressIpVersion": spec.ip_version, "Ipv6AddressType": "Intranet",
+        });
+        let (id, name, address) = Default::default();
+        let made = Instance { id, name, address, tags: self.names.marks.clone(), fields };
+        let (instance, scope, proposal) =
+            (self.instance.clone(), self.scope.clone(), Proposal::new(Status::Absent));
+        let mut later = Planner { instance, scope, root: None, proposal, ..*self };
+        later.align_retention(&made);
+        if self.kind == Kind::Nlb {
+            later.align_nlb_switches(&made, spec);
+        }
+        self.proposal.later = later.proposal.plan.into_steps().collect();
+    }
+
+    /// The step that makes the instance, if nothing stands in its way.
+    fn creation(&mut self, spec: &Spec) -> Option<Step<Action>> {
+        let is_internal = spec.address_type == Some("intranet");
+        if let Some(problem) = spec.forbidden_in(self.cluster) {
+            self.report(problem);
+            return None;
+        }
+        let name = spec.name.as_ref().unwrap_or(&self.names.default);
+        let mut tags = spec.tags.clone().unwrap_or_default();
+        tags.extend(self.names.marks.clone());
+        let (tags, vpc) = (tag_list(&tags), &self.layout.vpc);
+        let resource_group = spec.resource_group.as_ref().or(self.cluster.resource_group.as_ref());
+        let mut vswitches = Vec::new();
+        let parameters = match self.kind {
+            Kind::Nlb => json!({
+                "LoadBalancerName": name, "Tag": tags, "ResourceGroupId": resource_group, "VpcId": vpc,
+                "AddressType": if is_internal { "Intranet" } else { "Internet" }, "AddressIpVersion": spec.ip_version,
+                "ZoneMappings": zone_mappings(&spec.nlb.zones),
+                "BandwidthPackageId": spec.nlb.bandwidth_package.as_ref().filter(|id| !id.is_empty()),
+                "DeletionProtectionConfig": {"Enabled": true},
+                "ModificationProtectionConfig": {"Status": "ConsoleProtection", "Reason": PROTECTION_REASON},
+            }),
+            Kind::Clb => {
+                let clb = &spec.clb;
+                let is_in_vpc = is_internal && clb.network_type != Some("classic");
+                if is_in_vpc {
+                    vswitches = clb
+                        .vswitch
+                        .clone()
+                        .map_or_else(|| self.layout.vswitches.clone(), |id| vec![id]);
+                    if vswitches.is_empty() {
+                        self.report(Problem::error(
+                            VSWITCH.key,
+                            "an intranet CLB needs a vSwitch, and the cloud-config names none",
+                        ));
+                        return None;
+                    }
+                }
+                let protection = clb.modification_protection.unwrap_or("ConsoleProtection");
+                let charge_type = clb.instance_charge_type.unwrap_or("PayByCLCU");
+                json!({
+                    "LoadBalancerName": name, "Tag": tags, "ResourceGroupId": resource_group, "VpcId": is_internal.then_some(vpc),
+                    "AddressType": spec.address_type.unwrap_or("internet"), "AddressIPVersion": spec.ip_version, "Address": clb.ip,
+                    "MasterZoneId": clb.master_zone, "SlaveZoneId": clb.slave_zone, "InstanceChargeType": charge_type,
+                    "LoadBalancerSpec": size(clb, charge_type), "InternetChargeType": clb.charge_type, "Bandwidth": clb.bandwidth,
+                    "DeleteProtection": clb.delete_protection.unwrap_or("on"), "ModificationProtectionStatus": protection,
+                    "ModificationProtectionReason": PROTECTION_REASON,
+                })
+            }
+        };
+        let call =
+            self.kind.call("CreateLoadBalancer", parameters, Effect::CreateInstance(vswitches));
+        Some(self.step(
+            Concern::Create,
+            Operation::Create,
+            Resource::new(self.kind.name(), name),
+            call,
+        ))
+    }
+}
+
+pub(super) fn size<'a>(clb: &'a ClbSpec, charge_type: &str) -> Option<&'a str> {
+    clb.size.as_deref().or((charge_type == "PayBySpec").then_some("slb.s1.small"))
+}
+
+/// What the Service leaves open is left out, not sent empty.
+pub(super) fn zone_mappings(zones: &[Zone]) -> Value {
+    let mapping = |it: &Zone| json!({"ZoneId": it.zone, "VSwitchId": it.vswitch, "PrivateIPv4Address": it.address, "AllocationId": it.eip});
+    zones.iter().map(mapping).collect()
+}

@@ -1,0 +1,276 @@
+//! A simulator with one Node, and just enough of a controller to carry out plans.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use cloud_sim::{alibaba, digitalocean, volcengine};
+use e2e::CLUSTER_ID;
+use engine::{Decision, History, Input, Options, Record, Registry};
+use k8s_openapi::api::core::v1 as core;
+use parking_lot::Mutex;
+use provider_sdk::{
+    AnyAction, Applied, CloudError, Fence, Freshness, Inputs, Metadata, NodeView, Outcome, Plan,
+    Problem, Provider, ProviderConfig, Role, ServiceView, Status, annotations::APPLIED,
+};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tokio::time::Instant;
+
+use crate::conformance::Subject;
+
+/// As long as one of Alibaba's managed service.
+pub(super) const ALIBABA_CLUSTER: &str = "c0123456789abcdef0123456789abcdef";
+
+/// A class, and the annotations that it needs.
+type Product = (Option<&'static str>, &'static [(&'static str, &'static str)]);
+
+pub(super) trait Bare: Subject {
+    const PRODUCTS: &[Product] = &[(None, &[])];
+
+    fn prepare(&self) {}
+}
+
+impl Bare for digitalocean::DigitalOcean {}
+
+impl Bare for volcengine::Volcengine {}
+
+impl Bare for alibaba::Alibaba {
+    const PRODUCTS: &[Product] = &[
+        (None, &[]),
+        (
+            Some("alibabacloud.com/nlb"),
+            &[(
+                "service.beta.kubernetes.io/alibaba-cloud-loadbalancer-zone-maps",
+                "cn-hangzhou-j:vsw-j,cn-hangzhou-k:vsw-k",
+            )],
+        ),
+    ];
+
+    fn prepare(&self) {
+        self.seed(&json!({"security_groups": [{"SecurityGroupId": "sg-nodes"}]}));
+    }
+}
+
+pub(super) struct Harness<C> {
+    pub(super) cloud: C,
+    pub(super) nodes: Vec<Arc<NodeView>>,
+    cloud_config: NamedTempFile,
+    registry: Mutex<Registry>,
+}
+
+impl<C: Bare> Harness<C> {
+    pub(super) async fn start() -> Result<Self> {
+        let cloud = C::simulate(C::quick()).await?;
+        cloud.prepare();
+        let machine = cloud.buy(1);
+        let node: core::Node = serde_json::from_value(json!({
+            "metadata": {"name": machine.name},
+            "spec": {"providerID": machine.provider_id},
+            "status": {
+                "addresses": machine.addresses.iter().zip(["InternalIP", "ExternalIP"])
+                    .map(|(ip, kind)| json!({"type": kind, "address": ip})).collect::<Value>(),
+                "conditions": [{"type": "Ready", "status": "True"}],
+            },
+        }))?;
+        let global = json!({"clusterID": ALIBABA_CLUSTER, "region": alibaba::REGION, "vpcid": "vpc-main", "vswitchid": "vsw-j"});
+        let cloud_config = NamedTempFile::new()?;
+        std::fs::write(&cloud_config, json!({"Global": global}).to_string())?;
+        Ok(Self {
+            cloud,
+            nodes: vec![Arc::new((&node).into())],
+            cloud_config,
+            registry: Mutex::default(),
+        })
+    }
+
+    pub(super) fn direct(&self) -> Arc<dyn Provider> {
+        self.through(self.cloud.url())
+    }
+
+    /// A provider that remembers nothing, and sends every call to `url`.
+    pub(super) fn through(&self, url: &str) -> Arc<dyn Provider> {
+        let fence = Fence::closed();
+        fence.open();
+        self.behind(fence, url)
+    }
+
+    pub(super) fn behind(&self, fence: Fence, url: &str) -> Arc<dyn Provider> {
+        let variables = e2e::cloud_variables(url).chain([
+            ("DO_ACCESS_TOKEN", digitalocean::TOKEN),
+            ("DO_CLUSTER_ID", CLUSTER_ID),
+            ("REGION", digitalocean::REGION),
+            ("PUBLIC_ACCESS_FIREWALL_NAME", "nodes"),
+            ("PUBLIC_ACCESS_FIREWALL_TAGS", "k8s-worker"),
+            ("ACCESS_KEY_ID", alibaba::ACCESS_KEY_ID),
+            ("ACCESS_KEY_SECRET", alibaba::ACCESS_KEY_SECRET),
+            ("VOLCENGINE_ACCESS_KEY", volcengine::ACCESS_KEY),
+            ("VOLCENGINE_SECRET_KEY", volcengine::SECRET_KEY),
+            ("VOLCENGINE_REGION", volcengine::REGION),
+            ("VOLCENGINE_VPC_ID", volcengine::VPC_ID),
+            ("VOLCENGINE_SUBNET_ID", volcengine::SUBNET_ID),
+            ("VOLCENGINE_ROUTE_TABLE_IDS", volcengine::ROUTE_TABLE_ID),
+            ("VOLCENGINE_CLUSTER_ID", CLUSTER_ID),
+        ]);
+        let variables = variables.map(|(name, value)| (name.into(), value.into()));
+        // Only this role reads --firewall, and the roles differ in nothing else that matters here.
+        let mut config = ProviderConfig::new(Role::Firewall, fence, variables);
+        config.cloud_config = Some(self.cloud_config.path().into());
+        config.flags.insert("firewall", "sg-nodes".into());
+        providers::connect(C::NAME, &config).unwrap()
+    }
+
+    /// A Service of each product.
+    pub(super) fn services(&self) -> Vec<ServiceView> {
+        let service = |(class, pairs): &Product| {
+            let uid = format!("{:08x}-0000-4000-8000-000000000000", fastrand::u32(..));
+            let service = json!({
+                "metadata": {
+                    "namespace": "shop", "name": "web", "uid": uid,
+                    "annotations": pairs.iter().copied().collect::<Value>(),
+                },
+                "spec": {
+                    "type": "LoadBalancer", "loadBalancerClass": class,
+                    "ports": [{"name": "http", "port": 80, "nodePort": 30080}],
+                },
+            });
+            (&serde_json::from_value::<core::Service>(service).unwrap()).into()
+        };
+        C::PRODUCTS.iter().map(service).collect()
+    }
+
+    pub(super) async fn decide(
+        &self,
+        provider: &dyn Provider,
+        service: &ServiceView,
+        history: &History,
+    ) -> Result<Decision, CloudError> {
+        let (driver, mut inputs) = (provider.load_balancers().unwrap(), Inputs::default());
+        inputs.nodes = self.nodes.clone().into();
+        let parsed = driver.parse(service.clone().into(), inputs.into());
+        let options = Options {
+            now: provider_sdk::now(),
+            is_leaving: service.deleting,
+            is_new: false,
+            same_backends: false,
+            repairs_drift: true,
+            overlap: Duration::ZERO,
+            previews: false,
+        };
+        let registry = &self.registry.lock().clone();
+        let (parser, problems, nodes) = (driver.parser(), &parsed.problems, &self.nodes);
+        let input = Input {
+            object: service,
+            parser,
+            problems,
+            objects: &[],
+            nodes,
+            registry,
+            history,
+            options,
+        };
+        balancing::read_and_decide(&input, &parsed, Freshness::since(Instant::now())).await
+    }
+
+    /// Decides and applies until nothing is left, and returns what became of the steps.
+    pub(super) async fn persevere(
+        &self,
+        provider: &dyn Provider,
+        service: &mut ServiceView,
+        may_fail: bool,
+    ) -> Result<Outcome> {
+        let (mut outcome, mut history) = (Outcome::default(), History::default());
+        let settings = provider.load_balancers().unwrap().parser().declared(service).settings;
+        for _ in 0..500 {
+            let mut decision = self.decide(provider, service, &history).await?;
+            if let Some(problem) = decision.report.problems.iter().find(|it| Problem::is_error(it))
+            {
+                bail!("{problem}");
+            }
+            self.registry.lock().apply(&decision.registry);
+            store(service, &decision.metadata, decision.record.as_ref());
+            let has_steps = !decision.plan.is_empty();
+            let applied = apply(std::mem::take(&mut decision.plan), &mut outcome).await;
+            let record = Record::of(service, &settings);
+            let record = record.unwrap_or_else(|| {
+                Record::first(
+                    provider_sdk::Frontend::head(service),
+                    &settings,
+                    &Registry::default(),
+                )
+            });
+            let created = applied.created.map(|id| decision.after_create(record, &id, &settings));
+            store(service, &applied.metadata, created.as_ref());
+            ensure!(may_fail || outcome.failed.is_empty(), "{:?}", outcome.failed);
+            match (decision.removes, decision.report.status) {
+                _ if has_steps => {}
+                (Some((id, is_kept)), _) => history.note_removal(id, is_kept),
+                _ if decision.starts_over => {}
+                (_, Some(Status::Busy(_) | Status::Waiting(_))) => {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                }
+                _ => {
+                    service.ingress = decision.report.addresses.unwrap_or_default();
+                    store(service, &Metadata::default(), decision.settled.as_ref());
+                    decision.release.iter().for_each(|it| self.registry.lock().apply(&it.registry));
+                    return Ok(outcome);
+                }
+            }
+        }
+        bail!("it does not settle: {:?}", outcome.failed.last().context("nothing failed")?)
+    }
+
+    pub(super) async fn settle(&self, service: &mut ServiceView) -> Result<Outcome> {
+        self.persevere(&*self.direct(), service, false).await
+    }
+
+    pub(super) async fn firewall_plan(
+        &self,
+        provider: &dyn Provider,
+    ) -> Result<Plan<AnyAction>, CloudError> {
+        let mut open = self.services().remove(0);
+        open.kind = provider_sdk::ServiceKind::NodePort;
+        let exposed = provider_sdk::Exposed::new(Arc::new(open), Vec::new());
+        let (desired, _) =
+            provider.firewalls().unwrap().desire(&provider_sdk::Exposure::of(vec![exposed]));
+        Ok(desired.plan(Instant::now()).await?.steps)
+    }
+}
+
+pub(super) async fn apply(mut plan: Plan<AnyAction>, outcome: &mut Outcome) -> Applied {
+    let mut all = Applied::default();
+    while let Some(applied) = plan.apply_stage(outcome).await {
+        (all.created, all.metadata) =
+            (applied.created.or(all.created), all.metadata.and(applied.metadata));
+    }
+    all
+}
+
+fn store(service: &mut ServiceView, metadata: &Metadata, record: Option<&Record>) {
+    *service = metadata.applied_to(service);
+    service.annotations.extend(record.map(|it| (APPLIED.key.into(), it.encode())));
+}
+
+/// A test of the generic function `$check` for each cloud.
+macro_rules! on_every_cloud {
+    ($check:ident) => {
+        mod $check {
+            use cloud_sim::{alibaba::Alibaba, digitalocean::DigitalOcean, volcengine::Volcengine};
+
+            #[tokio::test]
+            async fn on_alibaba() -> anyhow::Result<()> {
+                super::$check::<Alibaba>().await
+            }
+
+            #[tokio::test]
+            async fn on_digitalocean() -> anyhow::Result<()> {
+                super::$check::<DigitalOcean>().await
+            }
+
+            #[tokio::test]
+            async fn on_volcengine() -> anyhow::Result<()> {
+                super::$check::<Volcengine>().await
+            }
+        }
+    };
+}
+pub(super) use on_every_cloud;
