@@ -43,12 +43,22 @@ pub struct Arena<'a, C: Venue> {
     pub(super) testbed: &'a Testbed<C>,
     pub(super) contender: Contender,
     pub(super) crew: Vec<(&'static str, Controller)>,
+    pub(super) flags: &'static str,
 }
 
 impl<'a, C: Venue> Arena<'a, C> {
     /// Returns once the contender leads.
     pub async fn enter(testbed: &'a Testbed<C>, contender: Contender) -> Result<Self> {
-        let mut arena = Self { testbed, contender, crew: Vec::new() };
+        let mut arena = Self { testbed, contender, crew: Vec::new(), flags: "" };
+        arena.start().await?;
+        Ok(arena)
+    }
+
+    /// For exact counts. On a slow machine a sweep would fall into the part that is counted.
+    pub async fn without_sweeps(testbed: &'a Testbed<C>) -> Result<Self> {
+        let flags =
+            "--drift-period=1h --route-reconciliation-period=1h --node-status-update-frequency=1h";
+        let mut arena = Self { testbed, contender: Contender::Hawser, crew: Vec::new(), flags };
         arena.start().await?;
         Ok(arena)
     }
@@ -63,7 +73,8 @@ impl<'a, C: Venue> Arena<'a, C> {
     pub(super) async fn launch(&self) -> Result<Vec<(&'static str, Controller)>> {
         let Contender::Vendor { binary, is_tuned } = &self.contender else {
             return try_join_all(C::CONTROLLERS.iter().map(async |name| {
-                Ok((*name, C::hawser(self.testbed, name)?.flags("--leader-elect").start().await?))
+                let launch = C::hawser(self.testbed, name)?.flags("--leader-elect");
+                Ok((*name, launch.flags(self.flags).start().await?))
             }))
             .await;
         };

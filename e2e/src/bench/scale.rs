@@ -32,7 +32,8 @@ pub(super) async fn memory(contenders: &[Contender], report: &Report) -> Result<
     let nodes: Vec<_> = testbed.cloud.buy(1..=LARGEST).into_iter().zip(1..).map(seasoned).collect();
     testbed.cluster.create_all(Kind::Node, &nodes).await?;
     for contender in contenders {
-        let mut arena = Arena { testbed: &testbed, contender: contender.clone(), crew: Vec::new() };
+        let mut arena =
+            Arena { testbed: &testbed, contender: contender.clone(), crew: Vec::new(), flags: "" };
         let meter = Meter::start(&arena)?;
         arena.start().await?;
         tokio::time::sleep(WARM).await;

@@ -80,7 +80,7 @@ async fn run_until_idle<C: Venue>(
     testbed: &Testbed<C>,
     contender: &Contender,
 ) -> Result<super::Sample> {
-    let mut arena = Arena { testbed, contender: contender.clone(), crew: Vec::new() };
+    let mut arena = Arena { testbed, contender: contender.clone(), crew: Vec::new(), flags: "" };
     let meter = Meter::start(&arena)?;
     arena.start().await?;
     let sample = meter.read_when_quiet(&arena).await?;

@@ -24,7 +24,7 @@ fn costs_at_most(sample: &Sample, calls: usize, usual_seconds: f64, each_second:
 async fn digitalocean_is_called_no_more_than_the_benchmark_allows() -> Result<()> {
     let testbed = Checked::<DigitalOcean>::new(DigitalOcean::behaviour(false)).await?;
     let nodes = testbed.cloud.buy(1..=204);
-    let mut arena = Arena::enter(&testbed, Contender::Hawser).await?;
+    let mut arena = Arena::without_sweeps(&testbed).await?;
     costs_at_most(&arena.join(&nodes[..200]).await?, 10, 10.0, 0.2);
     // The firewall is read, checked against the load balancers and written after each pause.
     costs_at_most(&arena.serve(50).await?, 65, 3.5, 6.0);
@@ -75,7 +75,7 @@ async fn alibaba_is_called_no_more_than_the_benchmark_allows() -> Result<()> {
     let testbed = Checked::<Alibaba>::new(Alibaba::behaviour(false)).await?;
     testbed.cloud.behave(|it| it.takes_vendors_sizes = false);
     let nodes = testbed.cloud.buy(1..=200);
-    let mut arena = Arena::enter(&testbed, Contender::Hawser).await?;
+    let mut arena = Arena::without_sweeps(&testbed).await?;
     costs_at_most(&arena.join(&nodes).await?, 230, 1.5, 10.0);
     // An instance, a group, five batches of backends, a listener and its start.
     assert_eq!(arena.serve_pods(10, 100).await?.writes, 10 * 9);
@@ -90,7 +90,7 @@ async fn alibaba_is_called_no_more_than_the_benchmark_allows() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn heartbeats_cause_no_reconcile() -> Result<()> {
     let testbed = Checked::<Alibaba>::new(Alibaba::behaviour(false)).await?;
-    let arena = Arena::enter(&testbed, Contender::Hawser).await?;
+    let arena = Arena::without_sweeps(&testbed).await?;
     arena.join(&testbed.cloud.buy(1..=5)).await?;
     arena.serve(2).await?;
     let before = arena.metric("hawser_reconciles_total").await?;
